@@ -8,14 +8,6 @@ from affine import Affine
 from hypothesis import settings
 from rasterio.crs import CRS
 
-from floodbook.factors.catalogue import FACTORS
-from floodbook.factors.factor import Factor
-from floodbook.geotiff import write_raster
-from floodbook.grid import Grid
-from floodbook.notes import collected
-from floodbook.sampling.stack import Stack
-from floodbook.study import Study
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -37,8 +29,14 @@ def shared_data():
 @pytest.fixture(scope="session")
 def make_area(tmp_path_factory):
     """Write factor arrays and a raster of labels (1, 0, and -1 for unknown) on 10 m cells, ready for sampling."""
+    from floodbook.catalogue import FACTORS, Factor
+    from floodbook.grid import Grid
+    from floodbook.io.geotiff import write_raster
+    from floodbook.io.stack import Stack
+    from floodbook.messages import collected
     from floodbook.sampling.samples import draw_samples, read_record
-    from floodbook.workbook.trials import build_trial
+    from floodbook.workflow.steps.samples import build_trial
+    from floodbook.workflow.study import Study
 
     def make(labels, factors=None, described=(), crs="EPSG:32632", size=10, **settings):
         folder = tmp_path_factory.mktemp("area")

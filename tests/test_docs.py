@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 import typer
 
-from floodbook.cli.commands import app
 from floodbook.places import STUDIES
-from floodbook.study.loading import load_study
-from floodbook.study_plan import helper_factors
+from floodbook.workflow.cli.commands import app
+from floodbook.workflow.study.loading import load_study
+from floodbook.workflow.study.plan import helper_factors
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("data/**/README.md"))]

@@ -3,8 +3,7 @@ import warnings
 
 import pytest
 
-from floodbook.messages import note
-from floodbook.notes import collected
+from floodbook.messages import collected, note
 
 
 def test_the_latest_listener_of_a_thread_hears_each_note():

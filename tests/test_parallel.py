@@ -79,8 +79,8 @@ def test_workers_return_results_notes_and_refusals(on_cluster):
 def test_several_studies_are_a_task_each(cluster, on_cluster, tmp_path, capsys):
     import nbformat
 
-    from floodbook.cli.running import run_studies
     from floodbook.runs import Run
+    from floodbook.workflow.cli.running import run_studies
 
     code = "import os, floodbook.runs\nstep = floodbook.runs.start('01', study, runs)\n"
     cells = [

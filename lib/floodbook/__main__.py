@@ -1,5 +1,5 @@
 """`python -m floodbook`."""
 
-from floodbook.cli import main
+from floodbook.workflow.cli import main
 
 main()

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
-from floodbook.geotiff import NO_CLASS
+from floodbook.io.geotiff import NO_CLASS
 from floodbook.messages import FloodbookError, suggest
 
 Method = Literal["equal", "quantile", "natural"]

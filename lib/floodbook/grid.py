@@ -2,12 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from affine import Affine
 from numpy.typing import ArrayLike
 from rasterio.crs import CRS
 from rasterio.windows import Window
+
+from floodbook.messages import FloodbookError
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 BLOCK = 512
 
@@ -20,6 +27,46 @@ class Grid:
     transform: Affine
     height: int
     width: int
+
+    @classmethod
+    def of(cls, raster: "xr.DataArray | xr.Dataset") -> "Grid":
+        """The grid that a raster lies on. One on which slopes and areas would come out wrong is refused."""
+        import rioxarray  # noqa: F401 (adds .rio)
+
+        crs = raster.rio.crs if hasattr(raster, "rio") and set(raster.dims) == {"y", "x"} else None
+        if crs and crs.is_projected and min(raster.sizes.values()) > 1:
+            x, y = raster["x"].to_numpy(), raster["y"].to_numpy()
+            size = (x[-1] - x[0]) / (len(x) - 1)
+            stored = raster.coords[raster.rio.grid_mapping].attrs.get("GeoTransform", "0 0 0 0 0 0")
+            measured = Affine(size, 0, x[0] - size / 2, 0, -size, y[0] + size / 2)
+            for transform in (
+                Affine.from_gdal(*map(float, stored.split())),
+                measured,
+            ):  # slicing outdates the first
+                grid = cls(crs, transform, len(y), len(x))
+                centres = np.concatenate(grid.centres(np.arange(len(y)), np.arange(len(x))))
+                if size > 0 and np.allclose(centres, np.concatenate([x, y]), rtol=0, atol=size / 1000):
+                    return grid
+        raise FloodbookError(
+            "A raster needs the dimensions y and x, square cells, north at the top and a projected CRS. "
+            "Read it with fb.read_dem(path), or with fb.read_layer(path, like=dem)."
+        )
+
+    def raster(self, values: Any, name: str | None = None, attrs: dict[str, Any] | None = None) -> "xr.DataArray":
+        """A NumPy or Dask array of this shape as a raster with its CRS. Missing floats are NaN."""
+        import xarray as xr
+
+        raster = xr.DataArray(values, self._coordinates, ("y", "x"), name, attrs)
+        raster.encoding = {"grid_mapping": "spatial_ref"} | ({"_FillValue": np.nan} if raster.dtype.kind == "f" else {})
+        return raster
+
+    @cached_property
+    def _coordinates(self) -> "xr.Coordinates":
+        import rioxarray  # noqa: F401 (adds .rio)
+        import xarray as xr
+
+        x, y = self.centres(np.arange(self.height), np.arange(self.width))
+        return xr.Dataset(coords={"y": y, "x": x}).rio.write_crs(self.crs).rio.write_transform(self.transform).coords
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -2,11 +2,17 @@
 
 import difflib
 import sys
+import threading
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+
+_listeners: list[tuple[int | None, Callable[[str], object]]] = []
+_show_other_warning = warnings.showwarning
+_mutex = threading.Lock()
 
 
 class FloodbookError(Exception):
@@ -44,3 +50,38 @@ def progress(items: Iterable[Item], label: str, total: int | None = None) -> Ite
 
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log has no use for a bar
     yield from tqdm(items, desc=label, total=total, delay=2, mininterval=1, leave=False, ncols=90, disable=not watched)
+
+
+@contextmanager
+def listening(listener: Callable[[str], object], any_thread: bool = True) -> Iterator[None]:
+    """Hand each note to `listener` alone. Unlike `warnings.catch_warnings`, it may overlap with others."""
+    global _show_other_warning
+    entry = (None if any_thread else threading.get_ident(), listener)
+    with _mutex:
+        if warnings.showwarning is not _show:
+            _show_other_warning, warnings.showwarning = warnings.showwarning, _show
+        warnings.simplefilter("always", FloodbookWarning)
+        _listeners.append(entry)
+    try:
+        yield
+    finally:
+        with _mutex:
+            _listeners.remove(entry)
+            if not _listeners and warnings.showwarning is _show:
+                warnings.showwarning = _show_other_warning
+
+
+@contextmanager
+def collected(any_thread: bool = True) -> Iterator[list[str]]:
+    """Gather the notes in a list instead of showing them."""
+    notes: list[str] = []
+    with listening(notes.append, any_thread):
+        yield notes
+
+
+def _show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+    heard = [listener for thread, listener in tuple(_listeners) if thread in (None, threading.get_ident())]
+    if heard and issubclass(category, FloodbookWarning):
+        heard[-1](str(message))
+    else:
+        _show_other_warning(message, category, *place, **more)

@@ -13,9 +13,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from floodbook.cgroups import cpu_limit
-from floodbook.messages import FloodbookError, note
-from floodbook.notes import collected
+from floodbook.machine import cpu_limit
+from floodbook.messages import FloodbookError, collected, note
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

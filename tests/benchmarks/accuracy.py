@@ -13,17 +13,16 @@ from harness import data_folder
 
 from floodbook.evaluation.scores import score_all
 from floodbook.evaluation.validation import Trial
-from floodbook.factors.catalogue import choose_factors
 from floodbook.factors.landscape import Landscape
-from floodbook.inputs.inventory import read_inventory
-from floodbook.inputs.masks import burn
+from floodbook.io.inventory import read_inventory
+from floodbook.io.masks import burn
 from floodbook.messages import FloodbookWarning
-from floodbook.models.context import Context
-from floodbook.models.table import MODELS
-from floodbook.sampling.folds import distance_to
-from floodbook.sampling.splits import Split
-from floodbook.study import Study
-from floodbook.study.loading import load_study
+from floodbook.models.base import Context
+from floodbook.sampling.folds import Split, distance_to
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.loading import load_study
+from floodbook.workflow.study.models import MODELS
+from floodbook.workflow.study.plan import choose_factors
 
 TARGETS = {  # average precision and CSI
     "red-river": (0.69, 0.45),

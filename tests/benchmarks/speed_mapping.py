@@ -17,11 +17,11 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
 from floodbook.factors.landscape import Landscape
-from floodbook.models.context import Context
+from floodbook.models.base import Context
 from floodbook.models.svm import Svm
 from floodbook.models.trees import LightGBM, RandomForest
 from floodbook.parallel import threads
-from floodbook.study.schema import Study
+from floodbook.workflow.study.schema import Study
 
 FACTORS = ("elevation", "slope", "aspect", "curvature", "tpi", "twi", "spi", "hand", "distance_to_river")
 CELLS = {"small": 65_536, "large": 1_048_576}

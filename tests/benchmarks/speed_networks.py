@@ -11,9 +11,9 @@ from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
-from floodbook.factors.factor import Factor
-from floodbook.models.ann import Ann
-from floodbook.models.context import Context
+from floodbook.catalogue import Factor
+from floodbook.models.base import Context
+from floodbook.models.networks import Ann
 from floodbook.parallel import thread_map
 
 MEMBERS, PEERS, TEST_ROWS, BLOCK = 50, 3, 100_000, 262_144

@@ -4,10 +4,10 @@ python tests/benchmarks/york_inundation.py
 """
 
 from floodbook.factors.landscape import Landscape
-from floodbook.inputs.inventory import read_inventory
 from floodbook.inundation.calibration import ExtentTarget
-from floodbook.inundation.scenario import simulate_study
-from floodbook.study.loading import load_study
+from floodbook.io.inventory import read_inventory
+from floodbook.workflow.steps.inundation import simulate_study
+from floodbook.workflow.study.loading import load_study
 
 FLOODED_M = 0.15
 LEVELS_M = [None, 9, 9.5, 10, 10.5]

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import pairwise_distances
 
+from floodbook.catalogue import Factor
 from floodbook.evaluation.applicability import Applicability
-from floodbook.factors.factor import Factor
-from floodbook.models.context import Context
+from floodbook.models.base import Context
 
 pytestmark = pytest.mark.filterwarnings("error")
 KINDS = {"a": "continuous", "b": "continuous", "soil": "class", "aspect": "circular"}

@@ -3,7 +3,7 @@ import pandas as pd
 from scipy.special import expit, logit
 from sklearn.calibration import calibration_curve
 
-from floodbook.evaluation.calibration import correct_prior, reliability_table
+from floodbook.evaluation.curves import correct_prior, reliability_table
 from floodbook.evaluation.scores import HeldOut
 
 

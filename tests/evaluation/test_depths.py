@@ -8,11 +8,11 @@ from rasterio.windows import Window
 
 from floodbook.evaluation.depths import depth_bounds, reference_flood, shared_origin
 from floodbook.factors.landscape import Landscape
-from floodbook.geotiff import NO_CLASS, write_raster
 from floodbook.grid import Grid
+from floodbook.io.geotiff import NO_CLASS, write_raster
 from floodbook.messages import FloodbookWarning
-from floodbook.study import Study
-from floodbook.study.inundation import Inundation
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.schema import Inundation
 
 GRID = Grid(CRS.from_epsg(32631), Affine(100, 0, 500_000, 0, -100, 5_000_000), 10, 10)
 DEPTH = np.tile(np.float32([3, 1.5, 0.7, 0.3, 0.1, 0, 0, 0, 0, 0]), (10, 1))

@@ -6,7 +6,7 @@ import pytest
 from floodbook.evaluation import experiments
 from floodbook.evaluation.validation import Trial
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.study import Study
+from floodbook.workflow.study import Study
 
 
 @pytest.fixture(scope="module")

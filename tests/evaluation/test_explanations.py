@@ -4,8 +4,8 @@ import pytest
 from sklearn import inspection
 from sklearn.linear_model import LogisticRegression
 
+from floodbook.catalogue import Factor
 from floodbook.evaluation.explanations import permutation_importance, response_curves
-from floodbook.factors.factor import Factor
 
 pytestmark = pytest.mark.filterwarnings("error")
 FACTORS = {

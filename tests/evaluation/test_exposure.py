@@ -8,11 +8,11 @@ from pyproj import Transformer
 from rasterio.crs import CRS
 
 from floodbook.evaluation.exposure import exposure_table, site_scores
-from floodbook.geotiff import write_raster
 from floodbook.grid import Grid
+from floodbook.io.geotiff import write_raster
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.runs.tables import read_table, write_table
-from floodbook.study.schema import Study
+from floodbook.workflow.runs.tables import read_table, write_table
+from floodbook.workflow.study.schema import Study
 
 pytestmark = pytest.mark.filterwarnings("error")
 WEST, NORTH = 500_000, 4_500_000

@@ -5,9 +5,9 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.features import rasterize
 
-from floodbook.evaluation.polygons import write_class_polygons
-from floodbook.geotiff import write_raster
 from floodbook.grid import Grid
+from floodbook.io.geotiff import write_raster
+from floodbook.mapping import write_class_polygons
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,12 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from floodbook.confusion import Confusion, best_cutoff
 from floodbook.evaluation.scores import (
     METRICS,
     THRESHOLDS,
-    Confusion,
     HeldOut,
-    best_cutoff,
     confusion_table,
     relative_decrease,
     score_all,

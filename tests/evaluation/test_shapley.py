@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
-from floodbook.evaluation.shapley import shap_table, shap_values
-from floodbook.factors.factor import Factor
-from floodbook.models.context import Context
+from floodbook.catalogue import Factor
+from floodbook.evaluation.explanations import shap_table, shap_values
+from floodbook.models.base import Context
 from floodbook.models.trees import CatBoost, LightGBM, RandomForest
 
 FACTORS = {name: Factor(name, name) for name in "abcde"} | {"soil": Factor("soil", "soil", kind="class")}

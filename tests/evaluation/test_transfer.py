@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from floodbook.catalogue import Factor
 from floodbook.evaluation.transfer import portable, transfer_from_points, transfer_matrix, watershed_trials
-from floodbook.factors.factor import Factor
 from floodbook.messages import FloodbookWarning
-from floodbook.study.analysis import Screening
-from floodbook.workbook.trials import build_trial
+from floodbook.workflow.steps.samples import build_trial
+from floodbook.workflow.study.schema import Screening
 
 
 def transferred(areas, models, shared):

@@ -10,11 +10,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
-from floodbook.evaluation.scores import POINT_METRICS, Confusion
-from floodbook.models.table import MODELS
-from floodbook.sampling.splits import Split
-from floodbook.study.analysis import Screening
-from floodbook.workbook.products import probabilities
+from floodbook.confusion import Confusion
+from floodbook.evaluation.scores import POINT_METRICS
+from floodbook.sampling.folds import Split
+from floodbook.workflow.steps.evaluation import probabilities
+from floodbook.workflow.study.models import MODELS
+from floodbook.workflow.study.schema import Screening
 
 FAMILIES = {
     "hand": {},

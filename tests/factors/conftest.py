@@ -7,7 +7,7 @@ import rasterio
 from affine import Affine
 
 from floodbook.factors.landscape import Landscape
-from floodbook.study import Study
+from floodbook.workflow.study import Study
 
 
 class Ground:

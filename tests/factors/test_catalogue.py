@@ -4,11 +4,12 @@ from pathlib import Path
 import matplotlib as mpl
 import pytest
 
-from floodbook.factors.catalogue import FACTORS, FAMILIAR, choose_factors
+from floodbook.catalogue import FACTORS, FAMILIAR
 from floodbook.factors.makers import LOCAL, WHOLE_GRID
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.study import Study
-from floodbook.study.schema import CLASS_SETTINGS
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.plan import choose_factors
+from floodbook.workflow.study.schema import CLASS_SETTINGS
 
 
 def test_every_factor_has_a_maker_a_colour_map_and_its_line_in_the_manual():

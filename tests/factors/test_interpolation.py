@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from floodbook.factors.interpolation import idw, leave_one_out
+from floodbook.factors.weather import idw, leave_one_out
 
 
 @pytest.mark.parametrize(

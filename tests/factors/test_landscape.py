@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import shapely
 
-from floodbook.factors.catalogue import FACTORS
+from floodbook.catalogue import FACTORS
 from floodbook.factors.landscape import groups
 from floodbook.factors.makers import LOCAL
 from floodbook.messages import FloodbookError

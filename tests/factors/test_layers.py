@@ -4,7 +4,7 @@ import shapely
 
 from floodbook.factors.landscape import Landscape
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.study import Study
+from floodbook.workflow.study import Study
 
 
 def test_settings_reach_the_factor(ground):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from floodbook.factors.directions import OUTLET, OUTSIDE
+from floodbook._kernels.drainage import OUTLET, OUTSIDE
 from floodbook.factors.routing import accumulate, flow_distance, hand, route, shore, stream_value
 
 

@@ -4,7 +4,7 @@ from shapely import box
 
 from floodbook.factors.landscape import Landscape
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.study import Study
+from floodbook.workflow.study import Study
 
 pytestmark = pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
 COLUMNS = np.indices((60, 90))[1]

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from affine import Affine
 
-from floodbook.factors.directions import OUTLET
+from floodbook._kernels.drainage import OUTLET
 from floodbook.factors.makers import ESRI_CODES
-from floodbook.factors.routing import route
-from floodbook.factors.spreading import draining_surface, spread_upslope
+from floodbook.factors.routing import draining_surface, route, spread_upslope
 
 
 def test_d8_equals_pysheds_on_ground_without_pits_or_flats(hills):

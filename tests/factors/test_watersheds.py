@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from floodbook.factors.directions import OUTLET
-from floodbook.factors.watersheds import split_watersheds
+from floodbook._kernels.drainage import OUTLET
+from floodbook.factors.streams import split_watersheds
 from floodbook.messages import FloodbookError
 
 pytestmark = pytest.mark.filterwarnings("ignore:The catchment of `outlet` reaches")

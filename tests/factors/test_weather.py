@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floodbook.factors.catalogue import FAMILIAR, choose_factors
-from floodbook.factors.climate import INDICES, climate_indices
-from floodbook.factors.weather import station_errors
+from floodbook.catalogue import FAMILIAR
+from floodbook.factors.weather import INDICES, climate_indices, station_errors
 from floodbook.messages import FloodbookWarning
+from floodbook.workflow.study.plan import choose_factors
 
 
 def records(station, start="2001-01-01", end="2004-12-31"):

@@ -4,9 +4,9 @@ from affine import Affine
 from rasterio.crs import CRS
 
 from floodbook.factors.landscape import Landscape
-from floodbook.geotiff import write_raster
 from floodbook.grid import Grid
-from floodbook.study import Study
+from floodbook.io.geotiff import write_raster
+from floodbook.workflow.study import Study
 
 
 class Valley:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from floodbook.inundation.calibration import ExtentTarget, kling_gupta, nash_sutcliffe
-from floodbook.inundation.scenario import simulate_study
 from floodbook.messages import FloodbookError
+from floodbook.workflow.steps.inundation import simulate_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
 

@@ -4,7 +4,7 @@ import rasterio
 
 from floodbook.inundation.depths import read_depths
 from floodbook.messages import FloodbookError
-from floodbook.study.inundation import Depths
+from floodbook.workflow.study.schema import Depths
 
 
 def test_depths_follow_their_tag_before_the_dems_unit(valley):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from floodbook.inundation.forcing import read_hydrograph
-from floodbook.inundation.scenario import check_simulation, simulate_study
+from floodbook.io.sources import Table
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.study.sources import Table
+from floodbook.workflow.steps.inundation import check_simulation, simulate_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
 

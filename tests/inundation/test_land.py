@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from floodbook.factors.legends import LEGENDS
-from floodbook.inundation.domain import Domain
-from floodbook.inundation.land import ROUGHNESS, cut_barriers, find_channels, read_land
+from floodbook.inundation.land import ROUGHNESS, Domain, cut_barriers, find_channels, read_land
+from floodbook.io.legends import LEGENDS
 
 
 def test_every_built_in_cover_has_a_roughness():

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numba
 import pytest
 
-from floodbook.inundation import pace
+from floodbook.inundation import solver as pace
 
 
 @pytest.mark.parametrize(("together", "faster"), [(0.5, 2), (10, 1)])

@@ -3,10 +3,10 @@ import pytest
 from pydantic import ValidationError
 from pyproj import Transformer
 
-from floodbook.inundation import scenario
-from floodbook.inundation.scenario import simulate_study, simulated_record
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.study.inundation import Inundation
+from floodbook.workflow.steps import inundation as scenario
+from floodbook.workflow.steps.inundation import simulate_study, simulated_record
+from floodbook.workflow.study.schema import Inundation
 
 pytestmark = pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
 SEALED = {"rain_mm": 100, "rain_hours": 1, "infiltration": "none", "boundary": "closed", "channels": False}

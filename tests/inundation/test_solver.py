@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, optimize
 
-from floodbook.inundation.kernels import inverse_cube_root
+from floodbook._kernels.inundation import inverse_cube_root
 from floodbook.inundation.problem import Channels, Inflow, Problem, Rain, Soil
 from floodbook.inundation.solver import solve
 from floodbook.messages import FloodbookError

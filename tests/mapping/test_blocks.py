@@ -1,7 +1,7 @@
 import numpy as np
 
-from floodbook.geotiff import read_raster
-from floodbook.mapping.blocks import map_area
+from floodbook.io.geotiff import read_raster
+from floodbook.mapping import map_area
 
 
 def test_the_map_at_a_sample_is_that_samples_prediction(make_area, valley, tmp_path):

@@ -3,9 +3,9 @@ import pytest
 from affine import Affine
 from rasterio.crs import CRS
 
-from floodbook.geotiff import read_raster, write_raster
+from floodbook import mapping as classes
 from floodbook.grid import Grid
-from floodbook.mapping import classes
+from floodbook.io.geotiff import read_raster, write_raster
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floodbook.factors.factor import Factor
-from floodbook.models.context import Context
+from floodbook.catalogue import Factor
+from floodbook.models.base import Context
 
 FACTORS = [
     Factor("hand", "HAND", "m", direction="falling"),

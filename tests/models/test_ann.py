@@ -8,11 +8,11 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from floodbook._kernels.networks import Ensemble
 from floodbook.messages import FloodbookError
-from floodbook.models.ann import Ann
+from floodbook.models import networks as resampling
 from floodbook.models.encoding import Encoder
-from floodbook.models.networks import resampling
-from floodbook.models.networks.ensemble import Ensemble
+from floodbook.models.networks import Ann
 from floodbook.parallel import thread_map
 
 NIGERIA = {"members": 1, "hidden": [64] * 8, "activation": "logistic", "solver": "adam", "smote": False}
@@ -50,7 +50,7 @@ def test_the_kernel_and_the_slopes_agree_with_plain_numpy(sizes, activation):
 
 @pytest.mark.parametrize(("sizes", "activation"), SHAPES)
 def test_the_gradient_agrees_with_finite_differences(sizes, activation, monkeypatch):
-    from floodbook.models.networks import gradient
+    from floodbook.models import network_training as gradient
 
     monkeypatch.setattr(gradient, "PIECE_ROWS", 200)
     monkeypatch.setattr(gradient, "CACHED_VALUES", 1)
@@ -73,8 +73,7 @@ def test_the_gradient_agrees_with_finite_differences(sizes, activation, monkeypa
 def test_scg_finds_the_minimum_that_scipy_finds():
     from scipy.optimize import minimize
 
-    from floodbook.models.networks.gradient import Rows, cross_entropy
-    from floodbook.models.networks.solvers import ScaledConjugateGradient
+    from floodbook.models.network_training import Rows, ScaledConjugateGradient, cross_entropy
 
     random = np.random.default_rng(0)
     matrix = np.float32(random.normal(size=(500, 3)))

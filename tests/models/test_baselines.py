@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floodbook.factors.factor import Factor
-from floodbook.models.context import Context
-from floodbook.models.table import build_model
+from floodbook.catalogue import Factor
+from floodbook.models.base import Context
+from floodbook.workflow.study.models import build_model
 
 
 @pytest.mark.parametrize(

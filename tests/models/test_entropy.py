@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floodbook.factors.factor import Factor
-from floodbook.models.context import Context
-from floodbook.models.entropy import Entropy, entropy_weights
+from floodbook.catalogue import Factor
+from floodbook.models.base import Context
+from floodbook.models.overlay import Entropy, entropy_weights
 
 WEIGHTS = [0.1830, 0.6766, 0.1404]
 

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodbook.factors.factor import Factor
-from floodbook.models.context import Context
+from floodbook.catalogue import Factor
+from floodbook.models.base import Context
 from floodbook.models.evidence import Ebf, FrequencyRatio, WeightsOfEvidence, class_masses, combine
 
 BRISBANE = pd.read_csv(Path(__file__).with_name("brisbane_ebf.csv"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from floodbook.models.gaps import without_gaps
+from floodbook.models.base import without_gaps
 
 
 def test_gaps_take_known_values_and_nothing_else_changes():

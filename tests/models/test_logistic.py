@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 from floodbook.models.logistic import Logistic
 
 pytestmark = pytest.mark.filterwarnings("error")

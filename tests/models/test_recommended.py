@@ -9,11 +9,11 @@ from scipy import ndimage
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from floodbook.factors.catalogue import FACTORS
+from floodbook.catalogue import FACTORS
 from floodbook.factors.relief import RELIEF, Relief
 from floodbook.messages import FloodbookError
 from floodbook.models import recommended
-from floodbook.models.context import Context
+from floodbook.models.base import Context
 from floodbook.models.recommended import Recommended
 from floodbook.parallel import thread_map
 

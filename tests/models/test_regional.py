@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from floodbook.models.regional import Lattice
+from floodbook.models.recommended import Lattice
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 
 from floodbook.messages import FloodbookError, FloodbookWarning
 from floodbook.models import svm
+from floodbook.models.compiled import CompiledSvm
 from floodbook.models.svm import EbfSvm, Svm, platt_scale
-from floodbook.models.svm_kernel import CompiledSvm
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -6,10 +6,10 @@ import pytest
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 from floodbook.messages import FloodbookError
 from floodbook.models.base import Classifier
-from floodbook.models.table import MODELS, build_model, check_models, training_design
+from floodbook.workflow.study.models import MODELS, build_model, check_models, training_design
 
 PLAIN = ["hand", "ahp", "entropy", "logistic", "ann", "ebf", "frequency_ratio", "weights_of_evidence"]
 

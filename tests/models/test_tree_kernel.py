@@ -8,8 +8,7 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from floodbook.messages import FloodbookWarning
-from floodbook.models.row_pieces import PIECE_ROWS
-from floodbook.models.tree_kernel import compile_trees
+from floodbook.models.compiled import PIECE_ROWS, compile_trees
 
 pytestmark = pytest.mark.filterwarnings("error")  # the kernel warns if it has to give way to the library
 

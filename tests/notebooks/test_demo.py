@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from floodbook.figures.maps import Basemap
 from floodbook.places import NOTEBOOKS
-from floodbook.report.page import render_report
+from floodbook.plot.maps import Basemap
 from floodbook.runs import Run, run_study
-from floodbook.runs.steps import NAMES
-from floodbook.workbook import widgets
-from floodbook.workbook.models import open_fits
-from floodbook.workbook.rasters import open_map, open_stack
-from floodbook.workbook.trials import open_trial
+from floodbook.workflow import widgets
+from floodbook.workflow.report.page import render_report
+from floodbook.workflow.runs.steps import NAMES
+from floodbook.workflow.steps.factors import open_map, open_stack
+from floodbook.workflow.steps.models import open_fits
+from floodbook.workflow.steps.samples import open_trial
 
 ALL = sorted(NOTEBOOKS.glob("*.ipynb"))
 SMALLER = {

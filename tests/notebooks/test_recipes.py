@@ -5,7 +5,7 @@ import html
 import pytest
 
 from floodbook.runs import run_study
-from floodbook.study.papers import paper_of
+from floodbook.workflow.study.papers import paper_of
 
 SMALLER = {"sampling": {"points": 300, "folds": 2, "cells": 3000}, "evaluation": {"bootstrap": 20, "baselines": False}}
 ONCE = {"experiments.repeats": 1}

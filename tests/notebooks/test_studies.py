@@ -11,12 +11,12 @@ import psutil
 import pytest
 from distributed import LocalCluster, SchedulerPlugin
 
-from floodbook.inputs.masks import burn_shapes
+from floodbook.io.masks import burn_shapes
 from floodbook.messages import FloodbookError
 from floodbook.places import NOTEBOOKS
 from floodbook.runs import Run, run_study
-from floodbook.workbook.apply import apply_run
-from floodbook.workbook.rasters import open_stack
+from floodbook.workflow.apply import apply_run
+from floodbook.workflow.steps.factors import open_stack
 
 SMALL = {
     "sampling": {"points": 400, "folds": 2, "cells": 4000},

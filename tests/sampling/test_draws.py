@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from floodbook.inputs.inventory import Record
+from floodbook.io.inventory import Record
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.sampling.draws import ENOUGH_FLOODS, FEWEST, draw, draw_cells
+from floodbook.sampling.samples import ENOUGH_FLOODS, FEWEST, draw, draw_cells
 
 
 def test_draws_are_even_and_come_from_the_mask():

@@ -5,7 +5,7 @@ import pytest
 from shapely import box
 
 from floodbook.messages import FloodbookError
-from floodbook.workbook.trials import dry_design_trials
+from floodbook.workflow.steps.samples import dry_design_trials
 
 WEST, NORTH, UTM = 500_000, 5_000_000, "EPSG:32632"
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from floodbook.notes import collected
-from floodbook.sampling.splits import near_holdout
+from floodbook.messages import collected
+from floodbook.sampling.folds import near_holdout
 
 PLACES = np.column_stack([np.arange(1.0, 101), np.zeros(100)])
 EVERY = [np.ones(100, bool)]

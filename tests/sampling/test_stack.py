@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from floodbook.factors.factor import Factor
-from floodbook.sampling.stack import FOREIGN_CODES
+from floodbook.catalogue import Factor
+from floodbook.io.stack import FOREIGN_CODES
 
 
 def test_cells_come_in_the_order_asked_across_blocks(make_area):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 
 KINDS = {"soil": "class", "rock": "class", "aspect": "circular"}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
-from floodbook.screening.forest import grow_forest
+from floodbook._kernels.forest import grow_forest
 
 
 def grow(bins, y, unordered=False, trees=200):

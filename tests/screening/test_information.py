@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import mutual_info_score
 
-from floodbook.factors.factor import Factor
-from floodbook.screening.information import bin_factor, cramers_v, gain_ratios
+from floodbook.catalogue import Factor
+from floodbook.screening.collinearity import bin_factor, cramers_v, gain_ratios
 
 pytestmark = pytest.mark.filterwarnings("error")
 

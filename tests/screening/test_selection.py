@@ -5,10 +5,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from floodbook.figures.screening import screening_bars
 from floodbook.messages import FloodbookError
+from floodbook.plot.factors import screening_bars
 from floodbook.screening.selection import screen, summarise
-from floodbook.study.analysis import Screening
+from floodbook.workflow.study.schema import Screening
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,7 +8,7 @@ from numba import njit
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from floodbook.models.context import Context
+from floodbook.models.base import Context
 from floodbook.models.encoding import Encoder
 
 MOST_REFERENCES = 2048

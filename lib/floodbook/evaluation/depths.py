@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from floodbook.evaluation.scores import Confusion
+from floodbook.confusion import Confusion
 from floodbook.factors.landscape import Landscape
-from floodbook.geotiff import NO_CLASS, read_raster
-from floodbook.inputs.masks import without_water
 from floodbook.inundation.depths import read_depths
 from floodbook.inundation.problem import Simulation
-from floodbook.inundation.scenario import is_fitted_to_inventory, settings_of
-from floodbook.mapping.classes import CLASS_NAMES
+from floodbook.io.geotiff import NO_CLASS, read_raster
+from floodbook.io.masks import without_water
+from floodbook.io.sources import Inventory
+from floodbook.mapping import CLASS_NAMES
 from floodbook.messages import note
-from floodbook.study import Study
-from floodbook.study.inundation import Inundation
-from floodbook.study.sources import Inventory
+from floodbook.workflow.steps.inundation import is_fitted_to_inventory, settings_of
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.schema import Inundation
 
 OUTCOMES = {0: ("both dry", "#f0f0f0"), 1: ("false alarm", "#E69F00"), 2: ("miss", "#CC79A7"), 3: ("hit", "#0072B2")}
 

@@ -8,12 +8,12 @@ import pandas as pd
 from floodbook.evaluation.scores import supported
 from floodbook.evaluation.validation import Fit, Models, Trial
 from floodbook.messages import FloodbookError, note, progress
-from floodbook.models.table import MODELS
 from floodbook.parallel import cluster_map
-from floodbook.sampling.splits import Split
-from floodbook.study import Study
-from floodbook.study.analysis import Experiments
-from floodbook.study_plan import pick_models
+from floodbook.sampling.folds import Split
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.models import MODELS
+from floodbook.workflow.study.plan import pick_models
+from floodbook.workflow.study.schema import Experiments
 
 TEST_CELLS = 20_000
 REDRAWN = 0.9  # the share of the training rows that each repeat draws, so that steady models show a spread too

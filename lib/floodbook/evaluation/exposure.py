@@ -11,19 +11,19 @@ import shapely
 from rasterio.windows import Window
 
 from floodbook.factors.distance import line_pieces
-from floodbook.geotiff import NO_CLASS, overview_step, read_overview, read_raster
 from floodbook.grid import BLOCK, Grid
-from floodbook.inputs.coordinates import misses_grid, surroundings, transformer
-from floodbook.inputs.files import file_name, form_of
-from floodbook.inputs.layers import OpenLayer, open_layer
-from floodbook.inputs.measurements import open_population
-from floodbook.inputs.tables import read_points, read_sites
-from floodbook.inputs.vectors import place_shapes, read_features, read_shapes
-from floodbook.mapping.classes import CLASS_NAMES
+from floodbook.io.coordinates import misses_grid, surroundings, transformer
+from floodbook.io.files import file_name, form_of
+from floodbook.io.geotiff import NO_CLASS, overview_step, read_overview, read_raster
+from floodbook.io.layers import OpenLayer, open_layer
+from floodbook.io.measurements import open_population
+from floodbook.io.sources import Source
+from floodbook.io.tables import read_points, read_sites
+from floodbook.io.vectors import place_shapes, read_features, read_shapes
+from floodbook.mapping import CLASS_NAMES
 from floodbook.messages import FloodbookError, note, progress
 from floodbook.parallel import thread_map
-from floodbook.study.schema import Study
-from floodbook.study.sources import Source
+from floodbook.workflow.study.schema import Study
 
 WHOLE_AREA, NO_DISTRICT = "whole area", "in no district"
 NO_CODE = 2**25  # past every district's code

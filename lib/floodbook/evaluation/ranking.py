@@ -8,7 +8,7 @@ import pandas as pd
 
 from floodbook.evaluation.intervals import COMPARED, paired_differences
 from floodbook.evaluation.scores import HeldOut, score_all, supported
-from floodbook.models.table import MODELS
+from floodbook.workflow.study.models import MODELS
 
 
 def fold_table(held_out: HeldOut) -> pd.DataFrame:

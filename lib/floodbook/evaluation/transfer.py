@@ -9,13 +9,12 @@ from floodbook.evaluation.experiments import draw_training
 from floodbook.evaluation.scores import score_all
 from floodbook.evaluation.validation import Fit, Models, Trial
 from floodbook.grid import Grid
-from floodbook.inputs.coordinates import transformer
+from floodbook.io.coordinates import transformer
 from floodbook.messages import note, progress
 from floodbook.parallel import cluster_map
-from floodbook.sampling.draws import FEWEST
-from floodbook.sampling.folds import distance_to
-from floodbook.sampling.splits import Split
-from floodbook.study.analysis import Screening
+from floodbook.sampling.folds import Split, distance_to
+from floodbook.sampling.samples import FEWEST
+from floodbook.workflow.study.schema import Screening
 
 TEST_CELLS = 60_000
 

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from floodbook.evaluation.cutoffs import choose_cutoff, cross_fitted_cutoff
 from floodbook.evaluation.intervals import COMPARED, metric_table
 from floodbook.evaluation.scores import HeldOut, supported
 from floodbook.messages import progress
-from floodbook.models.context import Context
+from floodbook.models.base import Context, without_gaps
+from floodbook.models.cutoffs import choose_cutoff, cross_fitted_cutoff
 from floodbook.models.encoding import Encoded
-from floodbook.models.gaps import without_gaps
-from floodbook.models.table import MODELS, build_model, training_design
 from floodbook.parallel import cluster_map
-from floodbook.sampling.splits import Split
+from floodbook.sampling.folds import Split
 from floodbook.screening.selection import Selection, screen
-from floodbook.study.analysis import Screening
+from floodbook.workflow.study.models import MODELS, build_model, training_design
+from floodbook.workflow.study.schema import Screening
 
 CUTOFF_CELLS = 12_000
 FEWEST_BACKGROUND = 4000

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
-from floodbook.factors.layers import FactorLayer, look_up
-from floodbook.inputs.columns import need_column
-from floodbook.inputs.files import file_name
-from floodbook.inputs.spelling import as_names, as_text, numbers
-from floodbook.inputs.tables import read_table
-from floodbook.inputs.units import CURVE_NUMBER
+from floodbook.io.columns import need_column
+from floodbook.io.files import file_name
+from floodbook.io.layers import FactorLayer, look_up
+from floodbook.io.sources import Source
+from floodbook.io.spelling import as_names, as_text, numbers
+from floodbook.io.tables import read_table
+from floodbook.io.units import CURVE_NUMBER
 from floodbook.messages import FloodbookError, note
-from floodbook.study.sources import Source
 
 SHARE_METRES = 300
 ASSUMED_GROUP = 3

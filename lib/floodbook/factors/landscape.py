@@ -8,30 +8,26 @@ from functools import cached_property, partial
 import numpy as np
 from rasterio.windows import Window
 
-from floodbook.factors.catalogue import FACTORS, FAMILIAR, own_factors, require, storms
-from floodbook.factors.factor import Factor, Reader
-from floodbook.factors.layers import FactorLayer
+from floodbook.catalogue import FACTORS, FAMILIAR, Factor, Reader
 from floodbook.factors.makers import LOCAL, WHOLE_GRID, sliced
 from floodbook.factors.relief import Relief, valley_cells
-from floodbook.factors.routing import Flow, route
+from floodbook.factors.routing import Flow, route, spread_upslope
 from floodbook.factors.sea import level_sea
-from floodbook.factors.spreading import spread_upslope
-from floodbook.factors.streams import Network
-from floodbook.factors.watersheds import catchment
+from floodbook.factors.streams import Network, catchment
 from floodbook.factors.weather import Weather
 from floodbook.grid import Grid
-from floodbook.inputs.coordinates import parse_crs, transformer
-from floodbook.inputs.dem import analysis_grid, read_dem, stored_unit
-from floodbook.inputs.files import file_name
-from floodbook.inputs.layers import open_layer
-from floodbook.inputs.masks import burn, read_area
-from floodbook.inputs.rasters import Raster
-from floodbook.inputs.units import HAND, UPSLOPE_AREA, Quantity
+from floodbook.io.coordinates import parse_crs, transformer
+from floodbook.io.dem import analysis_grid, read_dem, stored_unit
+from floodbook.io.files import file_name
+from floodbook.io.layers import FactorLayer, open_layer
+from floodbook.io.masks import burn, read_area
+from floodbook.io.rasters import Raster
+from floodbook.io.sources import Source
+from floodbook.io.units import HAND, UPSLOPE_AREA, Quantity
 from floodbook.messages import FloodbookError
-from floodbook.study import Study
-from floodbook.study.ground import Point
-from floodbook.study.schema import CLASS_SETTINGS
-from floodbook.study.sources import Source
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.plan import own_factors, require, storms
+from floodbook.workflow.study.schema import CLASS_SETTINGS, Point
 
 GRIDS_AT_ONCE = 3
 PATCH_CELLS = 8

@@ -11,9 +11,8 @@ import numpy as np
 from numba import njit
 from scipy import ndimage
 
+from floodbook._kernels.drainage import OUTLET, OUTSIDE, bridge_holes, neighbour_steps
 from floodbook.factors.coarse import Coarse
-from floodbook.factors.conditioning import bridge_holes
-from floodbook.factors.directions import OUTLET, OUTSIDE, neighbour_steps
 from floodbook.factors.routing import accumulate, carry_up, follow, shore
 
 BARRIER_METRES = (3.0, 15.0)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from floodbook.factors import cover, routing, wetness
-from floodbook.factors.factor import Reader
+from floodbook.catalogue import Reader
+from floodbook.factors import cover, routing
+from floodbook.factors import terrain as wetness
 from floodbook.factors.relief import RELIEF
 from floodbook.factors.streams import distance_to_source
 from floodbook.factors.terrain import Patch
@@ -83,7 +84,7 @@ def _distance(setting: str, landscape: "Landscape") -> np.ndarray:
 
 
 def _simulated_depth(landscape: "Landscape") -> np.ndarray:
-    from floodbook.inundation.scenario import simulated_depth
+    from floodbook.workflow.steps.inundation import simulated_depth
 
     return simulated_depth(landscape)
 

@@ -11,11 +11,11 @@ import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage
 
+from floodbook.catalogue import Reader
 from floodbook.factors.coarse import Coarse, square_cells, window_mean, window_side
-from floodbook.factors.factor import Reader
 from floodbook.factors.main_river import Rivers
 from floodbook.grid import Grid
-from floodbook.memory import memory_bytes
+from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
 
 BYTES_PER_SQUARE, HELD_BYTES_PER_CELL = 140, 22

@@ -1,21 +1,24 @@
-"""Which cells are streams, how large each is, and how near and dense they lie."""
+"""Streams, their nearness and density, and the catchments that they drain."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
+from rasterio.windows import Window
 from scipy import ndimage
 
-from floodbook.factors.conditioning import bridge_holes, drain
-from floodbook.factors.directions import STEP_LENGTHS
+from floodbook._kernels.drainage import OUTLET, STEP_LENGTHS, bridge_holes, drain
 from floodbook.factors.distance import cell_segments, distance_to, line_pieces, shape_segments
-from floodbook.factors.routing import accumulate, follow, shore
+from floodbook.factors.routing import Flow, accumulate, carry_up, follow, shore, stream_value
 from floodbook.grid import Grid
-from floodbook.inputs.files import file_name, form_of
-from floodbook.inputs.masks import burn, burn_shapes
-from floodbook.inputs.vectors import read_shapes
+from floodbook.io.files import file_name, form_of
+from floodbook.io.masks import burn, burn_shapes
+from floodbook.io.sources import Source
+from floodbook.io.vectors import read_shapes
 from floodbook.messages import FloodbookError, note
-from floodbook.study.sources import Source
+
+if TYPE_CHECKING:
+    from floodbook.factors.landscape import Landscape
 
 if TYPE_CHECKING:
     from floodbook.factors.landscape import Landscape
@@ -24,6 +27,8 @@ SMALL_AREA_SHARE = 0.1
 DENSITY_METRES = 1000
 UNMAPPED_METRES = 1000
 _AROUND = np.ones((3, 3), bool)
+
+LEAST_CATCHMENT_CELLS = 25
 
 
 class Network:
@@ -176,3 +181,59 @@ def _largest_of_each(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
     largest = np.zeros(count + 1, values.dtype)
     np.maximum.at(largest, bodies[mask], values[mask])
     return largest[bodies]
+
+
+def catchment(flow: Flow, grid: Grid, x: float, y: float, snap_m: float) -> np.ndarray:
+    """The mask of what drains through the largest stream within `snap_m` of a point in the grid's CRS."""
+    row, column = grid.cells(x, y)
+    reach = int(min(snap_m / grid.cell_size, max(grid.shape)))
+    if not grid.contains(row, column):
+        west, south, east, north = grid.bounds
+        raise FloodbookError(
+            f"`outlet` lies off the DEM: at {x:.0f}, {y:.0f} on a grid from {west:.0f}, {south:.0f} to {east:.0f}, "
+            f"{north:.0f}. Check `outlet.crs`, and that x is the easting or longitude."
+        )
+    near = Window(column - reach, row - reach, 2 * reach + 1, 2 * reach + 1).intersection(grid.whole).toslices()
+    rows, columns = np.ogrid[near]
+    gaps = np.hypot(rows - row, columns - column) * grid.cell_size
+    counts = np.where(gaps <= snap_m, flow.upslope[near], 0)
+    if counts.max() < LEAST_CATCHMENT_CELLS:
+        raise FloodbookError(
+            f"Only {counts.max()} cells drain to `outlet`. Move it onto the stream, or raise `outlet.snap_m`."
+        )
+    stop = np.zeros(grid.shape, bool)
+    stop[near].flat[np.argmax(counts)] = True
+    inside = carry_up(flow, stop, stop.astype(np.float32)) > 0
+    if np.any(inside & shore(flow.directions <= OUTLET)):
+        note("The catchment of `outlet` reaches the DEM's rim, so part of it may lie beyond the DEM.")
+    return inside
+
+
+def split_watersheds(landscape: "Landscape", count: int) -> np.ndarray:
+    """Split the area along its divides into `count` watersheds, numbered from 1 by size, with 0 outside.
+
+    The largest basin is cut in two, at a point on its stream, for as long as that makes the `count` largest more
+    even. The small basins that are left join the nearest of those.
+    """
+    flow, valid = landscape.flow, landscape.valid
+    mouths = flow.directions == OUTLET
+    for cuts in range(count + 1):
+        cells = np.flatnonzero(mouths)
+        numbers = np.zeros(valid.shape, np.float32)
+        numbers.flat[cells] = np.arange(1, len(cells) + 1)
+        basins = carry_up(flow, mouths, numbers).astype(np.int32)
+        sizes = np.bincount(basins[valid], minlength=len(cells) + count + 1)
+        largest = np.argsort(-sizes, kind="stable")[:count]
+        if cuts == count or sizes[largest[0]] <= 2 * sizes[largest[-1]]:
+            break
+        inside = basins == largest[0]
+        imbalance = np.abs(accumulate(flow, inside & valid) - sizes[largest[0]] / 2)
+        mouths.flat[np.argmin(np.where(inside & ~mouths, imbalance, np.inf))] = True
+    if not sizes[largest[-1]]:
+        raise FloodbookError(f"The area is too small to split into {count} watersheds. Ask for fewer.")
+    ranks = np.zeros(len(sizes), np.int32)
+    ranks[largest] = np.arange(1, count + 1)
+    chosen = ranks[basins]
+    joined = np.where(valid, stream_value(flow, chosen > 0, chosen), 0).astype(np.int32)
+    by_size = np.argsort(np.argsort(-np.bincount(joined[valid])[1:], kind="stable")) + 1
+    return np.append(0, by_size).astype(np.int32)[joined]

@@ -1,14 +1,18 @@
-"""Factors of a cell and its eight neighbours, computed one window at a time."""
+"""Factors of a cell and its eight neighbours, and the wetness indices."""
 
 from collections.abc import Callable
 
 import numpy as np
 from rasterio.windows import Window
 
-from floodbook.factors.directions import COLUMN_STEPS, ROW_STEPS
+from floodbook._kernels.drainage import COLUMN_STEPS, ROW_STEPS
 
 FLAT = -1
 SUN_AZIMUTH, SUN_ALTITUDE = 315, 45
+
+LEAST_GRADIENT = 0.001
+LEAST_HAND = 0.1
+GFI_SCALE, GFI_POWER = 0.1035, 0.4057
 
 
 class Patch:
@@ -108,3 +112,23 @@ class Patch:
         north, north_east, east, south_east, south, south_west, west, north_west = rises
         rising, falling, scale = north_east - south_west, south_east - north_west, 1 / (8 * self._size)
         return (rising + falling + 2 * (east - west)) * scale, (rising - falling + 2 * (north - south)) * scale
+
+
+def twi(specific_area: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """ln(a / tan β), with a the upslope area per metre of contour, in metres (Beven and Kirkby 1979)."""
+    return np.log(specific_area / np.maximum(gradient, LEAST_GRADIENT))
+
+
+def spi(specific_area: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """a tan β, in metres (Moore, Grayson and Ladson 1991)."""
+    return specific_area * np.maximum(gradient, LEAST_GRADIENT)
+
+
+def log_spi(specific_area: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The natural logarithm of SPI."""
+    return np.log(spi(specific_area, gradient))
+
+
+def gfi(stream_area_km2: np.ndarray, hand: np.ndarray) -> np.ndarray:
+    """The logarithm of the stream's likely flood depth over the height above it (Samela, Troy and Manfreda 2017)."""
+    return np.log(GFI_SCALE * stream_area_km2**GFI_POWER / np.maximum(hand, LEAST_HAND))

@@ -10,7 +10,7 @@ from scipy import optimize
 from floodbook.inundation.problem import Problem, Simulation
 from floodbook.inundation.solver import solve
 from floodbook.messages import FloodbookError
-from floodbook.study.inundation import Calibration
+from floodbook.workflow.study.schema import Calibration
 
 DOUBLINGS = 2  # a multiplier lies between 1/4 and 4
 Target = Callable[[Simulation], dict[str, float]]

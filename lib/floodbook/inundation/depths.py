@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from floodbook.grid import Grid
-from floodbook.inputs.dem import stored_unit
-from floodbook.inputs.measurements import open_measurements
-from floodbook.inputs.units import DEPTH
-from floodbook.inputs.warping import Warped
+from floodbook.io.dem import stored_unit
+from floodbook.io.measurements import open_measurements
+from floodbook.io.sources import Dem
+from floodbook.io.units import DEPTH
+from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError
-from floodbook.study.inundation import Depths
-from floodbook.study.sources import Dem
+from floodbook.workflow.study.schema import Depths
 
 
 def read_depths(source: Depths, dem: Dem, grid: Grid, land: np.ndarray) -> np.ndarray:

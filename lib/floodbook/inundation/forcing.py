@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from floodbook.factors.catalogue import check_storm
-from floodbook.factors.interpolation import idw
+from floodbook.factors.weather import idw
 from floodbook.grid import Grid
-from floodbook.inputs.columns import find_column, need_column, plain
-from floodbook.inputs.files import file_name
-from floodbook.inputs.measurements import column_unit, given_units, read_column
-from floodbook.inputs.spelling import holds_numbers
-from floodbook.inputs.stations import match_stations, read_stations
-from floodbook.inputs.tables import read_table
-from floodbook.inputs.units import DISCHARGE, PERIOD_RAIN, TIME, parse_unit
-from floodbook.inundation.domain import Domain
+from floodbook.inundation.land import Domain
 from floodbook.inundation.problem import Inflow, Rain
+from floodbook.io.columns import find_column, need_column, plain
+from floodbook.io.files import file_name
+from floodbook.io.measurements import column_unit, given_units, read_column
+from floodbook.io.sources import Source, Stations
+from floodbook.io.spelling import holds_numbers
+from floodbook.io.stations import match_stations, read_stations
+from floodbook.io.tables import read_table
+from floodbook.io.units import DISCHARGE, PERIOD_RAIN, TIME, parse_unit
 from floodbook.messages import FloodbookError, note, suggest
-from floodbook.study.inundation import Inundation
-from floodbook.study.sources import Source, Stations
+from floodbook.workflow.study.plan import check_storm
+from floodbook.workflow.study.schema import Inundation
 
 USUAL_STORM_MM = 100.0
 TRIANGLE = 12 - np.abs(np.arange(24) - 11.5)

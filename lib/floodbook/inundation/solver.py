@@ -1,12 +1,15 @@
 """Run a problem period by period: feed in rain and rivers, keep the records, and stop if anything goes wrong."""
 
+import time
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
+import numba
 import numpy as np
 import pandas as pd
 
-from floodbook.inundation.kernels import COURANT, FIRST_SPEED, advance
-from floodbook.inundation.pace import Pace
+from floodbook._kernels.inundation import COURANT, FIRST_SPEED, advance
 from floodbook.inundation.problem import Problem, Simulation
 from floodbook.inundation.state import (
     GRAVITY,
@@ -20,6 +23,7 @@ from floodbook.inundation.state import (
     padded_cells,
 )
 from floodbook.messages import FloodbookError, progress
+from floodbook.parallel import threads
 
 PERIODS = 144
 LONGEST_PERIOD_HOURS = 0.25
@@ -28,6 +32,9 @@ RISING_SHARE = 0.25  # of the simulated time
 FRAMES, FRAME_SIDE = 24, 480
 DEEPEST_M = 500
 TOLERANCE = 1e-3
+
+CELLS_PER_THREAD = 8000
+PATIENCE = 20  # the slower choice is tried again after this many times as long as its last try took
 
 
 def solve(problem: Problem, label: str = "Simulating the flood") -> Simulation:
@@ -184,3 +191,29 @@ class _Model:
         within = np.isin(reaches.cell, cells).astype(int)
         in_channels = reaches.flow * (within - np.where(reaches.below == LEAVES, 0, within[reaches.below]))
         return over_land.clip(0).sum() * self.problem.cell_size + in_channels.clip(0).sum()
+
+
+class Pace:
+    """Uses every core, or one while that is faster.
+
+    Threads wait for each other twice in a step, so on a busy machine they can be ten times slower than one alone.
+    """
+
+    def __init__(self, cells: int) -> None:
+        most = min(threads(), numba.get_num_threads(), cells // CELLS_PER_THREAD + 1)
+        self._seconds_per_step = dict.fromkeys((most, 1), 0.0)
+        self._due = dict.fromkeys((most, 1), 0.0)
+
+    def run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a compiled kernel whose first result is the number of steps that it took."""
+        began, before = time.perf_counter(), numba.get_num_threads()
+        overdue = [count for count, due in self._due.items() if due <= began]
+        count = min(overdue or self._due, key=self._seconds_per_step.__getitem__)
+        numba.set_num_threads(count)
+        try:
+            result = kernel(*arguments)
+        finally:
+            numba.set_num_threads(before)
+        seconds = time.perf_counter() - began
+        self._seconds_per_step[count], self._due[count] = seconds / result[0], began + PATIENCE * seconds
+        return result

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from floodbook.messages import FloodbookError, suggest
-from floodbook.models.context import Context
+from floodbook.models.base import Context
 from floodbook.models.overlay import Overlay, is_rated, rated_factors
 
 MOST_INCONSISTENT = 0.1

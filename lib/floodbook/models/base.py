@@ -3,14 +3,51 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from floodbook.catalogue import Factor
 from floodbook.messages import FloodbookError, suggest
-from floodbook.models.context import Context
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """The unlabelled facts that every model is built with."""
+
+    factors: dict[str, Factor]
+    """Every factor that has a column in the tables."""
+    predictors: tuple[str, ...]
+    """The factors that the model should use, in order."""
+    background: pd.DataFrame
+    """Cells drawn evenly from the whole area (all of them, in a small one), with no labels."""
+    area_cells: int
+    """How many cells the area has."""
+    seed: int = 0
+    tuning_trials: int = 0
+    extent: bool = True
+    """Whether the inventory maps flooded and dry ground, so that cells drawn from it have the true prevalence."""
+    elsewhere: bool = False
+    """Whether the model will be used on other ground, where what it learned of `x` and `y` would mislead."""
+    barred: frozenset[str] = frozenset()
+    """Factors that even a model which brings its own must not use: `elevation`, in a transfer."""
+
+    def only(self, names: Iterable[str]) -> "Context":
+        """The same context with other predictors."""
+        return replace(self, predictors=tuple(name for name in names if name not in self.barred))
+
+    def without(self, names: Iterable[str]) -> "Context":
+        """The same context with these factors barred from every model."""
+        return replace(self, barred=self.barred | set(names)).only(self.predictors)
+
+    def __repr__(self) -> str:
+        return f"Context({', '.join(self.predictors)})"
+
+    def __sklearn_clone__(self) -> "Context":
+        return self
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
@@ -83,3 +120,18 @@ class LibraryClassifier(Classifier):
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
+
+
+def without_gaps(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Training rows in which each gap takes its factor's value from another row, drawn without regard to the labels.
+
+    Clouds, shadows and masks often follow a flood. Any one filler, such as the median, would let a model learn the
+    label from where the gaps are; values drawn at random leave it nothing to find. When predicting, a gap then takes
+    a typical value, which means to the model what it does anywhere else.
+    """
+    random, filled = np.random.default_rng(seed), {}
+    for name, column in rows.items():
+        if 0 < (gaps := column.isna().to_numpy()).sum() < len(gaps):
+            filled[name] = values = column.to_numpy(copy=True)
+            values[gaps] = random.choice(values[~gaps], gaps.sum())
+    return rows.assign(**filled) if filled else rows

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from floodbook.breaks import classify
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 
 COMPASS = ["Flat", "North", "Northeast", "East", "Southeast", "South", "Southwest", "West", "Northwest"]
 

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier
-from floodbook.models.context import Context
+from floodbook.models.base import Classifier, Context
 
 Scaling = Literal["standard", "range"] | None
 

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from floodbook.breaks import class_breaks
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier
+from floodbook.models.base import Classifier, Context
 from floodbook.models.binning import Bins, Compass, Intervals, codes, known
-from floodbook.models.context import Context
 
 QUANTILE_CLASSES = 10
 NEAR_CERTAINTY = 0.01

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.special import expit, ndtr
 from sklearn.linear_model import LogisticRegression
 
-from floodbook.models.base import Classifier
-from floodbook.models.context import Context
+from floodbook.models.base import Classifier, Context
 from floodbook.models.encoding import Encoder
 
 FREE_VARIANCE, HELD_VARIANCE = 1e5, 100.0

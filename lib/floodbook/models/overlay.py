@@ -1,19 +1,22 @@
-"""The weighted overlay that AHP and entropy share. They differ only in their weights."""
+"""Maps that need no record of floods: the weighted overlay, entropy's weights, and one factor alone."""
 
 from abc import abstractmethod
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from floodbook.breaks import class_breaks
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier
+from floodbook.models.base import Classifier, Context
 from floodbook.models.binning import Bins, Intervals, codes, known
-from floodbook.models.context import Context
 
 CLASSES = 5
+
+SCALES = {"hand": (5.0, -2.0), "river_height": (5.0, -2.0), "gfi": (-1.0, 0.5)}
+"""For each factor, the value that scores 0.5, and the step from it to the value that scores 0.75."""
 
 
 def is_rated(factor: Factor) -> bool:
@@ -105,3 +108,51 @@ class Overlay(Classifier):
         self.ratings_[factor.name] = np.append(ratings, ratings @ cells / max(cells.sum(), 1)).astype(np.float32)
         table = {"factor": factor.name, "class": bins.labels, "rating": ratings, "area_share": cells / len(values)}
         return pd.DataFrame(table)[cells > 0]
+
+
+def entropy_weights(scaled: pd.DataFrame) -> pd.Series:
+    """Weights in proportion to each column's diversity, 1 - E, where E = -Σ p ln p / ln(rows) and p = a / Σ a.
+
+    The values a run from 0 to 1. A constant column has no weight, unless all are constant.
+    """
+    diversity = pd.Series(0.0, scaled.columns)
+    for name, values in scaled.astype(np.float64).items():
+        if values.max() > values.min():
+            diversity[name] = 1 - entr(values.to_numpy() / values.sum()).sum() / np.log(len(values))
+    return diversity / diversity.sum() if diversity.any() else diversity + 1 / len(diversity)
+
+
+class Entropy(Overlay):
+    """Weighs most the factors whose flood-prone values are concentrated in few cells."""
+
+    def _weights(self, names: list[str]) -> pd.Series:
+        return entropy_weights(pd.DataFrame({name: self._scaled(name) for name in names}))
+
+    def _scaled(self, name: str) -> np.ndarray:
+        """The area's values, from 0 to 1 in the flood-prone direction."""
+        factor, background = self.context.factors[name], self.context.background
+        if factor.scores:
+            return unit_range(self._rating(background, name))
+        values = np.asarray(background[name], np.float64)
+        values = evened(factor, np.where(np.isfinite(values), values, np.median(known(values))))
+        return unit_range(values if factor.direction == "rising" else -values)
+
+
+class Baseline(Classifier):
+    """One factor on a fixed scale from 0 to 1. Only its ranking has meaning; no label is used."""
+
+    def __init__(self, context: Context, factor: str) -> None:
+        self.context = context
+        self.factor = factor
+
+    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
+        """Note the area's median, which fills gaps."""
+        self.median_ = float(np.median(known(np.asarray(self.context.background[self.factor]))))
+        return self
+
+    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
+        """(1 + z/(1 + |z|))/2, whose long tails, unlike a logistic curve's, keep far values apart in float32."""
+        middle, step = SCALES[self.factor]
+        values = np.asarray(X[self.factor], np.float64)
+        z = (np.where(np.isfinite(values), values, self.median_) - middle) / step
+        return (1 + z / (1 + np.abs(z))) / 2

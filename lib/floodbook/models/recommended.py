@@ -1,31 +1,59 @@
-"""The recommended model: an ensemble on a cell's place in its valley, checked and corrected on inner spatial folds."""
+"""The recommended model: an ensemble on a cell's place in its valley, checked and corrected on inner spatial folds.
 
+Each is fitted once without each district of the training ground, and gives a row of probabilities for each fit.
+
+Levees, backwater and errors in the DEM shift a flood over whole districts. A model's residuals on training cells show
+those shifts, and simple kriging carries them a short way into unseen ground, fading to nothing beyond.
+"""
+
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import linalg, ndimage
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
 
-from floodbook.evaluation.cutoffs import choose_cutoff, probability_cutoff
 from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier
-from floodbook.models.committee import Forests, Smooth, helpful_factors
-from floodbook.models.context import Context
+from floodbook.models.base import Classifier, Context
+from floodbook.models.compiled import compile_trees
+from floodbook.models.cutoffs import choose_cutoff, probability_cutoff
 from floodbook.models.encoding import Encoder
-from floodbook.models.regional import Lattice
-from floodbook.models.table import MODELS
 from floodbook.models.tuning import two_labels
+from floodbook.parallel import thread_map
 from floodbook.sampling.folds import inner_districts
+from floodbook.workflow.study.models import MODELS
 
 MOST_ROWS = 20_000
 WEIGHTS = (2, 1)
 """Of the forests and of the smooth models."""
+
+TREES = 16
+MOST_LEAVES = 3000
+INDEPENDENT_ROWS = 300
+"""Neighbouring cells repeat each other, so the ridge penalty takes any number of rows as this many at most."""
+BINS = 8
+LEAST_GAIN = 0.05
+"""The share by which a factor must lower the held-out squared error."""
+
+SQUARES = 32
+"""Residuals are pooled in squares, this many along the area's longer side."""
+REACH = 3.0
+"""The distance, in squares, at which two shifts' correlation has fallen to 0.4."""
+NUGGET = 0.3
+"""The variance that belongs to one square alone, as a share of the shifts' variance."""
+STEPS = 2
+"""The shift is tabulated this many times along a square's side."""
 
 
 class Recommended(Classifier):
     """Forests and smooth models, each fitted without one of four districts of the training ground, and averaged.
 
     What each predicts for the district that it never saw gives the cut-off and, where the inventory is an extent,
-    the regional shift of `floodbook.models.regional`. A model meant for other ground has no shift, and so does not
+    the regional shift of `floodbook.models.recommended`. A model meant for other ground has no shift, and so does not
     use position to predict. Flood points get no shift either: they cluster where people report them.
 
     Attributes
@@ -133,3 +161,138 @@ def _thinned(flooded: np.ndarray, random: np.random.Generator) -> np.ndarray:
     rare, common = sorted((random.permutation(np.flatnonzero(flooded == label)) for label in (True, False)), key=len)
     rare = rare[: int(MOST_ROWS * max(len(rare) / len(flooded), 0.1))]
     return np.sort(np.concatenate([rare, common[: MOST_ROWS - len(rare)]]))
+
+
+class Forests:
+    """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), which follow bends and interactions."""
+
+    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, districts: np.ndarray, seed: int) -> None:
+        def fit_without(district: int) -> ExtraTreesClassifier:
+            kept = districts != district
+            leaf = max(int(kept.sum()) // MOST_LEAVES, 1)
+            forest = ExtraTreesClassifier(TREES, min_samples_leaf=leaf, max_features=0.5, random_state=seed + district)
+            return forest.fit(matrix[kept], flooded[kept].astype(int))
+
+        self.forests = [compile_trees(forest) for forest in thread_map(fit_without, range(districts.max() + 1))]
+
+    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        return np.stack([forest(matrix) for forest in self.forests]).clip(0, 1)
+
+
+class Smooth:
+    """Ridge logistic regression on inverse hyperbolic sines, which are linear near zero and logarithmic far from it.
+
+    It ranks the cells that trees tie, and needs few rows. Values beyond the training range are held at its ends.
+    """
+
+    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, districts: np.ndarray) -> None:
+        self.limits = matrix.min(axis=0), matrix.max(axis=0)
+        typical = np.median(np.abs(matrix), axis=0)
+        self.units = np.where(typical > 0, typical, np.float32(1))
+        curved = self._curved(matrix).astype(np.float64)
+        centre, scale = curved.mean(axis=0), np.maximum(curved.std(axis=0), 1e-4)
+        standard, fits = (curved - centre) / scale, []
+        for district in range(districts.max() + 1):
+            kept = districts != district
+            ridge = LogisticRegression(C=min(INDEPENDENT_ROWS / kept.sum(), 1), solver="newton-cholesky")
+            fits.append(ridge.fit(standard[kept], flooded[kept]))
+        self.weights = np.vstack([fit.coef_ for fit in fits]) / scale
+        self.intercepts = np.vstack([fit.intercept_ for fit in fits]) - self.weights @ centre[:, None]
+
+    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        return expit(np.einsum("kj,ij->ki", self.weights, self._curved(matrix)) + self.intercepts)
+
+    def _curved(self, matrix: np.ndarray) -> np.ndarray:
+        """The inverse hyperbolic sine by way of `np.log`, which is several times faster than `np.arcsinh`."""
+        values = np.clip(matrix, *self.limits) / self.units
+        return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
+
+
+def helpful_factors(
+    own: Context, offered: Sequence[str], table: pd.DataFrame, flooded: np.ndarray, districts: np.ndarray
+) -> list[str]:
+    """Those offered factors that explain what `Smooth` models on `own.predictors` get wrong in unseen districts.
+
+    A factor must help overall and in most districts, so one that only tells where a cell lies is left out.
+    """
+    if not offered:
+        return []
+    matrix = Encoder(own).fit_transform(table)
+    probability = Smooth(matrix, flooded, districts)(matrix)[districts, np.arange(len(table))]
+
+    def errors(bins: np.ndarray) -> np.ndarray:
+        return _errors_with_offsets(bins, flooded, probability, districts)
+
+    plain = errors(np.zeros(len(table), int))
+    gains = {name: plain - errors(_bins(table[name], own.factors[name].kind == "class")) for name in offered}
+    least = max(LEAST_GAIN * plain.sum(), 1)
+    return [name for name, gain in gains.items() if gain.sum() > least and np.mean(gain > 0) > 0.5]
+
+
+def _bins(values: pd.Series, classes: bool) -> np.ndarray:
+    """Each row's class or quantile bin, numbered from 0; gaps have a bin of their own."""
+    codes = values if classes else np.ceil(values.rank(pct=True) * BINS)
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def _errors_with_offsets(
+    bins: np.ndarray, flooded: np.ndarray, probability: np.ndarray, districts: np.ndarray
+) -> np.ndarray:
+    """Each district's squared error, once each bin's odds are corrected by a Newton step from the other districts."""
+
+    def elsewhere(values: np.ndarray) -> np.ndarray:
+        sums = np.zeros((districts.max() + 1, bins.max() + 1))
+        np.add.at(sums, (districts, bins), values)
+        return (sums.sum(axis=0) - sums)[districts, bins]
+
+    steps = elsewhere(flooded - probability) / (elsewhere(probability * (1 - probability)) + 2)
+    raised = probability * np.exp(np.clip(steps, -2, 2))
+    return np.bincount(districts, (flooded - raised / (raised + 1 - probability)) ** 2)
+
+
+class Lattice:
+    """Squares over the area that holds these places (rows of x and y)."""
+
+    def __init__(self, places: np.ndarray) -> None:
+        self.corner, sides = places.min(axis=0), np.ptp(places, axis=0)
+        self.side = (sides.max() or 1.0) / SQUARES
+        self.shape = tuple(np.ceil(sides / self.side * STEPS).astype(int) + 1)
+
+    def krige(self, places: np.ndarray, flooded: np.ndarray, probability: np.ndarray) -> np.ndarray:
+        """A table of the shift that these cells' Pearson residuals suggest."""
+        points, leverage = self._scaled(places), _leverage(probability)
+        _, squares = np.unique(points.astype(int) @ [SQUARES + 1, 1], return_inverse=True)
+        weights = leverage**2 + 1e-12
+        totals = np.bincount(squares, weights)
+        centres = np.column_stack([np.bincount(squares, axis * weights) / totals for axis in points.T])
+        shifts = np.bincount(squares, leverage * (flooded - probability)) / totals
+        covariance = _correlation(centres, centres) + np.diag(NUGGET + 1 / totals)
+        amounts = linalg.cho_solve(linalg.cho_factor(covariance), shifts)
+        nodes = np.indices(self.shape).reshape(2, -1).T / STEPS
+        return (_correlation(nodes, centres) @ amounts).reshape(self.shape)
+
+    def covered(self, places: np.ndarray) -> np.ndarray:
+        """A table of how far these places surround each node, from 0 to 1."""
+        held = np.zeros(self.shape)
+        held[tuple(np.rint(self._scaled(places) * STEPS).astype(int).T)] = 1
+        return ndimage.uniform_filter(held, 3)
+
+    def shifted(self, table: np.ndarray, places: np.ndarray, probability: np.ndarray) -> np.ndarray:
+        """Probabilities after the shift. It moves doubtful cells most, and leaves a hilltop dry."""
+        shift = ndimage.map_coordinates(table, self._scaled(places).T * STEPS, order=1, mode="grid-constant")
+        change = shift * _leverage(probability)
+        room = np.where(change > 0, 1 - probability, probability)
+        return probability + change * room / (np.hypot(room, change) + 1e-30)
+
+    def _scaled(self, places: np.ndarray) -> np.ndarray:
+        return (places - self.corner) / self.side
+
+
+def _leverage(probability: np.ndarray) -> np.ndarray:
+    return 2 * np.sqrt(probability * (1 - probability))
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Matérn's function of smoothness 3/2."""
+    distance = cdist(first, second) * (2 / REACH)
+    return (1 + distance) * np.exp(-distance)

@@ -11,11 +11,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from floodbook.messages import FloodbookError, note, suggest
-from floodbook.models.base import LibraryClassifier
-from floodbook.models.context import Context
+from floodbook.models.base import Context, LibraryClassifier
+from floodbook.models.compiled import CompiledSvm
 from floodbook.models.encoding import Encoder
 from floodbook.models.evidence import Ebf
-from floodbook.models.svm_kernel import CompiledSvm
 from floodbook.models.tuning import Fold, Parameters, draw_candidates, inner_folds, two_labels
 from floodbook.parallel import thread_map
 

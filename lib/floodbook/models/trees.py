@@ -21,8 +21,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 from floodbook.messages import FloodbookError
 from floodbook.models.base import LibraryClassifier
+from floodbook.models.compiled import CompiledForest, compile_trees
 from floodbook.models.encoding import Encoder
-from floodbook.models.tree_kernel import CompiledForest, compile_trees
 from floodbook.models.tuning import Fold, Parameters, draw_candidates, halving_search, inner_folds, two_labels
 from floodbook.parallel import threads
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from floodbook.factors.factor import Factor
-from floodbook.inputs.files import file_name
+from floodbook.catalogue import Factor
+from floodbook.io.files import file_name
+from floodbook.io.sources import Layer, Source
 from floodbook.messages import FloodbookError, note
-from floodbook.study import Study
-from floodbook.study.sources import Layer, Source
+from floodbook.workflow.study import Study
 
 LEAST_FLOODS = 30
 """With fewer samples, a sound layer may match them by chance."""

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from floodbook.factors.factor import Factor
+from floodbook.catalogue import Factor
 from floodbook.messages import FloodbookError
-from floodbook.screening.collinearity import Collinearity, associations, written_vif
-from floodbook.screening.information import bin_factor, gain_ratios
+from floodbook.screening.collinearity import Collinearity, associations, bin_factor, gain_ratios, written_vif
 from floodbook.screening.vsurf import Vsurf, run_vsurf
-from floodbook.study.analysis import Screening
+from floodbook.workflow.study.schema import Screening
 
 FEWEST = 2
 VIF_TIE = 0.9  # two factors that repeat each other have nearly the same VIF, and chance decides which is higher

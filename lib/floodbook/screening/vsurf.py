@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from floodbook.factors.factor import Factor
+from floodbook._kernels.forest import grow_forest
+from floodbook.catalogue import Factor
 from floodbook.messages import progress
 from floodbook.parallel import thread_map
-from floodbook.screening.forest import grow_forest
-from floodbook.screening.information import MOST_CLASSES, bin_factor
+from floodbook.screening.collinearity import MOST_CLASSES, bin_factor
 
 # Forests, and trees in each: to rank the factors, and to judge a set of them.
 FULL = (20, 500), (10, 100)

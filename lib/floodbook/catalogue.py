@@ -1,0 +1,197 @@
+"""What is known about each factor: its unit, kind, flood-prone direction and classes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    import xarray as xr
+    from rasterio.windows import Window
+
+Reader = Callable[["Window"], "np.ndarray"]
+"""A factor's values over a window of the grid."""
+
+NOT_FACTORS = ("x", "y", "flooded", "fold", "split", "block", "event")
+"""The columns of a table of samples that no model takes for a factor."""
+RESERVED = (*NOT_FACTORS, "station", "layers", "factor", "self")
+_ATTRIBUTES = {"long_name": "label", "units": "unit"} | {
+    name: name for name in ("kind", "direction", "colours", "logarithmic", "simulated")
+}
+_BY_CLASS = {"labels": ("class_codes", "class_names"), "scores": ("scored_codes", "class_scores")}
+_CURVE_NUMBER = ("land_cover", "land_cover.legend or curve_numbers")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A factor's description. Its values are always float32, class codes too, with NaN for missing."""
+
+    name: str
+    label: str
+    """The name in figures."""
+    unit: str = ""
+    kind: Literal["continuous", "class", "circular"] = "continuous"
+    """`circular` is degrees clockwise from north, with -1 for flat ground."""
+    direction: Literal["rising", "falling"] | None = None
+    """Whether flooding grows likelier as the value rises or as it falls."""
+    colours: str = "viridis"
+    logarithmic: bool = False
+    """Whether values span orders of magnitude, so that figures need a logarithmic scale."""
+    needs: tuple[str, ...] = ()
+    """The study's settings, beside `dem`, without which it cannot be made."""
+    labels: dict[int, str] = field(default_factory=dict)
+    """Class names, by code."""
+    scores: dict[int, float] = field(default_factory=dict)
+    """How flood-prone each class is, by code; higher is more prone."""
+    simulated: bool = False
+
+    def class_name(self, code: float) -> str:
+        """A class's name, or else its code."""
+        return self.labels.get(int(code), str(int(code)))
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The description as a raster's attributes, in types that GeoTIFF and NetCDF can hold."""
+        attrs = {key: getattr(self, name) for key, name in _ATTRIBUTES.items()}
+        attrs |= {"direction": self.direction or "", "logarithmic": +self.logarithmic, "simulated": +self.simulated}
+        for key, (codes, values) in _BY_CLASS.items():
+            if by_code := getattr(self, key):
+                attrs |= {codes: list(by_code), values: list(by_code.values())}
+        return attrs
+
+    @classmethod
+    def named(cls, name: str, attrs: Mapping[str, Any] | None = None) -> "Factor":
+        """What the catalogue knows of this name, overruled by any of a raster's attributes."""
+        attrs, factor = attrs or {}, FACTORS.get(name) or FAMILIAR.get(name) or cls(name, name.replace("_", " "))
+        given = {field: attrs[key] for key, field in _ATTRIBUTES.items() if key in attrs}
+        given |= {key: bool(given[key]) for key in ("logarithmic", "simulated") if key in given}
+        for key, codes, values in (
+            ("labels", "class_codes", "class_names"),
+            ("scores", "scored_codes", "class_scores"),
+        ):
+            if codes in attrs:
+                given[key] = dict(zip(map(int, attrs[codes]), attrs[values], strict=True))
+        return replace(factor, **given | {"direction": given.get("direction", factor.direction) or None})
+
+
+class _Facts(dict):
+    """Each column's attributes. pandas would copy them at every selection, which costs more than the selection."""
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
+
+
+_rising, _falling = partial(Factor, direction="rising"), partial(Factor, direction="falling")
+_classes = partial(Factor, kind="class", colours="tab20")
+_curvature = partial(_falling, unit="1/100 m", colours="RdBu_r")
+_height = partial(_falling, unit="m", colours="YlGnBu_r")
+
+
+def _by_name(*factors: Factor) -> dict[str, Factor]:
+    return {factor.name: factor for factor in factors}
+
+
+FACTORS = _by_name(
+    _falling("elevation", "Elevation", "m", colours="cividis"),
+    _falling("slope", "Slope", "°", colours="YlOrBr"),
+    Factor("aspect", "Aspect", "°", kind="circular", colours="twilight"),
+    _curvature("curvature", "Curvature"),
+    _curvature("plan_curvature", "Plan curvature"),
+    _curvature("profile_curvature", "Profile curvature"),
+    _falling("roughness", "Roughness", "m", colours="YlOrBr"),
+    _falling("tri", "TRI", "m", colours="YlOrBr"),
+    _falling("tpi", "TPI", "m", colours="RdBu_r"),
+    Factor("hillshade", "Hillshade", colours="gray"),
+    _classes(
+        "flow_direction",
+        "Flow direction",
+        labels={0: "Outlet", 1: "E", 2: "SE", 4: "S", 8: "SW", 16: "W", 32: "NW", 64: "N", 128: "NE"},
+    ),
+    _rising("upslope_area", "Upslope area", "km²", colours="Blues", logarithmic=True),
+    _rising("twi", "TWI", colours="YlGnBu"),
+    _rising("spi", "SPI", "m", colours="PuBu", logarithmic=True),
+    _rising("log_spi", "Log SPI", colours="PuBu"),
+    _falling("hand", "HAND", "m", colours="YlGnBu_r"),
+    _falling("flow_distance", "Flow distance", "m", colours="YlGnBu_r"),
+    _rising("gfi", "GFI", colours="YlGnBu"),
+    _height("river_height", "Height above main river"),
+    _height("tributary_height", "Height above tributaries"),
+    _height("stream_height", "Height above streams"),
+    _height("brook_height", "Height above brooks"),
+    _height("valley_height", "Height above valley floor"),
+    _falling("main_river_distance", "Distance to main river", "m", colours="Blues_r"),
+    _falling("tributary_distance", "Distance to tributaries", "m", colours="Blues_r"),
+    _rising("main_river_density", "Main river density", "km/km²", colours="Blues"),
+    Factor("dissection", "Dissection", "m", colours="YlOrBr"),
+    _falling("position_300m", "Position within 300 m", colours="RdBu_r"),
+    _falling("position_3km", "Position within 3 km", colours="RdBu_r"),
+    _falling("position_10km", "Position within 10 km", colours="RdBu_r"),
+    _falling("distance_to_river", "Distance to river", "m", colours="Blues_r"),
+    _falling("distance_to_road", "Distance to road", "m", colours="magma", needs=("roads",)),
+    _falling("distance_to_railway", "Distance to railway", "m", colours="magma", needs=("railways",)),
+    _rising("river_density", "River density", "km/km²", colours="Blues"),
+    _classes("land_cover", "Land cover", needs=("land_cover",)),
+    _classes("soil", "Soil", needs=("soil",)),
+    _classes(
+        "soil_group",
+        "Soil group",
+        needs=("soil_group",),
+        labels={1: "A", 2: "B", 3: "C", 4: "D"},
+        scores={1: 1, 2: 2, 3: 3, 4: 4},
+    ),
+    _classes("geology", "Geology", needs=("geology",)),
+    _falling("forest_cover", "Forest cover", "%", colours="Greens", needs=("land_cover.legend",)),
+    _rising("impervious_cover", "Impervious cover", "%", colours="Reds", needs=("land_cover.legend",)),
+    _rising("curve_number", "Curve number", colours="YlOrRd", needs=_CURVE_NUMBER),
+    _rising(
+        "effective_precipitation", "Effective precipitation", "mm", colours="PuBu", needs=(*_CURVE_NUMBER, "storm_mm")
+    ),
+    _rising("simulated_depth", "Flood depth", "m", colours="Blues", simulated=True),
+)
+
+FAMILIAR = _by_name(
+    Factor("ndvi", "NDVI", colours="YlGn"),
+    _rising("rainfall", "Rainfall", "mm", colours="PuBu"),
+    _rising("precipitation", "Precipitation", "mm/year", colours="PuBu"),
+    Factor("temperature", "Temperature", "°C", colours="coolwarm"),
+    _rising("snow", "Snow", "cm/year", colours="BuPu"),
+    _rising("days_rain_10mm", "Rain over 10 mm", "days/year", colours="PuBu"),
+    _rising("days_rain_25mm", "Rain over 25 mm", "days/year", colours="PuBu"),
+    Factor("days_frost", "Minimum under -10 °C", "days/year", colours="BuPu"),
+    _rising("days_deep_snow", "Snow over 50 cm", "days/year", colours="BuPu"),
+    Factor("days_spring_thaw", "Spring thaw", "days/year", colours="YlOrRd"),
+)
+"""How a layer, station field or climate index of one of these names is described, unless its settings say otherwise."""
+
+
+def describe(data: "xr.Dataset | pd.DataFrame") -> dict[str, Factor]:
+    """Each factor of a Dataset or a table, in order.
+
+    A table from `sample` carries its rasters' attributes. In any other, a column is known by its name and its type.
+    """
+    if hasattr(data, "data_vars"):
+        return {str(name): Factor.named(str(name), raster.attrs) for name, raster in data.data_vars.items()}
+    facts, names = data.attrs.get("factors", {}), [name for name in data.columns if name not in NOT_FACTORS]
+    return {name: Factor.named(name, facts[name]) if name in facts else _guessed(name, data[name]) for name in names}
+
+
+def described(table: "pd.DataFrame", factors: Mapping[str, Factor]) -> "pd.DataFrame":
+    """The table, carrying these descriptions of its columns through selections and splits."""
+    table = table.copy(deep=False)
+    table.attrs["factors"] = _Facts({name: factor.attrs for name, factor in factors.items()})
+    return table
+
+
+def _guessed(name: str, column: "pd.Series") -> Factor:
+    """A name makes classes or compass directions only of values that look like them, which scaled ones do not."""
+    factor = Factor.named(str(name))
+    if column.dtype.kind not in "iuf":
+        return replace(factor, kind="class")
+    fits = {
+        "continuous": lambda values: True,
+        "class": lambda values: (values % 1 == 0).all(),
+        "circular": lambda values: values.min() >= -1 and 10 < values.max() <= 360,
+    }
+    return factor if fits[factor.kind](column.dropna()) else replace(factor, kind="continuous", labels={}, scores={})

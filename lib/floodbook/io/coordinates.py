@@ -1,0 +1,96 @@
+"""Coordinate systems: settling a file's own, and saying why a file misses the grid."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.exceptions import CRSError
+
+from floodbook.grid import Grid
+from floodbook.io.files import file_name
+from floodbook.io.sources import Source
+from floodbook.messages import FloodbookError, note
+
+DEGREES = CRS("EPSG:4326")
+REACH_M = 100_000
+"""Shapes further than this from the grid are left out."""
+
+
+def parse_crs(given: Any, setting: str) -> CRS:
+    """A CRS from what a user wrote."""
+    try:
+        return CRS.from_user_input(given)
+    except CRSError as error:
+        raise FloodbookError(f"{setting}, '{given}', is not a known CRS. Give a code such as EPSG:32617.") from error
+
+
+def settle_crs(source: Source, own: Any) -> CRS:
+    """A source's `crs` setting, or else the file's own CRS, which must place it on the Earth."""
+    given = source.crs or own
+    crs = parse_crs(given, f"The `crs` of {file_name(source)}") if given else None
+    if crs is None or not (crs.is_projected or crs.is_geographic) or crs.name.startswith("Undefined"):
+        raise FloodbookError(
+            f"{file_name(source)} has no CRS, so its place is unknown. Give it a `crs` setting, "
+            f"as in {{path: {file_name(source)}, crs: EPSG:32617}}."
+        )
+    return crs
+
+
+def assume_crs(source: Source, grid: Grid | None, x: np.ndarray, y: np.ndarray) -> CRS:
+    """The CRS of a table that states none: WGS 84 for degrees, or the grid's if most of its places then lie on it."""
+    if np.nanmedian(np.maximum(np.abs(x), np.abs(y))) <= 360:
+        return DEGREES
+    if grid is None or max(near_grid(grid, x, y).mean(), near_grid(grid, y, x).mean()) < 0.5:
+        return settle_crs(source, None)
+    note(f"{file_name(source)} has no `crs` setting. Its places fit the grid ({grid}), so they are taken in that CRS.")
+    return CRS(grid.crs)
+
+
+def near_grid(grid: Grid, x: np.ndarray, y: np.ndarray, reach_m: float = 0) -> np.ndarray:
+    """Which points lie on the grid, or within a distance of its bounds."""
+    (west, south, east, north), reach = grid.bounds, reach_m / grid.metres_per_unit
+    return (x >= west - reach) & (x <= east + reach) & (y >= south - reach) & (y <= north + reach)
+
+
+def check_degrees(source: Source, crs: CRS, bounds: Sequence[float]) -> None:
+    """Refuse coordinates that are said to be degrees and cannot be."""
+    if crs.is_geographic and np.abs(bounds).max() > 400:
+        raise FloodbookError(
+            f"{file_name(source)} is said to be in degrees ({crs_name(crs)}), but spans {_extent(bounds)}. "
+            "Give its true CRS as its `crs` setting."
+        )
+
+
+def crs_name(crs: CRS) -> str:
+    """A short name, such as EPSG:27700."""
+    return ":".join(crs.to_authority(min_confidence=90) or ()) or crs.name
+
+
+@cache
+def transformer(start: Any, end: Any) -> Transformer:
+    """The thread-safe transformation of x and y, in that order, from one CRS to another."""
+    return Transformer.from_crs(CRS(start).to_2d(), CRS(end).to_2d(), always_xy=True)
+
+
+def surroundings(grid: Grid, crs: Any, reach_m: float) -> tuple[float, float, float, float]:
+    """The bounds, in another CRS, of the grid and a margin. Across the antimeridian, every longitude."""
+    bounds = np.add(grid.bounds, np.array([-1, -1, 1, 1]) * reach_m / grid.metres_per_unit)
+    west, south, east, north = transformer(grid.crs, crs).transform_bounds(*bounds)
+    return (west, south, east, north) if west < east else (-180, south, 180, north)
+
+
+def misses_grid(source: Source, crs: CRS, bounds: Sequence[float], grid: Grid) -> FloodbookError:
+    """The refusal of a file that lies elsewhere, with both extents."""
+    west, south, east, north = around = surroundings(grid, crs, 0)
+    exchanged = bounds[1] <= east and bounds[3] >= west and bounds[0] <= north and bounds[2] >= south
+    mend = "It would fit if x and y (longitude and latitude) were exchanged." if exchanged else "Check its `crs`."
+    return FloodbookError(
+        f"{file_name(source)} has nothing on the DEM: it spans {_extent(bounds)}, and the DEM spans {_extent(around)}, "
+        f"both in {crs_name(crs)}. {mend}"
+    )
+
+
+def _extent(bounds: Sequence[float]) -> str:
+    return "x {0:.8g} to {2:.8g}, y {1:.8g} to {3:.8g}".format(*bounds)

@@ -1,0 +1,211 @@
+"""Descriptions of users' files: where each lies, and how to read it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+
+from floodbook.messages import suggest
+from floodbook.places import cache_folder
+
+Checksum = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
+Extension = Annotated[str, StringConstraints(pattern=r"^\w+(\.\w+)*$")]
+
+
+def bare_items(text: str) -> list[str]:
+    """The items of a list that is written without its brackets."""
+    return [item.strip() for item in text.split(",")]
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse an unknown key and offer the nearest one. A field's docstring is its manual line."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            unknown = [str(key) for key in given if key not in cls.model_fields]
+            if unknown:
+                raise ValueError(
+                    " ".join(f"'{key}' is not a setting. {suggest(key, cls.model_fields)}" for key in unknown)
+                )
+        return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _from_short_forms(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """A list needs no brackets, and a heading with nothing under it is an empty list or group."""
+        try:
+            return validate(given)
+        except ValidationError as error:
+            wanted = {problem["type"] for problem in error.errors()}
+            if "list_type" in wanted and isinstance(given, str | int | float | None):
+                return validate([] if given is None else bare_items(str(given)))
+            if given is None and wanted & {"dict_type", "model_type"}:
+                return validate({})
+            raise
+
+
+class Source(Settings):
+    """A file. A bare path stands for `{path: ...}`."""
+
+    path: str
+    """A file, folder of tiles or URL, relative to the study file. `archive.zip/inner.tif` reaches into a zip."""
+    crs: str | None = None
+    """The CRS, where the file has none or a wrong one."""
+    nodata: float | None = None
+    """A value that means "no data", where the file does not say so."""
+    layer: str | None = Field(None, coerce_numbers_to_str=True)
+    """The layer, sheet, variable or band, where the file has several."""
+    where: str | None = None
+    """An SQL condition that picks features, such as `SFHA_TF = 'T'`."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """For a table, your names for the columns that Floodbook looks for, such as `{x: Rechtswert, y: Hochwert}`."""
+    decimal: Literal[".", ","] | None = None
+    """For a table, the decimal mark, where the numbers do not show it."""
+    encoding: str | None = None
+    """For a text table or a shapefile, its text encoding where that is not UTF-8, such as `cp1250` or `gb18030`."""
+    sha256: Checksum | None = None
+    """The file's checksum. Any other file is refused."""
+    sidecars: dict[Extension, Checksum] = Field(default_factory=dict)
+    """Checksums of the files beside it, by extension, such as a shapefile's `dbf`. A URL fetches these too."""
+    credit: str | None = None
+    """Who made the data, for the report."""
+    simulated: bool = False
+    """Whether the data is simulated; the report and figures then say so."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_path(cls, given: Any) -> Any:
+        return {"path": str(given)} if isinstance(given, str | Path) else given
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _from_bare_code(cls, crs: Any) -> Any:
+        return f"EPSG:{crs}" if isinstance(crs, int) else crs
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _make_absolute(cls, path: Any, info: ValidationInfo) -> str:
+        text = str(path)
+        if text.startswith(("http://", "https://")):
+            return text
+        if not text.strip() or path is None or min(text) < " ":  # YAML reads "C:\new" as holding a line break
+            raise ValueError(f"{path!r} is not a path. Put single quotes, not double ones, around backslashes.")
+        text = text.replace("\\", "/")
+        if text.startswith("demo:"):
+            return str(cache_folder() / "demo" / text.removeprefix("demo:"))
+        return str(((info.context or {}).get("folder", Path()) / Path(text).expanduser()).absolute())
+
+
+class Measurements(Source):
+    """A raster of one quantity."""
+
+    units: str | None = None
+    """The unit of its values, such as `ft`, `cm` or `0.1 mm`. By default its tag's, else the one that is asked for."""
+
+
+class Table(Source):
+    """A table of measurements."""
+
+    units: dict[str, str] | str | None = None
+    """Each column's unit where its heading does not say, such as `{PRCP: 0.1 mm, TMIN: °F}`; or one for all values."""
+
+
+class Dem(Measurements):
+    """The elevation model."""
+
+    units: str | None = None
+    """The unit of heights: `m`, `ft`, `dm`, `cm`... By default the file's, else metres; a CRS in feet needs one."""
+    sea_level: float | Literal["none"] | None = Field(None, union_mode="left_to_right")
+    """The sea's height in metres, where the DEM holds its bed; `none` if all is land. By default 0, off `area`."""
+
+
+class Above(Settings):
+    """Every value over a bound."""
+
+    above: float
+    """The bound, itself excluded."""
+
+
+class Mask(Source):
+    """Shapes, or a raster, that mark some of the ground."""
+
+    values: list[float] | Above | None = None
+    """A raster's values that count, or `{above: 75}`. A raster of 0 and one other value needs no setting."""
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _from_bare_value(cls, given: Any) -> Any:
+        return [given] if isinstance(given, int | float) else given
+
+
+class Inventory(Source):
+    """The record of floods: points, polygons or a raster."""
+
+    flooded: list[float | str] | Above | None = None
+    """The flooded values of a raster or of `field`, or `{above: 0}`. Only 0 and 1, or yes and no, need no setting."""
+    dry: list[float | str] | None = None
+    """The dry values, which may include the word `nodata`. Values in neither list are unknown."""
+    field: str | None = None
+    """For vectors and tables, the column that says flooded or dry. Without one, every feature is a flood."""
+    event: str | None = None
+    """The column that names each feature's flood event, for leave-one-event-out scores."""
+    mapped: Mask | None = None
+    """The ground that was surveyed: polygons, or a raster's footprint. By default, the surroundings of the floods."""
+
+    @field_validator("flooded", "dry", mode="before")
+    @classmethod
+    def _from_bare_value(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int | float) else given
+
+
+class Layer(Source):
+    """A raster, or polygons with a field, that becomes a factor."""
+
+    field: str | None = None
+    """For polygons, the column that holds the value or class."""
+    kind: Literal["continuous", "class"] | None = None
+    """Whether values are measurements or class codes."""
+    direction: Literal["rising", "falling"] | None = None
+    """Whether flooding grows likelier as the value rises or falls. AHP and entropy need this or `scores`."""
+    scores: dict[str, float] | None = None
+    """For classes, how flood-prone each is, by code or name; higher is more prone."""
+    unit: str = ""
+    """The unit of its values, by default its tag's. A storm, rain, snow, temperature and NDVI are converted from it."""
+    allow_leak: bool = False
+    """Keep the layer although it repeats the record of floods, or its gaps do. The report then says so."""
+
+
+class LandCover(Layer):
+    """Land cover."""
+
+    legend: Literal["nlcd", "worldcover", "corine"] | None = None
+    """The built-in legend that the codes follow."""
+
+
+class Stations(Table):
+    """A table of weather stations, interpolated by inverse distance."""
+
+    fields: list[str] = Field(default_factory=list)
+    """The columns that become factors."""
+    daily: Table | None = None
+    """Daily records, from which the eight climate indices are computed."""
+    neighbours: int = Field(8, ge=1)
+    """How many nearest stations each cell uses."""
+    power: float = Field(2, gt=0)
+    """The power of distance in the weights."""

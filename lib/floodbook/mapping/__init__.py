@@ -1,1 +1,0 @@
-"""Maps of the whole area, made block by block."""

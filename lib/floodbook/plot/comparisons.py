@@ -1,0 +1,150 @@
+"""Figures that compare maps and variants: class areas, exposure, experiments and transfer."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from floodbook.evaluation.curves import trace
+from floodbook.evaluation.scores import METRICS, supported
+from floodbook.mapping import CLASS_COLOURS, CLASS_NAMES
+from floodbook.plot.style import COLOURS, PAGE_WIDTH, name_rows, panels, shorten
+
+NAMES = METRICS | {"prd": "Relative decrease in AUC (%)"}
+
+MEASURES = {"area_km2": "Area (km²)", "population": "People", "buildings": "Buildings", "road_km": "Roads (km)"}
+MOST_DISTRICTS = 15
+OUTLINE: dict = {"edgecolor": "0.4", "linewidth": 0.4}
+
+
+def class_shares(table: pd.DataFrame, labels: Mapping[str, str] | None = None) -> Figure:
+    """The share of the area in each class, as one bar for each map of a class table."""
+    shares = 100 * table.pivot(index="model", columns="class", values="share").loc[table["model"].unique()]
+    figure, (axes,) = panels(1, height=1.1 + 0.26 * len(shares))
+    names, left = [(labels or {}).get(name, name) for name in shares.index], np.zeros(len(shares))
+    for code, name in CLASS_NAMES.items():
+        bars = axes.barh(
+            names, shares[code], left=left, color=CLASS_COLOURS[code], edgecolor="0.4", linewidth=0.4, label=name
+        )
+        texts = [f"{share:.0f}" if share >= 3 else "" for share in shares[code]]
+        axes.bar_label(bars, texts, label_type="center", fontsize=7, color="white" if code > 3 else "black")
+        left = left + shares[code].to_numpy()
+    axes.set(xlabel="Share of the area (%)", xlim=(0, 100), ylim=(len(shares) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=len(CLASS_NAMES))
+    return figure
+
+
+def experiment_scores(
+    scores: pd.DataFrame, labels: Mapping[str, str], variant: str, metrics: tuple[str, ...] = ("auc", "csi")
+) -> Figure:
+    """Each variant's mean score and its range over the repeats, on the random split and the spatial one."""
+    variants, models = list(scores["variant"].unique()), list(scores["model"].unique())
+    metrics = tuple(supported(metrics, scores.columns))
+    figure, axes = panels(2 * len(metrics), 2, 1.1 + len(variants) * (0.14 + 0.06 * len(models)))
+    for panel, (metric, split) in zip(axes, [(m, s) for m in metrics for s in ("random", "spatial")], strict=True):
+        for index, model in enumerate(models):
+            own = scores[(scores["model"] == model) & (scores["split"] == split)].groupby("variant")[metric]
+            low, mean, high = (own.agg(part)[variants].to_numpy() for part in ("min", "mean", "max"))
+            places = np.arange(len(variants)) + (index - (len(models) - 1) / 2) * 0.7 / len(models)
+            spread = np.abs([mean - low, high - mean])
+            panel.errorbar(
+                mean,
+                places,
+                xerr=spread,
+                fmt="o",
+                markersize=4,
+                color=COLOURS[index % len(COLOURS)],
+                label=labels[model],
+            )
+        panel.set(xlabel=f"{NAMES[metric]}, {split} split", ylim=(len(variants) - 0.5, -0.5))
+        panel.set_yticks(range(len(variants)), variants if split == "random" else [""] * len(variants))
+        panel.grid(axis="y", linewidth=0.3)
+        panel.locator_params(axis="x", nbins=5)
+    for left, right in zip(axes[::2], axes[1::2], strict=True):
+        limits = [*left.get_xlim(), *right.get_xlim()]
+        left.set(ylabel=variant, xlim=(min(limits), max(limits)))
+        right.sharex(left)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=min(len(models), 5))
+    return figure
+
+
+def experiment_curves(
+    curves: Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]], labels: Mapping[str, str]
+) -> Figure:
+    """For each variant and model on the spatial split: the ROC curve, and how its scores are distributed."""
+    figure, (roc, density) = panels(2, height=3.8)
+    edges = np.linspace(0, 1, 26)
+    for (variant, model), (flooded, scores) in curves.items():
+        counts = trace(flooded, scores)
+        (line,) = roc.plot(counts.false_positive_rate, counts.hit_rate, label=f"{labels[model]}, {variant}")
+        shares = 100 * np.histogram(scores, edges)[0] / len(scores)
+        density.stairs(shares, edges, color=line.get_color(), linestyle=line.get_linestyle(), linewidth=1.3)
+    roc.set(xlabel="False positive rate", ylabel="True positive rate")
+    density.set(xlabel="Score", ylabel="Share of the test cells (%)", yscale="symlog", ylim=(0, 100))
+    density.yaxis.set_major_formatter("{x:g}")
+    roc.legend(loc="lower right")
+    return figure
+
+
+def transfer_grids(scores: pd.DataFrame, labels: Mapping[str, str], metric: str) -> Figure:
+    """For each model, one metric by training area (rows) and test area (columns)."""
+    areas, models = list(scores["trained_on"].unique()), list(scores["model"].unique())
+    figure, axes = panels(len(models), 3 if len(areas) < 6 else 2, 1.7 + 0.35 * len(areas))
+    for panel, model in zip(axes, models, strict=True):
+        grid = (
+            scores[scores["model"] == model]
+            .pivot(index="trained_on", columns="tested_on", values=metric)
+            .loc[areas, areas]
+        )
+        image = panel.imshow(grid, cmap="cividis", vmin=0.5 if metric == "auc" else 0, vmax=1, aspect="auto")
+        for (row, column), value in np.ndenumerate(grid.to_numpy()):
+            colour = "black" if value > np.mean(image.get_clim()) else "white"
+            panel.text(
+                column,
+                row,
+                "" if np.isnan(value) else f"{value:.2f}",
+                ha="center",
+                va="center",
+                color=colour,
+                fontsize=8,
+            )
+        panel.set_xticks(range(len(areas)), areas, rotation=30, ha="right")
+        panel.set_yticks(range(len(areas)), areas)
+        panel.set(title=labels[model], xlabel="Tested on", ylabel="Trained on")
+    figure.colorbar(image, ax=axes, label=NAMES[metric], fraction=0.025)
+    return figure
+
+
+def exposure_bars(table: pd.DataFrame) -> Figure:
+    """An `exposure_table`: the whole area by class and, below, the fifteen districts with most high-class ground."""
+    measures = [name for name in MEASURES if name in table]
+    whole, districts = table[: len(CLASS_NAMES)], table[len(CLASS_NAMES) :]
+    names = districts[districts["class"] >= 4].groupby("district")["area_km2"].sum().nlargest(MOST_DISTRICTS).index
+    rows, width = 2 if len(names) else 1, min(3 + 3 * len(measures), PAGE_WIDTH)
+    figure, axes = panels(rows * len(measures), len(measures), max(2.2, 1 + 0.15 * len(names)), width)
+    for panel, measure in zip(axes, measures, strict=False):
+        bars = panel.barh(range(len(whole)), whole[measure], color=list(CLASS_COLOURS.values()), **OUTLINE)
+        panel.bar_label(bars, fmt=_amount, padding=2, fontsize=8)
+        panel.set_xlim(0, 1.35 * whole[measure].max() or 1)
+    name_rows(axes[: len(measures)], CLASS_NAMES.values())
+    axes[0].set_ylabel("Whole area")
+    for panel, measure in zip(axes[len(measures) :], measures, strict=False):
+        amounts = districts.pivot_table(measure, "district", "class", "sum").loc[names].iloc[:, ::-1]
+        starts = amounts.cumsum(axis=1) - amounts
+        for code, own in amounts.items():
+            panel.barh(range(len(names)), own, left=starts[code], color=CLASS_COLOURS[code], **OUTLINE)
+    if len(names):
+        name_rows(axes[len(measures) :], [shorten(str(name), 28) for name in names])
+        keys = [Patch(facecolor=CLASS_COLOURS[code], label=name, **OUTLINE) for code, name in CLASS_NAMES.items()]
+        figure.legend(handles=keys[::-1], loc="outside lower center", ncols=len(keys))
+    for panel, measure in zip(axes, measures * rows, strict=True):
+        panel.set_xlabel(MEASURES[measure])
+        panel.locator_params(axis="x", nbins=3)
+        panel.xaxis.set_major_formatter("{x:,.10g}")
+    return figure
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,266 @@
+"""Figures of what a model has learned."""
+
+import textwrap
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from floodbook.catalogue import Factor
+from floodbook.models.encoding import Encoder
+from floodbook.models.evidence import Ebf, FrequencyRatio, WeightsOfEvidence
+from floodbook.models.logistic import Logistic
+from floodbook.models.networks import Ann
+from floodbook.models.overlay import Overlay
+from floodbook.plot.style import COLOURS, DRY, FLOODED, draw_intervals, logarithmic_x, name_rows, panels, shorten
+
+MOST_CLASSES = 12
+_BARS: dict[type, tuple[dict[str, str], str, float]] = {
+    Ebf: ({"belief": "Belief", "disbelief": "Disbelief"}, "Mass (0 to 1)", 0),
+    FrequencyRatio: ({"ratio": "Frequency ratio"}, "Share of floods ÷ share of area", 1),
+    WeightsOfEvidence: ({"weight_inside": "W+, inside the class", "weight_outside": "W−, outside it"}, "Log-odds", 0),
+}
+"""For each evidence model: its columns and their names, their unit, and the value that says nothing."""
+
+MOST_POINTS = 600
+MOST_UNITS = 12
+
+MOST_CURVES = 12
+MOST_SWARMS = 15
+
+
+def overlay_weights(models: Mapping[str, Overlay]) -> Figure:
+    """Each factor's weight in fitted AHP and entropy overlays, which are given by their labels."""
+    first = next(iter(models.values()))
+    ranked = (model.weights_.sort_values(ascending=False, kind="stable").index for model in models.values())
+    names = list(dict.fromkeys(name for own in ranked for name in own))
+    figure, (axes,) = panels(height=1.1 + (0.12 + 0.1 * len(models)) * len(names), width=6.5)
+    thickness = 0.8 / len(models)
+    for place, (label, model) in enumerate(models.items()):
+        rows = np.arange(len(names)) - 0.4 + thickness * (place + 0.5)
+        weights = model.weights_.reindex(names)
+        bars = axes.barh(rows, weights.fillna(0), thickness, label=label)
+        axes.bar_label(bars, weights.map("{:.3f}".format, "ignore").fillna("not used"), padding=2, fontsize=7)
+    axes.set_yticks(range(len(names)), [first.context.factors[name].label for name in names])
+    axes.set(xlabel="Weight (each model's sum to 1)", ylim=(len(names) - 0.4, -0.6))
+    axes.margins(x=0.1)
+    figure.legend(loc="outside upper center", ncols=len(models))
+    return figure
+
+
+def class_evidence(model: Ebf | FrequencyRatio | WeightsOfEvidence) -> Figure:
+    """A panel for each factor, with the evidence of each of its classes (the twelve largest, where there are more)."""
+    columns, unit, neutral = _BARS[type(model)]
+    groups = model.table_.groupby("factor", sort=False)
+    figure, panel_axes = panels(len(groups), height=2.3 if len(groups) > 3 else 2.8)
+    for axes, (name, classes) in zip(panel_axes, groups, strict=True):
+        shown, thickness = classes.nlargest(MOST_CLASSES, "cells").sort_index(), 0.8 / len(columns)
+        for place, (column, label) in enumerate(columns.items()):
+            rows = np.arange(len(shown)) - 0.4 + thickness * (place + 0.5)
+            axes.barh(rows, shown[column], thickness, color=(FLOODED, DRY)[place], label=label)
+        axes.axvline(neutral, color="black", linewidth=0.6)
+        axes.set_yticks(range(len(shown)), [shorten(text, 22) for text in shown["class"]], fontsize=7)
+        factor = model.context.factors[name]
+        unit_text = f" ({factor.unit})" if factor.unit and factor.kind == "continuous" else ""
+        title = textwrap.fill(shorten(factor.label, 30) + unit_text, 24)
+        axes.set_title(title + (f"\n{len(shown)} largest of {len(classes)}" if len(shown) < len(classes) else ""))
+        axes.invert_yaxis()
+        axes.sharex(panel_axes[0])
+    panel_axes[0].autoscale(axis="x")  # sharing keeps the first panel's limits, which would cut the others' bars
+    figure.supxlabel(unit, fontsize=9)
+    figure.legend(*panel_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(columns))
+    return figure
+
+
+def logistic_coefficients(model: Logistic) -> Figure:
+    """Each term's estimate and 95% interval. Terms that the data do not settle are left to the table."""
+    table = model.coefficients()[1:].dropna(subset="p").sort_values("estimate")
+    figure, (axes,) = panels(height=1.3 + 0.2 * len(table), width=6.5)
+    rows, clear = np.arange(len(table)), (table["p"] < 0.05).to_numpy()
+    for chosen, label, colour in [(clear, "p < 0.05", FLOODED), (~clear, "p ≥ 0.05", COLOURS[-1])]:
+        terms = table[chosen]
+        axes.errorbar(
+            terms["estimate"], rows[chosen], xerr=1.96 * terms["standard_error"], fmt="o", ms=4, c=colour, label=label
+        )
+    axes.axvline(0, color="black", linewidth=0.6)
+    labels = input_labels(model.encoder_)
+    axes.set_yticks(rows, [labels[term] for term in table["term"]])
+    axes.set_xlabel("Change in log-odds and 95% interval\n(per standard deviation, or against the commonest class)")
+    if unsettled := len(model.used_) - len(table):
+        axes.set_title(f"Not shown: {unsettled} that the data do not settle")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def input_labels(encoder: Encoder) -> dict[str, str]:
+    """Each encoded column's name in figures, such as "Aspect sine" or "Soil: clay"."""
+    return {
+        column: shorten(encoder.context.factors[name].label + column.removeprefix(name).replace("_", " ", 1), 40)
+        for name, column in zip(encoder.sources_, encoder.columns_, strict=True)
+    }
+
+
+def training_curves(model: Ann) -> Figure:
+    """Every member's loss on its training rows and on the validation rows, with the epoch whose weights it kept."""
+    history = model.history_
+    figure, (axes,) = panels(height=3.6, width=6.5)
+    members = [rows for _, rows in history.groupby("member")]
+    for column, label, colour in [("training_loss", "Training", FLOODED), ("validation_loss", "Validation", DRY)]:
+        lines = [rows[["epoch", column]].to_numpy() for rows in members]
+        faint = max(len(members) ** -0.3, 0.2)
+        axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.9, alpha=faint))
+        axes.plot([], [], "-", color=colour, label=label)
+    last = history[history["rows"] == history["rows"].max()]
+    kept = last.loc[last.groupby("member")["validation_loss"].idxmin()]
+    axes.plot(kept["epoch"], kept["validation_loss"], "k.", markersize=4, linestyle="", label="Lowest validation loss")
+    if (stages := history["rows"].unique()).size > 1:
+        axes.set_title(f"Trained on {', then '.join(f'{rows:,}' for rows in stages)} rows")
+    axes.set(xlabel="Epoch", ylabel="Cross-entropy", xlim=(0, None), ylim=(0, None))
+    axes.locator_params(axis="x", integer=True)
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+def connection_importance(model: Ann) -> Figure:
+    """Olden's importance of each input and, for an ensemble, its spread and CNPS consistency, in the order of rank."""
+    table, several = model.importance(), model.members > 1
+    figure, (axes, *beside) = panels(1 + several, height=1.2 + 0.2 * len(table), width=6.5 + 2.5 * several)
+    rows, labels = np.arange(len(table)), input_labels(model.encoder_)
+    axes.barh(rows, table["importance"], color=np.where(table["importance"] > 0, FLOODED, DRY))
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.set_yticks(rows, [labels[name] for name in table["input"]])
+    axes.set(xlabel="Product of connection weights (Olden)", ylim=(len(table) - 0.4, -0.6))
+    axes.locator_params(axis="x", nbins=4)
+    keys = [Line2D([], [], color=colour, linewidth=6) for colour in (FLOODED, DRY, "black")]
+    keys[-1].set_linewidth(1)
+    names = ["Raises the score", "Lowers it", "Middle 90% of members"]
+    figure.legend(keys[: 2 + several], names[: 2 + several], loc="outside upper center", ncols=3)
+    for other in beside:
+        axes.hlines(rows, table["low"], table["high"], color="black", linewidth=1)
+        other.hlines(rows, 0.5, table["consistency"], color="0.8", linewidth=1)
+        other.plot(table["consistency"], rows, "ko", markersize=4, linestyle="")
+        other.set_yticks(rows, table["rank"])
+        other.set(xlabel="Share of members that agree in sign", ylabel="CNPS rank", xlim=(0.48, 1.02))
+        other.set_ylim(axes.get_ylim())
+    return figure
+
+
+def factor_shares(model: Ann) -> Figure:
+    """Each factor's share of Olden's importance, summed over its inputs."""
+    table = model.factor_shares()
+    figure, (axes,) = panels(height=1.0 + 0.22 * len(table), width=6.5)
+    rows = np.arange(len(table))
+    axes.bar_label(axes.barh(rows, 100 * table["share"], color=FLOODED), fmt="%.1f", padding=2, fontsize=8)
+    axes.set_yticks(rows, [model.context.factors[name].label for name in table["factor"]])
+    axes.set(xlabel="Share of Olden's importance (%)", ylim=(len(table) - 0.4, -0.6))
+    axes.margins(x=0.08)
+    return figure
+
+
+def generalised_weights(model: Ann, X: pd.DataFrame) -> Figure:
+    """For each continuous factor, its generalised weight against its value, at some of these rows.
+
+    Points near zero mean no effect; a level band, a linear one; a wide scatter, one that depends on other factors.
+    """
+    shown = X.sample(min(len(X), MOST_POINTS), random_state=0)
+    weights, factors = model.generalised_weights(shown), model.context.factors
+    names = [name for name in weights if name in factors]
+    sources = dict(zip(weights, model.encoder_.sources_, strict=True))
+    names, labels = names or list(weights), input_labels(model.encoder_)
+    figure, panel_axes = panels(len(names), columns=4, height=2.0 if len(names) > 4 else 2.8)
+    for axes, name in zip(panel_axes, names, strict=True):
+        factor = factors[sources[name]]
+        values = shown[factor.name]
+        axes.plot(values, weights[name], ".", markersize=2.5, alpha=0.5, linestyle="", rasterized=True)
+        axes.axhline(0, color="black", linewidth=0.6)
+        if factor.logarithmic and values.min() > 0:
+            logarithmic_x(axes)
+        axes.set_xlabel(labels[name] + (f" ({factor.unit})" if factor.unit else ""), fontsize=8)
+        axes.sharey(panel_axes[0])
+    panel_axes[0].autoscale(axis="y")
+    figure.supylabel("Change in log-odds per standard deviation", fontsize=9)
+    return figure
+
+
+def network_diagram(model: Ann) -> Figure:
+    """The first member's connections, thicker where stronger. A wide hidden layer shows its first twelve units."""
+    sizes, labels = model.ensemble_.sizes, list(input_labels(model.encoder_).values())
+    drawn = [sizes[0], *(min(size, MOST_UNITS) for size in sizes[1:])]
+    heights = [(np.arange(count) + 0.5) / count for count in drawn]
+    figure, (axes,) = panels(height=1.3 + 0.2 * max(drawn), width=min(4 + len(sizes), 9))
+    for layer, (weights, _) in enumerate(model.ensemble_.layers()):
+        shown = weights[0, : drawn[layer + 1], : drawn[layer]].ravel()
+        lines = [[(layer, start), (layer + 1, end)] for end in heights[layer + 1] for start in heights[layer]]
+        colours, widths = np.where(shown > 0, FLOODED, DRY).tolist(), 2 * (shown / np.abs(shown).max()) ** 2
+        axes.add_collection(LineCollection(lines, colors=colours, linewidths=widths + 0.1, alpha=0.8))
+    for layer, units in enumerate(heights):
+        axes.plot(np.full(len(units), layer), units, "o", linestyle="", color="black", markerfacecolor="white")
+    axes.set_yticks(heights[0], labels)
+    axes.set_xticks(range(len(sizes)), [f"{sizes[0]} inputs", *(f"{size} units" for size in sizes[1:-1]), "Score"])
+    axes.set(ylim=(1, 0), frame_on=False)
+    axes.tick_params(length=0)
+    axes.locator_params(axis="x", nbins=4)
+    keys = [Line2D([], [], color=colour) for colour in (FLOODED, DRY)]
+    figure.legend(keys, ["Positive weight", "Negative weight"], loc="outside upper center", ncols=2)
+    return figure
+
+
+def importance_dots(table: pd.DataFrame, factors: Mapping[str, Factor]) -> Figure:
+    """Each factor's `permutation_importance`, with its range over the folds."""
+    figure, (axes,) = panels(1, height=0.9 + 0.2 * len(table), width=7)
+    axes.axvline(0, color="black", linewidth=0.8)
+    draw_intervals(axes, table, "importance", color=COLOURS[0])
+    name_rows([axes], [factors[name].label for name in table["factor"]])
+    axes.grid(axis="y", color="0.92")
+    axes.set(xlabel="Fall in held-out AUC when shuffled (mean and range of folds)", axisbelow=True)
+    return figure
+
+
+def response_plots(table: pd.DataFrame, factors: Mapping[str, Factor]) -> Figure:
+    """The twelve `response_curves` that move the score most, on one scale, with their range over the folds."""
+    curves = table.groupby("factor", sort=False)
+    names = (curves["score"].max() - curves["score"].min()).nlargest(MOST_CURVES).index
+    figure, axes = panels(len(names), 4, 2.5)
+    for panel, name in zip(axes, names, strict=True):
+        factor, own = factors[name], curves.get_group(name)
+        panel.sharey(axes[0])
+        if factor.kind == "continuous":
+            panel.fill_between(own["value"], own["low"], own["high"], color=COLOURS[0], alpha=0.2, linewidth=0)
+            panel.plot(own["value"], own["score"], ".-", color=COLOURS[0], markersize=4)
+            if factor.logarithmic and own["value"].min() > 0:
+                logarithmic_x(panel)
+            else:
+                panel.locator_params(axis="x", nbins=4)
+                panel.xaxis.set_major_formatter("{x:g}")
+        else:
+            places = range(len(own))
+            panel.vlines(places, own["low"], own["high"], color=COLOURS[0], alpha=0.3, linewidth=3)
+            panel.plot(places, own["score"], "o", color=COLOURS[0], markersize=3)
+            panel.set_xticks(places, [shorten(label, 14) for label in own["label"]], rotation=90, size=7)
+        unit = f" ({factor.unit})" if factor.unit and factor.kind == "continuous" else ""
+        panel.set_title(textwrap.fill(factor.label + unit, 28), size=9)
+    figure.supylabel("Mean score (and range of folds)", size=9)
+    return figure
+
+
+def shap_summary(table: pd.DataFrame, factors: Mapping[str, Factor]) -> Figure:
+    """A dot for each cell of a `shap_table`, for the fifteen factors with the largest mean effect."""
+    sizes = table["shap"].abs().groupby(table["factor"]).mean().nlargest(MOST_SWARMS)
+    table = table[table["factor"].isin(sizes.index)]
+    measured = table["factor"].map(lambda name: factors[name].kind == "continuous")
+    ranks = 100 * table["value"].where(measured).groupby(table["factor"]).rank(pct=True)
+    places = sizes.index.get_indexer(table["factor"]) + np.random.default_rng(0).uniform(-0.3, 0.3, len(table))
+    figure, (axes,) = panels(1, height=max(1.2 + 0.3 * len(sizes), 3))
+    colours = colormaps["viridis"].with_extremes(bad="0.65")
+    dots = axes.scatter(
+        table["shap"], places, 6, ranks, cmap=colours, vmin=0, vmax=100, lw=0, plotnonfinite=True, rasterized=True
+    )
+    axes.axvline(0, color="black", linewidth=0.8)
+    name_rows([axes], [factors[name].label for name in sizes.index])
+    axes.set_xlabel(f"SHAP value: the factor's part in a cell's score ({table['unit'].iloc[0]})")
+    figure.colorbar(dots, label="Percentile of the factor's value\n(grey: a class, direction or gap)", aspect=30)
+    return figure

@@ -1,5 +1,0 @@
-"""`study.yml` and its recipe as one validated, frozen object."""
-
-from floodbook.study.schema import Study
-
-__all__ = ["Study"]

@@ -1,0 +1,102 @@
+"""One kernel of this interpreter, through which papermill runs a study's notebooks in turn."""
+
+import asyncio
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_core.utils import run_sync
+
+from floodbook.messages import FloodbookError
+from floodbook.parallel import SCHEDULER_VARIABLE
+
+# -P keeps a user's own random.py from standing in for the standard library's.
+COMMAND = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+WARM_UP = "import floodbook.runs, pandas, rasterio"
+START_SECONDS = 300
+
+
+class NotebookError(FloodbookError):
+    """A notebook stopped. `executed` is its text as far as it got, unless the kernel died."""
+
+    def __init__(self, message: str, executed: str = "") -> None:
+        super().__init__(message)
+        self.executed = executed
+
+
+class Kernel:
+    """A kernel that listens on local sockets only, and ends by itself if this process is killed."""
+
+    def __init__(self, say: Callable[[str], None], scheduler: str | None = None) -> None:
+        self.say = say
+        self._scratch = tempfile.TemporaryDirectory(prefix="floodbook-", ignore_cleanup_errors=True)
+        self._log = Path(self._scratch.name) / "log"
+        sockets = str(Path(self._scratch.name) / "k")
+        ipc = os.name == "posix" and len(os.fsencode(sockets)) < 100  # the longest path that a socket can have
+        self.manager = _Manager(
+            transport="ipc" if ipc else "tcp", ip=sockets if ipc else "127.0.0.1", connection_file=f"{sockets}.json"
+        )
+        environment = os.environ | {SCHEDULER_VARIABLE: scheduler or "", "IPYTHONDIR": self._scratch.name}
+        with self._log.open("wb") as log:
+            run_sync(self.manager.start_kernel)(env=environment, stdout=log, stderr=log)
+        self.client: Any = None
+
+    def execute(self, notebook: Path, parameters: dict[str, Any], preamble: str) -> str:
+        """Run the preamble unseen, then the notebook, and return the executed notebook's text.
+
+        A failure raises `NotebookError`, which holds the notebook as far as it got.
+        """
+        from floodbook.workflow.runs.engine import execute  # slow to import, so it is done while the kernel starts
+
+        run_sync(self._prepare)(preamble)
+        return execute(self, notebook, parameters)
+
+    def last_words(self) -> str:
+        """The end of what the kernel wrote to its terminal."""
+        return "\n".join(plain(self._log.read_text(errors="replace")).splitlines()[-8:])
+
+    def close(self) -> None:
+        """End the kernel at once."""
+        run_sync(self._stop)()
+        self._scratch.cleanup()
+
+    async def _stop(self) -> None:
+        interrupted = asyncio.all_tasks() - {asyncio.current_task()}  # a cell that Ctrl-C cut short
+        for task in interrupted:
+            task.cancel()
+        await asyncio.gather(*interrupted, return_exceptions=True)
+        if self.client:
+            self.client.stop_channels()
+        await self.manager.shutdown_kernel(now=True)
+
+    async def _prepare(self, preamble: str) -> None:
+        try:
+            if self.client is None or not await self.manager.is_alive():
+                self.client = self.manager.client()
+                self.client.allow_stdin = False
+                self.client.start_channels(stdin=False, hb=False)
+                await self.client.wait_for_ready(START_SECONDS)
+        except RuntimeError:
+            raise FloodbookError(f"Python's notebook kernel is not running.\n{self.last_words()}") from None
+        reply = await self.client.execute_interactive(preamble, silent=True, output_hook=lambda _: None)
+        if reply["content"]["status"] != "ok":
+            raise RuntimeError(plain("\n".join(reply["content"]["traceback"])))
+
+
+class _Manager(AsyncKernelManager):
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        """This interpreter, since an installed kernel called python3 may belong to another environment."""
+        options = ["--HistoryManager.hist_file=:memory:", f"--IPKernelApp.exec_lines={WARM_UP}"]
+        return KernelSpec(argv=[*COMMAND, *options], language="python")
+
+
+def plain(text: str) -> str:
+    """The text without its terminal colours."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)

@@ -1,0 +1,237 @@
+"""Take a study through its notebooks, skipping the steps that are current."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from floodbook.messages import FloodbookError, listening
+from floodbook.places import NOTEBOOKS
+from floodbook.workflow.runs import steps
+from floodbook.workflow.runs.draft import Draft, discard_abandoned
+from floodbook.workflow.runs.fingerprints import Fingerprints, code_checksum
+from floodbook.workflow.runs.folder import NEXT, PATIENCE, Folder, locked
+from floodbook.workflow.runs.job import DEFAULT_RUNS, Job
+from floodbook.workflow.runs.manifest import REPORT, Manifest, Output, Record
+from floodbook.workflow.runs.notebook import notebook_job
+from floodbook.workflow.runs.run import Run
+from floodbook.workflow.runs.session import NOTE_PREFIX
+from floodbook.workflow.runs.step import require_earlier_steps
+from floodbook.workflow.study.loading import Overrides
+from floodbook.workflow.study.plan import needed_factors
+
+if TYPE_CHECKING:
+    from floodbook.workflow.runs.kernel import Kernel
+
+
+def _print(line: str) -> None:
+    print(line, flush=True)
+
+
+def run_study(
+    study: str | Path,
+    runs: str | Path = DEFAULT_RUNS,
+    recipe: str | None = None,
+    overrides: Overrides = None,
+    only: str | Iterable[str] | None = None,
+    force: bool = False,
+    notebooks: str | Path | None = None,
+    scheduler: str | None = None,
+    say: Callable[[str], None] = _print,
+) -> Run:
+    """Bring a study's run folder up to date, as `floodbook run` does, and return it.
+
+    `only` names steps, as in "01,02"; `force` redoes current ones; `notebooks` is a folder of edited notebooks;
+    `scheduler` is a Dask scheduler's address; `say` is given each line of progress.
+    """
+    job = notebook_job(study, runs, recipe, overrides)
+    numbers = None if only is None else _chosen(only.split(",") if isinstance(only, str) else only, job, say)
+    Runner(job, Path(notebooks or NOTEBOOKS), scheduler, say).run(numbers, force)
+    return Run(job.folder)
+
+
+def _chosen(only: Iterable[str], job: Job, say: Callable[[str], None]) -> list[str]:
+    numbers = sorted({steps.step_number(given) for given in only})
+    for number in numbers:
+        if reason := steps.why_unwanted(number, job.study):
+            if number not in steps.MODEL_STEPS or steps.lacks_inventory(number, job.study):
+                raise FloodbookError(f"{steps.NAMES[number]} cannot run: {reason}. Add it to {job.file}.")
+            say(f"{steps.NAMES[number]} is skipped: {reason}.")
+    return [number for number in numbers if number in steps.wanted(job.study)]
+
+
+class Runner:
+    """One run of one job. With `keep_edits`, a step stays current whatever cells made it."""
+
+    def __init__(
+        self,
+        job: Job,
+        notebooks: Path,
+        scheduler: str | None = None,
+        say: Callable[[str], None] = _print,
+        keep_edits: bool = False,
+    ) -> None:
+        self.job, self.notebooks, self.scheduler, self.keep_edits = job, notebooks, scheduler, keep_edits
+        self._say, self._said = say, set[str]()
+        self._cleanup = ExitStack()
+
+    def run(self, only: list[str] | None = None, force: bool = False) -> None:
+        """Run the steps in `only` that are not current; by default all of the study's, and set aside any others."""
+        numbers = steps.wanted(self.job.study) if only is None else only
+        codes = {number: code_checksum(self._notebook(number)) for number in numbers}
+        self._say(f"{self.job.study.name}: {self.job.folder}")
+        with locked(self.job.folder), self._cleanup, listening(self._note, any_thread=False):
+            discard_abandoned(self.job.folder)
+            home, planned = Folder(self.job.folder), Folder(self.job.folder)
+            home.clear_partial()
+            self.job.claim(planned.manifest, force)
+            self._plan(planned, codes, force, prune=only is None)
+            same = planned.manifest.steps == home.manifest.steps and all(map(planned.manifest.stamp, codes))
+            if same and (planned.is_intact(REPORT) or not any(map(planned.manifest.stamp, steps.REPORT_STEPS))):
+                for number in numbers:
+                    self._say_skipped(number)
+                if only is None:
+                    self._draft().discard()
+                planned.save()
+            else:
+                reasons = self._begin_draft(home, planned.manifest, codes, force, prune=only is None)
+                (home if home.manifest.steps else planned).save()  # with a warning that a run is under way
+                self._renew(codes, reasons, cautious=REPORT in home.manifest.files)
+        self._say_what_is_left(Folder(self.job.folder), only)
+
+    def _plan(self, folder: Folder, codes: dict[str, str], force: bool, prune: bool) -> dict[str, str]:
+        """Say why each step must be redone, and mark those as unfinished in the manifest, which is not saved."""
+        manifest, prints = folder.manifest, Fingerprints(self.job, folder)
+        reasons = {number: prints.why_stale(number) for number in codes if prints.of(number)}
+        for number in codes:
+            require_earlier_steps(number, prints, coming=codes)
+        if any("models" in reason or "factors" in reason for reason in reasons.values()):
+            needed_factors(self.job.study)  # refuses a misspelt name before any work
+        prints.adopt()
+        for number in codes.keys() & manifest.steps.keys():
+            record = manifest.steps[number]
+            edits = "" if self.keep_edits else _why_not_from(record, number, codes[number])
+            reasons[number] = "forced" if force else reasons[number] or edits
+            record.finished = not reasons[number]
+        if prune:
+            manifest.steps = {number: record for number, record in manifest.steps.items() if number in codes}
+        return reasons
+
+    def _begin_draft(
+        self, home: Folder, planned: Manifest, codes: dict[str, str], force: bool, prune: bool
+    ) -> dict[str, str]:
+        """Fill the draft from the run folder and from what a stopped run left, and say why each step must be redone."""
+        with locked(home.path, NEXT, PATIENCE):
+            draft = self._draft()
+            draft.clear_partial()
+            base = home.manifest.model_copy(update={"study_file": planned.study_file, "inputs": planned.inputs})
+            draft.rebase(base, keep=self._resumable(draft, home, codes))
+            reasons = self._plan(draft, codes, force, prune)
+            draft.drop_unclaimed()
+            if force and prune:
+                shutil.rmtree(draft.path / "cache", ignore_errors=True)
+            draft.save()
+        return reasons
+
+    def _renew(self, codes: dict[str, str], reasons: dict[str, str], cautious: bool) -> None:
+        """Run the draft's unfinished steps, and publish each; or, if `cautious`, none until all have succeeded."""
+        try:
+            for number, code in codes.items():
+                if self._draft().manifest.stamp(number):
+                    self._say_skipped(number)
+                    continue
+                self._run_step(number, code, reasons[number] or "an earlier step changed")
+                if not cautious and number != max(codes):
+                    self._draft().publish()
+            self._cleanup.close()
+            self._draft().publish()
+        except BaseException:
+            if cautious:
+                self._say("  The run stopped. The report and maps are as they were before it.")
+            raise
+        self._draft().discard()
+        Folder(self.job.folder).save()
+
+    def _resumable(self, draft: Draft, home: Folder, codes: dict[str, str]) -> list[str]:
+        """The steps that a stopped run took to their end and never published, if they hold for this job."""
+        prints = Fingerprints(self.job, draft)
+        return [
+            number
+            for number, record in draft.manifest.steps.items()
+            if number in codes
+            and record.started > home.manifest.steps.get(number, Record()).started
+            and not (_why_not_from(record, number, codes[number]) or prints.why_stale(number))
+        ]
+
+    def _run_step(self, number: str, code: str, reason: str) -> None:
+        from floodbook.workflow.runs.kernel import NotebookError
+
+        job, clock = self.job, time.perf_counter()
+        again = number in self._draft().manifest.steps
+        self._say(f"  {steps.NAMES[number]}: running" + (f" again ({reason})" if again else ""))
+        reset = f"__import__('floodbook.runs').runs.notebook.reset_kernel({str(job.folder)!r}, {code!r})"
+        failed = f"notebooks/{steps.NAMES[number]}.failed.ipynb"
+        (job.folder / failed).unlink(missing_ok=True)
+        try:
+            text = self._kernel.execute(self._notebook(number), job.parameters(), reset)
+            draft = self._draft()
+            record = draft.manifest.steps.get(number)
+            if not (record and record.finished and record.code == code):
+                raise NotebookError(
+                    f"{self._notebook(number)} did not finish step {number} of {job.folder}. It must pass its "
+                    "parameters to start(...), and call step.finish() after saving its last result.",
+                    text,
+                )
+        except NotebookError as error:
+            if error.executed:
+                Folder(job.folder).write_text(failed, error.executed)
+            raise FloodbookError(str(error)) from None
+        record.outputs.append(Output(path=_executed(number)))  # which shows that the notebook ran to its end
+        draft.add_text(_executed(number), text)
+        draft.save()
+        self._say(f"    done in {time.perf_counter() - clock:.1f} s")
+
+    def _say_skipped(self, number: str) -> None:
+        self._say(f"  {steps.NAMES[number]}: current, skipped")
+
+    def _say_what_is_left(self, folder: Folder, only: list[str] | None) -> None:
+        behind = [number for number in sorted(folder.manifest.steps) if not folder.manifest.stamp(number)]
+        if behind and not self.keep_edits:
+            self._say(f"  Out of date now: {', '.join(behind)}. Run without --only to renew them.")
+        if only is None and self.job.study.inventory is None:
+            self._say(f"  No model was fitted: {steps.why_unwanted('02', self.job.study)}.")
+
+    @cached_property
+    def _kernel(self) -> "Kernel":
+        from floodbook.workflow.runs.kernel import Kernel
+
+        return self._cleanup.enter_context(closing(Kernel(self._say_once, self.scheduler)))
+
+    def _draft(self) -> Draft:
+        """The runner's draft as it is now: the kernel writes it too."""
+        return Draft(self.job.folder, NEXT)
+
+    def _notebook(self, number: str) -> Path:
+        return self.notebooks / f"{steps.NAMES[number]}.ipynb"
+
+    def _note(self, text: str) -> None:
+        self._say_once(f"    {NOTE_PREFIX}{text}")
+
+    def _say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            self._say(line)
+
+
+def _why_not_from(record: Record, number: str, code: str) -> str:
+    """Why a step's results cannot be taken for those of this code, run to its end; or "" if they can."""
+    if record.code != code:
+        return "its code changed" if record.code else "it was last run outside `floodbook run`"
+    return "" if _executed(number) in [output.path for output in record.outputs] else "it is unfinished"
+
+
+def _executed(number: str) -> str:
+    return f"notebooks/{steps.NAMES[number]}.ipynb"

@@ -1,0 +1,197 @@
+"""What a study asks for, once its recipe, inputs and models are taken together."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from floodbook.catalogue import FACTORS, FAMILIAR, RESERVED
+from floodbook.io.units import STORM
+from floodbook.messages import FloodbookError, note, suggest
+from floodbook.workflow.study.models import MODELS, check_models
+from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
+
+
+def choose_factors(study: Study) -> list[str]:
+    """The factors that the study names, or else those of its recipe that its inputs allow."""
+    own = own_factors(study)
+    wanted = study.factors or study.default_factors
+    names = list(dict.fromkeys(name for word in wanted for name in (own if word == "layers" else [word])))
+    if study.factors:
+        for name in names:
+            require(study, name, own)
+    lacking = [name for name in names if name not in own and (name not in FACTORS or unmet(study, name))]
+    if lacking:
+        legend = " Give `land_cover.legend` for those made from land cover." * _lacks_legend(study, lacking)
+        note(f"The recipe goes on without these factors, whose inputs the study lacks: {', '.join(lacking)}.{legend}")
+    if not study.factors and (unused := [name for name in _named(study) if name not in (*names, study.storm_mm)]):
+        note(f"The recipe does not use these layers as factors: {', '.join(unused)}. List `factors` to bring them in.")
+    if len(lacking) == len(names):
+        raise FloodbookError(f"The study '{study.name}' has no factor that can be made. List some under `factors`.")
+    if "effective_precipitation" in set(names) - set(lacking):
+        require(study, "effective_precipitation", own)
+    return [name for name in names if name not in lacking]
+
+
+def own_factors(study: Study) -> list[str]:
+    """The names of the study's layers, station fields and climate indices."""
+    names = _named(study)
+    taken = {*FACTORS, *RESERVED}
+    for name in names:
+        if name.casefold() in taken:  # file names ignore case on some systems
+            raise FloodbookError(
+                f"'{name}' cannot name a layer or station field: a built-in factor, a column of the samples or "
+                "another layer has that name. Rename it."
+            )
+        taken.add(name.casefold())
+    if study.stations and study.stations.daily:
+        from floodbook.factors.weather import climate_indices
+        from floodbook.io.stations import read_daily
+
+        names += [name for name in climate_indices(read_daily(study.stations)) if name not in taken]
+    return names
+
+
+def require(study: Study, name: str, own: list[str]) -> None:
+    """Refuse a factor that is unknown, or that the study lacks the inputs for."""
+    if name in own:
+        return
+    if name not in FACTORS:
+        raise FloodbookError(
+            f"`factors`: '{name}' is not a built-in factor, a layer or a station field of this study. "
+            + suggest(name, [*FACTORS, *own])
+        )
+    if lacking := unmet(study, name):
+        needs = " and ".join(f"`{need}`".replace(" or ", "` or `") for need in lacking)
+        raise FloodbookError(f"The factor '{name}' needs {needs}. Add that to the study, or leave the factor out.")
+    if name == "effective_precipitation":
+        check_storm(study, study.storm_mm or 0.0, "storm_mm")
+
+
+def check_storm(study: Study, storm: float | str, setting: str) -> None:
+    """Refuse a storm that is neither a likely depth in mm nor a layer or station field."""
+    named = _named(study)
+    if not (storm in named if isinstance(storm, str) else STORM.usual[0] <= storm <= STORM.high):
+        choices = f" {suggest(storm, named)}" if named and isinstance(storm, str) else ""
+        raise FloodbookError(
+            f"`{setting}` is '{storm}'. Give a depth of {STORM.usual[0]} to {STORM.high:,} mm, a layer or a station "
+            f"field.{choices}"
+        )
+
+
+def storms(study: Study) -> list[str]:
+    """The layers and station fields that are a storm's depth."""
+    given = study.storm_mm, study.inundation and study.inundation.rain_mm
+    return [name for name in given if isinstance(name, str)]
+
+
+def unmet(study: Study, name: str) -> list[str]:
+    """The settings that a built-in factor needs and the study lacks."""
+    return [need for need in FACTORS[name].needs if not any(_given(study, key) for key in need.split(" or "))]
+
+
+def _lacks_legend(study: Study, lacking: list[str]) -> bool:
+    needs = [need for name in lacking if name in FACTORS for need in unmet(study, name)]
+    return bool(study.land_cover) and any("land_cover.legend" in need for need in needs)
+
+
+def _named(study: Study) -> list[str]:
+    return [*study.layers, *(study.stations.fields if study.stations else [])]
+
+
+def _given(study: Study, key: str) -> bool:
+    value: object = study
+    for part in key.split("."):
+        value = getattr(value, part, None)
+    return value is not None
+
+
+def baselines(study: Study) -> list[str]:
+    """The untrained models that are added to the study's own."""
+    wanted = [name for name, model in MODELS.items() if model.family == "baseline"]
+    return [name for name in wanted if study.evaluation.baselines and name not in study.models]
+
+
+def needed_factors(study: Study) -> list[str]:
+    """The study's factors, then its helpers. A study whose models, experiments or transfer cannot run is refused."""
+    check_models(study.models)
+    helpers, factors = helper_factors(study), choose_factors(study)
+    for group, left_out in study.experiments.groups.items() if study.experiments else ():
+        if set(factors) <= set(left_out):
+            raise FloodbookError(f"experiments.groups.{group} leaves out every factor. List only those to go without.")
+    return list(dict.fromkeys([*factors, *helpers]))
+
+
+def helper_factors(study: Study) -> list[str]:
+    """The factors that models, baselines, sampling and figures need. It checks names, but opens no file or model."""
+    _check_names(study)
+    extra = [name for model in [*study.models, *baselines(study)] for name in MODELS[model].extra_factors]
+    matched = study.sampling.dry == "matched" or "dry_designs" in study.evaluation.checks
+    return list(dict.fromkeys([*extra, *["distance_to_river"] * matched, "elevation"]))
+
+
+def leading_model(study: Study) -> str:
+    """The model whose map leads the report: `recommended`, or else the first listed. No score has a say in it."""
+    return "recommended" if "recommended" in study.models else next(iter(study.models), "")
+
+
+def pick_models(study: Study, names: list[str] | str | None, setting: str) -> dict[str, dict]:
+    """Some of the study's models with their parameters; all of them, unless `names` lists some."""
+    names = names if names and isinstance(names, list) and names != ["all"] else list(study.models)
+    for name in names:
+        if name not in study.models:
+            mend = "Add it to `models`." if name in MODELS else suggest(name, study.models)
+            raise FloodbookError(f"{setting}: '{name}' is not among the study's models. {mend}")
+    return {name: study.models[name] for name in names}
+
+
+def like(study: Study, source: Study, factors: Iterable[str]) -> Study:
+    """A study's own files under another's methods, with those of its factors that the files allow."""
+    methods = ("recipe", "routing", "streams", "sampling", "screening", "models", "tuning_trials", "classes", "seed")
+    changes = {name: getattr(source, name) for name in methods} | {"factors": None, "default_factors": list(factors)}
+    checks = source.evaluation.model_copy(update={"holdout": None, "inventory": None})
+    return study.model_copy(update=changes | {"evaluation": checks, "experiments": None, "transfer": None})
+
+
+def _check_names(study: Study) -> None:
+    check_models({name: {} for name in study.models})
+    if study.inventory and not study.models:
+        raise FloodbookError("`models` is empty, so nothing would be mapped. List one, or remove it for the recipe's.")
+    if study.transfer:
+        pick_models(study, study.transfer.models, "transfer.models")
+    if study.experiments:
+        pick_models(study, study.experiments.models, "experiments.models")
+        fields = study.stations.fields if study.stations else []
+        known = {*FACTORS, *FAMILIAR, *study.default_factors, *study.layers, *fields} - {"layers"}
+        for group, left_out in study.experiments.groups.items():
+            if unknown := [
+                f"'{name}' is not a factor. {suggest(name, known)}" for name in left_out if name not in known
+            ]:
+                raise FloodbookError(f"experiments.groups.{group}: {' '.join(unknown)}")
+
+
+def sparing_named_factors(study: Study) -> Study:
+    """The study with `screening.vif_keep` filled in, where the VIF limit is only the default one."""
+    if {"vif", "vif_keep"} & study.screening.model_fields_set:
+        return study
+    given = [name for name in CLASS_SETTINGS if getattr(study, name)]
+    fields = study.stations.fields if study.stations else []
+    named = "all" if study.factors else list(dict.fromkeys([*given, *study.layers, *fields, *_judged(study)]))
+    return study.model_copy(update={"screening": study.screening.model_copy(update={"vif_keep": named})})
+
+
+def check_named_factors(study: Study, made: Collection[str]) -> None:
+    """Refuse a name in `screening.keep` or in the AHP judgements that is not among the factors to be `made`."""
+    for setting, names in (("screening.keep", study.screening.keep), ("models.ahp", _judged(study))):
+        for name in names:
+            if name not in made:
+                raise FloodbookError(
+                    f"{setting}: '{name}' is not one of this study's factors. "
+                    f"Correct it, or list it under `factors`. {suggest(name, made)}"
+                )
+
+
+def _judged(study: Study) -> list[str]:
+    """The factors in the AHP judgements. The model itself refuses judgements of the wrong shape."""
+    given = study.models.get("ahp", {})
+    pairs, order = given.get("comparisons"), given.get("order")
+    rows = pairs.items() if isinstance(pairs, Mapping) else ()
+    names = [name for first, row in rows if isinstance(row, Mapping) for name in (first, *row)]
+    return [str(name) for name in names + (order if isinstance(order, list) else [])]

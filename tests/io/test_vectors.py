@@ -1,0 +1,150 @@
+import json
+import zipfile
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from shapely import GeometryCollection, LineString, MultiPolygon, Point, Polygon, box, force_3d, to_geojson
+
+from floodbook.io.inventory import read_inventory
+from floodbook.io.masks import burn, read_area
+from floodbook.io.sources import Inventory, Source
+from floodbook.io.vectors import holds_shapes, place_shapes, read_features, read_shapes
+from floodbook.messages import FloodbookError, FloodbookWarning
+from floodbook.workflow.study import Study
+
+
+@pytest.mark.parametrize("name", ["a.shp", "a.gpkg", "a.geojson", "a.kml"])
+def test_3d_multi_part_and_self_crossing_shapes(shapes, grid, name):
+    bow, parts = Polygon([(20, 0), (40, 10), (40, 0), (20, 10)]), MultiPolygon([box(0, 0, 5, 5), box(0, 10, 5, 15)])
+    source = Source(path=shapes(force_3d([bow, parts], 9), name, crs="EPSG:4326"))
+    found = read_shapes(source, grid)
+    assert found.area.sum() == pytest.approx(15_000, rel=1e-4) and found.is_valid.all() and not found.has_z.any()
+    assert burn(source, grid).sum() == 150
+
+
+def test_overlapping_parts_leave_no_hole(shapes, grid):
+    assert burn(Source(path=shapes([MultiPolygon([box(0, 0, 6, 5), box(4, 0, 10, 5)])])), grid).sum() == 50
+
+
+def test_collections_spikes_and_blank_shapes(shapes, grid):
+    spiked = Polygon([(0, 0), (5, 0), (9, 0), (5, 0), (5, 5)])
+    path = shapes([spiked, None, Polygon(), GeometryCollection([box(0, 0, 1, 1), Point(1, 1)])])
+    with pytest.warns(FloodbookWarning, match="2 features"):
+        assert sorted(read_shapes(Source(path=path), grid).geom_type) == ["Point", "Polygon", "Polygon"]
+
+
+def test_kmz_folders_are_all_read_and_geopackage_layers_are_chosen(shapes, grid, tmp_path):
+    mark = "<Folder><name>{}</name><Placemark><Point><coordinates>9,45.15</coordinates></Point></Placemark></Folder>"
+    with zipfile.ZipFile(tmp_path / "a.KMZ", "w") as archive:
+        archive.writestr("doc.kml", f"<kml><Document>{mark.format('May')}{mark.format('June')}</Document></kml>")
+    assert list(read_shapes(Source(path=tmp_path / "a.KMZ"), grid).folder) == ["May", "June"]
+    shapes([box(0, 0, 2, 2)], layer="lakes")
+    path = shapes([LineString([(0, 0.5), (49.5, 0.5)])], layer="roads")
+    with pytest.raises(FloodbookError, match="lakes, roads"):
+        burn(Source(path=path), grid)
+    assert burn(Source(path=path, layer="roads"), grid).sum() == 50
+
+
+def test_shapefile_sidecars(shapes, grid, tmp_path):
+    shapes([box(0, 0, 2, 2)], "a.shp")
+    for part in tmp_path.iterdir():
+        part.rename(part.with_name(part.name.upper()))
+    path = tmp_path / "A.SHP"
+    assert burn(Source(path=path), grid).sum() == 4
+    path.with_suffix(".PRJ").unlink()
+    with pytest.raises(FloodbookError, match=r"A\.SHP has no CRS.*`crs`"):
+        burn(Source(path=path), grid)
+    assert burn(Source(path=path, crs="EPSG:32632"), grid).sum() == 4
+    path.with_suffix(".SHX").unlink()
+    with pytest.raises(FloodbookError, match=r"lacks its \.shx"):
+        burn(Source(path=path), grid)
+
+
+def test_where(shapes, grid):
+    path = shapes([box(0, 0, 2, 2), box(5, 5, 8, 8)], ZONE=["A", "X"])
+    assert burn(Source(path=path, where="zone = 'X'"), grid).sum() == 9
+    for where, message in (
+        ("ZONE = 'B'", "ZONE holds A, X"),
+        (""""ZOME" != 'A'""", "columns: ZONE"),
+        ("1; DROP", "understood"),
+    ):
+        with pytest.raises(FloodbookError, match=message):
+            burn(Source(path=path, where=where), grid)
+
+
+def test_where_on_text_fields(shapes):
+    path = shapes([box(0, 0, 2, 2)] * 3, depth=["10", "1.5", None], kind=["", "X", " "])
+    assert read_features(Source(path=path, where="depth > 2")).index.tolist() == [0]
+    assert read_features(Source(path=path, where="kind <> 'X'")).index.tolist() == [0, 2]
+
+
+def test_world_sized_shapes_and_near_misses(shapes, text, grid):
+    assert burn(Source(path=text(json.dumps(box(-180, -89, 180, 89).__geo_interface__), "world.geojson")), grid).all()
+    assert len(read_shapes(Source(path=shapes([LineString([(60, 0), (60, 40)])])), grid)) == 1
+
+
+def test_area(shapes, grid):
+    with pytest.warns(FloodbookWarning, match="50%"):
+        assert read_area(Study(dem="dem.tif", area=shapes([box(40, 0, 60, 10)])), grid).sum() == 100
+    with pytest.raises(FloodbookError, match="must hold polygons"):
+        read_area(Study(dem="dem.tif", area=shapes([box(0, 0, 9, 9).boundary], "ring.gpkg")), grid)
+
+
+def test_stray_parts_go_from_a_feature_but_a_river_keeps_its_line(shapes, grid):
+    line = LineString([(10, 0.5), (19.5, 0.5)])
+    nested = GeometryCollection([GeometryCollection([MultiPolygon([box(0, 0, 10, 2)]), Point(30, 30)]), line])
+    source = Source(path=shapes([nested, GeometryCollection([line, Point(9, 9)]), Point(5, 5)]))
+    placed = place_shapes(read_features(source), source, grid)
+    assert placed.geom_type.to_dict() == {0: "Polygon", 1: "LineString", 2: "Point"} and len(placed) == 3
+    assert read_shapes(source, grid).loc[0].length.sum() == 240 + 95
+    source = Inventory(path=shapes([nested], "flood.gpkg"))
+    assert (read_inventory(source, grid, np.ones(grid.shape, bool)).labels == 1).sum() == 20
+
+
+@pytest.mark.filterwarnings("ignore:.*fit the grid")
+@pytest.mark.parametrize("form", ["wkt", "ewkt", "geojson", "degrees"])
+def test_a_table_of_polygons_and_lines(shapes, grid, tmp_path, form):
+    circle = Point(20, 20).buffer(10, quad_segs=2000)  # longer as text than the csv module's longest field
+    path = shapes([circle, LineString([(0, 0.5), (49.5, 0.5)]), box(0, 30, 5, 35)], kind=["01", "01", "1"])
+    features = read_features(Source(path=path))
+    texts = {
+        "wkt": features.geometry.to_wkt(),
+        "ewkt": "SRID=3857;" + features.geometry.to_crs(3857).to_wkt(),
+        "geojson": to_geojson(features.geometry.to_crs(4326).array),
+        "degrees": features.geometry.to_crs(4326).to_wkt(),
+    }
+    features[["kind"]].assign(shape=texts[form]).to_csv(tmp_path / "shapes.csv", index=False)
+    source = Source(path=tmp_path / "shapes.csv", where="kind = '01'")
+    assert holds_shapes(source)
+    np.testing.assert_array_equal(burn(source, grid), burn(Source(path=path, where="kind = '01'"), grid))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('id,wkt\n1,POINT (9 45.15)\n2,"POLYGON ((9 45, 9.1 45"\n', "row 3.*whole WKT"),
+        ("id,wkt\n1,POINT (300100 200900)\n", "`crs` setting"),
+        ("id,wkt\n1,SRID=4326;POINT (9 45.15)\n2,SRID=3857;POINT (9 45)\n", "4326, 3857"),
+        ("from,to\nPOINT (9 45),POINT (9 45.15)\n", "columns: {geometry: from}"),
+        ("id,wkt\n1,POINT (45.15 9)\n", "exchanged"),
+        ("id,name\n1,Point (north)\n", "no shapes"),
+    ],
+)
+def test_refusals_of_shapes_in_a_table(text, grid, content, message):
+    with pytest.raises(FloodbookError, match=message):
+        read_shapes(Source(path=text(content)), grid)
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("cp1250", "Łódź"), ("gbk", "郑州"), ("utf-8", "Крымск")])
+def test_a_shapefiles_encoding(shapes, tmp_path, encoding, name):
+    path = tmp_path / "towns.shp"
+    read_features(Source(path=shapes([box(0, 0, 2, 2)], town=[name]))).to_file(path, encoding=encoding)
+    assert read_features(Source(path=path)).town.item() == name
+    path.with_suffix(".cpg").write_text("1252")
+    assert read_features(Source(path=path, encoding=encoding)).town.item() == name
+    path.with_suffix(".cpg").unlink()
+    source = Source(path=path, where=f"town = '{name}'")
+    assert len(read_features(Source(path=path))) == 1
+    with nullcontext() if encoding == "utf-8" else pytest.raises(FloodbookError, match="`encoding`"):
+        assert len(read_features(source)) == 1

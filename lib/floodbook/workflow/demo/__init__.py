@@ -4,9 +4,35 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from floodbook.places import cache_folder
+from floodbook.messages import FloodbookError, suggest
+from floodbook.places import STUDIES, cache_folder
 
 STAMP = "generated.txt"
+
+
+def demo_file(name: str) -> Path:
+    """The path of one of the demo's files, to try the library on. All but the elevation model are simulated.
+
+    Parameters
+    ----------
+    name : str
+        Such as `dem.tif`, `flood.tif`, `ndvi.tif`, `land_cover.tif`, `roads.geojson` or `population.tif`.
+
+    Returns
+    -------
+    pathlib.Path
+        The file, which is generated into the cache on first use.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> fb.demo_file("dem.tif").exists()
+    True
+    """
+    files = {path.name: path for path in [*ensure_demo().iterdir(), STUDIES / "demo" / "flood.tif"]}
+    if name not in files:
+        raise FloodbookError(f"The demo has no file '{name}'. {suggest(name, files)}")
+    return files[name]
 
 
 def ensure_demo() -> Path:

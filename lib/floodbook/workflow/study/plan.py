@@ -127,8 +127,8 @@ def helper_factors(study: Study) -> list[str]:
     return list(dict.fromkeys([*extra, *["distance_to_river"] * matched, "elevation"]))
 
 
-def leading_model(study: Study) -> str:
-    """The model whose map leads the report: `recommended`, or else the first listed. No score has a say in it."""
+def main_model(study: Study) -> str:
+    """The model whose map opens the report: `recommended`, or else the first listed. No score has a say in it."""
     return "recommended" if "recommended" in study.models else next(iter(study.models), "")
 
 
@@ -137,8 +137,8 @@ def pick_models(study: Study, names: list[str] | str | None, setting: str) -> di
     names = names if names and isinstance(names, list) and names != ["all"] else list(study.models)
     for name in names:
         if name not in study.models:
-            mend = "Add it to `models`." if name in MODELS else suggest(name, study.models)
-            raise FloodbookError(f"{setting}: '{name}' is not among the study's models. {mend}")
+            fix = "Add it to `models`." if name in MODELS else suggest(name, study.models)
+            raise FloodbookError(f"{setting}: '{name}' is not among the study's models. {fix}")
     return {name: study.models[name] for name in names}
 
 
@@ -195,3 +195,6 @@ def _judged(study: Study) -> list[str]:
     rows = pairs.items() if isinstance(pairs, Mapping) else ()
     names = [name for first, row in rows if isinstance(row, Mapping) for name in (first, *row)]
     return [str(name) for name in names + (order if isinstance(order, list) else [])]
+
+
+leading_model = main_model

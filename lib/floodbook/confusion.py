@@ -46,17 +46,17 @@ class Confusion:
 
     @property
     def csi(self) -> Any:
-        """The critical success index: the overlap of called and flooded ground, over their union."""
+        """The critical success index: the overlap of the called and the flooded area, over their union."""
         return ratio(self.hits, self.hits + self.false_alarms + self.misses)
 
     @property
     def hit_rate(self) -> Any:
-        """The share of floods that are called: recall, or sensitivity."""
+        """The true positive rate, recall or sensitivity: the share of floods that are called."""
         return ratio(self.hits, self.hits + self.misses)
 
     @property
     def false_positive_rate(self) -> Any:
-        """The share of dry ground that is called flooded: 1 - specificity."""
+        """The share of dry land that is called flooded: 1 - specificity."""
         return ratio(self.false_alarms, self.false_alarms + self.correct_negatives)
 
     @property

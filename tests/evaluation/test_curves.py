@@ -1,9 +1,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import confusion_matrix, roc_auc_score
+from scipy.special import expit, logit
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import brier_score_loss, confusion_matrix, roc_auc_score
 
-from floodbook.evaluation.curves import boyce_curves, rate_curves, threshold_counts, trace
+from floodbook.evaluation.curves import (
+    boyce_curves,
+    brier_table,
+    correct_prior,
+    rate_curves,
+    reliability_table,
+    threshold_counts,
+    trace,
+)
 from floodbook.evaluation.scores import HeldOut
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -66,3 +76,28 @@ def test_boyce_index_is_that_of_ecospat(area, floods, expected):
     """The values are from `ecospat.boyce(area, floods)$cor`, in ecospat 4.1.3."""
     table = boyce_curves(pd.DataFrame({"map": floods}), pd.DataFrame({"map": area}))
     assert table["boyce"][0] == pytest.approx(expected, abs=5e-4)
+
+
+def test_prior_correction_shifts_the_logit():
+    scores = np.linspace(0, 1, 11)
+    expected = expit(logit(scores) - np.log((0.95 / 0.05) * (0.4 / 0.6)))
+    np.testing.assert_allclose(correct_prior(scores, 0.4, 0.05), expected)
+
+
+def test_reliability_agrees_with_scikit_learn():
+    random = np.random.default_rng(0)
+    scores = pd.DataFrame({"a": [0, 1, *random.random(998)]}, index=np.arange(1000)[::-1])
+    flooded = random.random(1000) < scores["a"].to_numpy() ** 2
+    table = reliability_table(HeldOut(flooded, flooded, scores, scores > 0.5))
+    np.testing.assert_allclose(
+        [table["observed"], table["predicted"]], calibration_curve(flooded, scores["a"], n_bins=10)
+    )
+    assert table["cells"].sum() == 1000
+
+
+def test_brier_skill_runs_from_the_prevalence_to_perfect():
+    flooded = np.arange(5000) % 4 == 0
+    scores = AREA.assign(prior=0.25, sure=flooded * 1.0)
+    table = brier_table(HeldOut(flooded, flooded, scores, scores > 0.5)).set_index("model")
+    assert table.skill[["sure", "prior"]].tolist() == pytest.approx([1, 0])
+    assert table.brier["map"] == pytest.approx(brier_score_loss(flooded, AREA["map"]))

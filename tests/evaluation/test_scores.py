@@ -1,18 +1,28 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import expit
 from sklearn import metrics
+from sklearn.metrics import roc_auc_score
 
 from floodbook.confusion import Confusion, best_cutoff
 from floodbook.evaluation.scores import (
     METRICS,
     THRESHOLDS,
     HeldOut,
+    baseline_verdict,
     confusion_table,
+    fold_table,
+    paired_differences,
+    rank_models,
     relative_decrease,
     score_all,
+    score_table,
     score_weighted,
 )
 
@@ -111,3 +121,181 @@ def test_points_get_exactly_the_metrics_that_more_dry_points_leave_alone(seed):
     few, many = (score_all(flooded[own], scores[own], scores[own] > 0.5) for own in (slice(None), rows))
     steady = {name: value for name, value in few.items() if value == pytest.approx(many[name], abs=1e-9)}
     assert score_all(flooded, scores, scores > 0.5, extent=False) == steady
+
+
+def held_out(blocks, flooded=None):
+    random = np.random.default_rng(0)
+    flooded = random.random(len(blocks)) < 0.3 if flooded is None else flooded
+    noise = 0.7 * random.random(len(blocks))
+    scores = pd.DataFrame({"good": 0.3 * flooded + noise, "worse": 0.29 * flooded + noise})
+    return HeldOut(flooded, blocks, scores, scores >= 0.5)
+
+
+def row(split, metric, draws=200, seed=0):
+    return score_table({"spatial": split}, draws, seed).set_index(["model", "metric"]).loc["good", metric]
+
+
+def test_interval_agrees_with_scipy_where_each_cell_is_a_block():
+    split = held_out(np.arange(500))
+    caught = split.calls["good"][split.flooded]
+    expected = stats.binomtest(caught.sum(), len(caught)).proportion_ci(method="wilson")
+    found = row(split, "recall", 2000)
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=0.005)
+    assert row(split, "auc").value == pytest.approx(roc_auc_score(split.flooded, split.scores["good"]))
+
+
+def test_copies_of_a_cell_in_its_block_do_not_narrow_the_interval():
+    split = held_out(np.arange(100) * 7 - 50)
+    rows = np.repeat(np.arange(100), 20)
+    copied = HeldOut(split.flooded[rows], split.blocks[rows], split.scores.iloc[rows], split.calls.iloc[rows])
+    pd.testing.assert_frame_equal(score_table({"a": split}, 50, 3), score_table({"a": copied}, 50, 3))
+
+
+def test_pairing_shows_a_gap_that_overlapping_intervals_hide():
+    split = held_out(np.arange(4000) // 10)
+    gap = paired_differences(split, "good", 200, 0).set_index("metric").loc["auc"]
+    good = row(split, "auc")
+    assert good.low < good.value + gap.difference
+    assert gap.low < gap.difference < gap.high < 0 and gap.clear
+
+
+def test_draws_of_one_class_are_left_out():
+    found = row(held_out(np.arange(60) // 20, np.arange(60) < 20), "auc")
+    assert 0 < found.low < found.value < found.high <= 1
+
+
+def test_one_class_has_no_score():
+    splits = {"dry": held_out(np.arange(50), np.zeros(50, bool)), "empty": held_out(np.arange(0))}
+    assert score_table(splits, 20, 0)[["value", "low", "high"]].isna().all(axis=None)
+
+
+def record(patches, side, seed=0, rivals=0):
+    """Simulated square floods of `side` cells, far apart, each in a frame of dry land.
+
+    A frame is one block; but under ten are cut into four each, as the folds would have to cut them.
+
+    Scores are normal with variance 1, of which half is shared by a whole flood, or by a whole frame. The model
+    `good` is blind to a tenth of the floods and puts the others 4 above dry land; each rival puts all 1 above it.
+    """
+    random, (rows, columns) = np.random.default_rng(seed), np.indices((4 * side, 4 * side)).reshape(2, -1)
+    patch, inside = (
+        np.repeat(np.arange(patches), len(rows)),
+        np.maximum(*np.abs([rows - 2 * side + 0.25, columns - 2 * side + 0.25])) < side / 2,
+    )
+    flooded = np.tile(inside, patches)
+    places = np.column_stack([np.tile(columns, patches) + 20 * side * patch, np.tile(rows, patches)]).astype(float)
+    blocks = 4 * patch + np.tile(2 * (rows >= 2 * side) + (columns >= 2 * side), patches) * (patches < 10)
+    lifts = {"good": 4 * (random.random(patches) > 0.1)[patch]} | {f"rival {index}": 1 for index in range(rivals)}
+    scores = pd.DataFrame(
+        {
+            name: expit(
+                lift * flooded
+                + (random.normal(size=(patches, 2))[patch, flooded * 1] + random.normal(size=len(patch))) / 2**0.5
+            )
+            for name, lift in lifts.items()
+        }
+    )
+    return HeldOut(flooded, blocks, scores, scores > expit(2), places=places)
+
+
+@pytest.mark.parametrize(("patches", "side", "floods"), [(1, 10, (1, 2.5)), (12, 1, (10, 12)), (12, 4, (12, 24))])
+def test_a_perfect_score_on_few_floods_has_a_wide_interval(patches, side, floods):
+    split = record(patches, side, rivals=1)
+    perfect = replace(
+        split, scores=split.scores.assign(good=split.flooded * 1.0), calls=split.calls.assign(good=split.flooded)
+    )
+    assert floods[0] <= perfect.independent[0] <= floods[1]
+    assert row(perfect, "auc", 20).value == row(perfect, "csi", 20).value == 1
+    if floods[1] <= 12:
+        assert row(perfect, "auc", 20).low < 0.87 and row(perfect, "csi", 20).low < 0.76
+        assert not paired_differences(perfect, "rival 0", 20, 0).clear.any()
+
+
+@pytest.mark.parametrize(("patches", "side"), [(3, 3), (12, 1), (30, 2)])
+def test_intervals_cover_the_truth(patches, side):
+    truth = {
+        "auc": 0.9 * stats.norm.cdf(4 / 2**0.5) + 0.05,
+        "recall": 0.9 * stats.norm.cdf(2) + 0.1 * stats.norm.cdf(-2),
+    }
+    tables = pd.concat(score_table({"spatial": record(patches, side, seed)}, 40, seed) for seed in range(60))
+    for metric, value in truth.items():
+        own = tables[tables.metric == metric]
+        assert ((own.low <= value) & (value <= own.high)).mean() >= 0.9, metric
+
+
+def test_among_many_equal_models_hardly_any_study_finds_a_clear_winner():
+    found = []
+    for seed in range(30):
+        split = record(25, 1, seed, rivals=10)
+        gaps = paired_differences(replace(split, scores=split.scores.drop(columns="good")), "rival 0", 40, seed)
+        found.append(gaps[gaps.metric == "auc"].clear.any())
+    assert sum(found) <= 3
+
+
+FLOODED = np.arange(2000) % 4 == 0
+NOISE = np.random.default_rng(0).normal(size=2000)
+HAND = FLOODED + NOISE
+
+
+def scored(**scores):
+    return HeldOut(FLOODED, np.arange(2000) // 40, pd.DataFrame(scores), pd.DataFrame(scores) > 0.5)
+
+
+def ranked(spatial, random=None):
+    table = score_table({"spatial": spatial, "random": random or spatial}, 50, 0)
+    return rank_models(table, {name: name.upper() for name in spatial.scores})
+
+
+def test_the_spatial_score_sets_the_order():
+    ranking = ranked(scored(ann=NOISE, ebf=HAND), scored(ann=FLOODED * 1.0, ebf=HAND))
+    assert ranking.label.tolist() == ["EBF", "ANN"]
+    np.testing.assert_allclose(ranking.auc, [roc_auc_score(FLOODED, HAND), roc_auc_score(FLOODED, NOISE)])
+    assert ranking.random_auc[1] == 1
+    assert ranking.auc.between(ranking.low, ranking.high).all()
+
+
+@pytest.mark.parametrize(
+    ("ann", "start", "end"),
+    [
+        (HAND + FLOODED, "In unseen areas, these models clearly beat", ": ANN."),
+        (HAND + FLOODED * (np.arange(2000) < 100) * 3 - FLOODED * 0.05, "No model clearly beats", ": ANN."),
+        (HAND, "No model beats", "baseline's map."),
+    ],
+)
+def test_the_verdict_against_the_best_baseline(ann, start, end):
+    spatial = scored(gfi=NOISE, hand=HAND, ann=ann, mine=HAND - 0.5 * FLOODED)
+    verdict = baseline_verdict(ranked(spatial), spatial, ["hand", "gfi"], 100, 0)
+    assert verdict.startswith(f"{start} the best untrained baseline, HAND")
+    assert verdict.endswith(end)
+
+
+def test_no_verdict_without_both_sides():
+    for spatial in (scored(ann=HAND), scored(hand=HAND, gfi=NOISE)):
+        assert baseline_verdict(ranked(spatial), spatial, ["hand", "gfi"], 20, 0) == ""
+
+
+def test_the_spread_between_folds_stands_beside_the_pooled_score():
+    folds = np.repeat(["fold 1", "fold 2"], 1000)
+    spatial = replace(scored(ann=np.where(folds == "fold 1", HAND, NOISE)), folds=folds)
+    table = score_table({"spatial": spatial, "random": spatial}, 20, 0)
+    ann = rank_models(table, {"ann": "ANN"}, fold_table(spatial)).iloc[0]
+    assert ann.best_fold == pytest.approx(roc_auc_score(FLOODED[:1000], HAND[:1000]))
+    assert ann.worst_fold == pytest.approx(roc_auc_score(FLOODED[1000:], NOISE[1000:]))
+
+
+def test_points_are_ranked_and_judged_without_a_prevalence():
+    spatial = replace(scored(hand=HAND, ann=HAND + FLOODED), extent=False)
+    ranking = ranked(spatial)
+    assert list(ranking) == ["model", "label", "auc", "low", "high", "tss", "random_auc"]
+    assert "clearly beat the best untrained baseline, HAND (AUC 0.7" in baseline_verdict(
+        ranking, spatial, ["hand", "gfi"], 50, 0
+    )
+
+
+def test_a_gap_that_is_clear_alone_is_not_among_twenty():
+    def verdict(lift, others):
+        spatial = scored(hand=HAND, ann=HAND + lift * FLOODED, **{f"other {index}": NOISE for index in range(others)})
+        return baseline_verdict(ranked(spatial), spatial, ["hand", "gfi"], 50, 0)
+
+    least = next(lift for lift in np.arange(0.02, 0.5, 0.02) if verdict(lift, 0).startswith("In unseen areas"))
+    assert verdict(least, 19).startswith("No model clearly beats")

@@ -4,34 +4,38 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
+from floodbook.catalogue import describe
 from floodbook.messages import FloodbookError
-from floodbook.plot.factors import screening_bars
-from floodbook.screening.selection import screen, summarise
-from floodbook.workflow.study.schema import Screening
+from floodbook.screening.selection import FactorScreen
+from floodbook.screening.vsurf import VSURF
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture
-def run(planted, describe):
-    return lambda X, **settings: screen(X, planted[1][: len(X)], describe(X), Screening(**settings), 0, light=True)
+def run(planted):
+    return lambda X, **settings: FactorScreen(**settings, light=True).fit(X, planted[1][: len(X)])
 
 
 def reasons(selection):
-    return {row.factor: row.reason for row in selection.table.itertuples() if row.reason}
+    return {row.factor: row.reason for row in selection.table_.itertuples() if row.reason}
 
 
 def test_constants_gaps_and_later_copies_go(planted, run):
     X, _ = planted
     selection = run(X.assign(copy=X["a"], level=1, empty=np.nan))
-    assert selection.kept == list(X)
+    assert selection.kept_ == list(X)
     assert reasons(selection) == {
         "copy": "VIF ∞ before screening is over 10",
         "level": "constant",
         "empty": "no values",
     }
-    assert selection.table["final_vif"].max() < 1.1
+    assert selection.table_["final_vif"].max() < 1.1
 
 
 @pytest.mark.parametrize("settings", [{"vif": 3}, {"vif": None, "correlation": 0.7}])
@@ -47,20 +51,20 @@ def test_a_class_factor_that_renames_another_goes(planted, run):
 
 @pytest.mark.parametrize("settings", [{"gain_ratio": 0.015}, {"vsurf": "interpretation"}])
 def test_noise_goes(planted, run, settings):
-    assert run(planted[0], **settings).kept == ["a", "b", "soil"]
+    assert run(planted[0], **settings).kept_ == ["a", "b", "soil"]
 
 
 @pytest.mark.parametrize("rows", [6, 800])
 @pytest.mark.parametrize("columns", [1, 2, 9])
 def test_two_factors_outlast_any_limits(planted, run, rows, columns):
     X = planted[0].iloc[:rows, :columns]
-    assert len(run(X, gain_ratio=5, correlation=0.001, vif=1.0001, vsurf="prediction").kept) == min(columns, 2)
+    assert len(run(X, gain_ratio=5, correlation=0.001, vif=1.0001, vsurf="prediction").kept_) == min(columns, 2)
 
 
 def test_limits_can_be_reported_without_dropping(planted, run):
     X = planted[0].assign(copy=lambda X: X["a"])
     selection = run(X, drop=False)
-    assert selection.kept == list(X)
+    assert selection.kept_ == list(X)
     assert reasons(selection) == dict.fromkeys(["a", "copy"], "VIF ∞ after screening is over 10")
 
 
@@ -72,36 +76,36 @@ def test_nothing_but_constants_is_refused(planted, run):
 def test_the_most_informative_factor_stays_though_its_vif_is_highest(planted, run):
     X = planted[0].assign(both=lambda X: 1.5 * X["a"] + X["b"] + 0.3 * X.pop("noise_0"))
     selection = run(X)
-    assert selection.table.set_index("factor")["vif"].idxmax() == "both"
+    assert selection.table_.set_index("factor")["vif"].idxmax() == "both"
     assert list(reasons(selection)) == ["a"]
-    assert selection.table["final_vif"].max() < 10
+    assert selection.table_["final_vif"].max() < 10
 
 
 @pytest.mark.parametrize("limit", [{"vif": 10}, {"correlation": 0.7}, {"gain_ratio": 0.5}, {"vsurf": "prediction"}])
 def test_a_kept_factor_outlasts_each_limit_and_is_reported(planted, run, limit):
     X = planted[0].assign(mine=lambda X: X["noise_0"] + 0.1 * X["noise_1"], theirs=lambda X: X["mine"])
     selection = run(X, **{"vif": None} | limit, keep=["mine", "theirs"])
-    assert {"mine", "theirs"} <= set(selection.kept) & set(selection.reasons(kept=True))
+    assert {"mine", "theirs"} <= set(selection.kept_) & set(selection.reasons(kept=True))
     assert "noise_0" in selection.reasons(kept=False)
 
 
 def test_what_only_the_vif_spares_still_goes_by_another_limit(planted, run):
     X = planted[0].assign(copy=lambda X: X["a"])
-    assert run(X, vif_keep="all").kept == list(X)
-    assert run(X, vif_keep="all", gain_ratio=0.015).kept == ["a", "b", "soil", "copy"]
-    assert run(X, vif_keep=["copy"]).kept == list(X)  # and the most informative factor stays too
+    assert run(X, vif_keep="all").kept_ == list(X)
+    assert run(X, vif_keep="all", gain_ratio=0.015).kept_ == ["a", "b", "soil", "copy"]
+    assert run(X, vif_keep=["copy"]).kept_ == list(X)  # and the most informative factor stays too
 
 
 @pytest.mark.parametrize("limit", [{"vif": 5}, {"vif": None, "correlation": 0.7}])
 @pytest.mark.parametrize("informative", [False, True])
 @pytest.mark.parametrize("stray", [0, 2])
-def test_a_class_factor_stays_though_a_mask_repeats_one_of_its_classes(planted, describe, limit, informative, stray):
+def test_a_class_factor_stays_though_a_mask_repeats_one_of_its_classes(planted, limit, informative, stray):
     X, y = planted
     X["mask"] = (X["soil"] == 42) ^ (np.arange(len(X)) < stray)
     X, y = X.astype(float), X["mask"].to_numpy(int) if informative else y
-    assert "soil" in screen(X, y, describe(X), Screening(**limit), 0).kept
-    selection = screen(X, y, describe(X), Screening(**limit, keep=["mask"]), 0)
-    assert selection.kept == list(X) and "mask" in selection.reasons(kept=True)
+    assert "soil" in FactorScreen(**limit).fit(X, y).kept_
+    selection = FactorScreen(**limit, keep=["mask"]).fit(X, y)
+    assert selection.kept_ == list(X) and "mask" in selection.reasons(kept=True)
 
 
 def test_a_class_factor_that_wholly_repeats_another_goes_by_vif(planted, run):
@@ -114,12 +118,14 @@ def test_the_limits_apply_in_the_order_asked(planted, run):
     assert reasons(run(X, gain_ratio=0.015, order=["vif"]))["copy"].startswith("VIF")
 
 
-def test_notes_table_and_figure_give_the_same_vifs(planted, run, describe):
+def test_notes_table_and_figure_give_the_same_vifs(planted, run):
+    from floodbook.plot.factors import screening_bars
+
     X = planted[0].assign(**{f"mix_{n}": planted[0]["b"] + 0.1 * planted[0][f"noise_{n}"] ** 2 for n in range(4)})
     selection = run(X, keep=["mix_0", "mix_1"])
-    table = selection.table.set_index("factor")
+    table = selection.table_.set_index("factor")
     assert len(selection.reasons(kept=False)) > 1 and len(selection.reasons(kept=True)) > 1
-    panels = screening_bars(selection.table, describe(X), Screening()).axes
+    panels = screening_bars(selection.table_, describe(X), vif=10).axes
     for name, reason in reasons(selection).items():
         value, when = re.search(r"VIF (\S+) (\w+) screening", reason).groups()
         assert value == f"{table.loc[name, {'before': 'vif', 'after': 'final_vif'}[when]]:,.1f}"
@@ -133,19 +139,49 @@ def test_every_factor_over_a_limit_is_dropped_or_reported(planted, run, seed, ke
     X, random = planted[0].iloc[:200], np.random.default_rng(seed)
     X = X.assign(**{f"mix_{n}": X.iloc[:, :4] @ random.normal(size=4) ** 3 for n in range(3)})
     selection = run(X, vif=3, correlation=0.8, keep=list(keep))
-    table = selection.table.set_index("factor")
-    assert keep <= set(selection.kept)
+    table = selection.table_.set_index("factor")
+    assert keep <= set(selection.kept_)
     assert (table["reason"][~table["kept"] | (table["final_vif"] > 3)] != "").all()
 
 
-def test_the_summary_says_what_ran(planted, run):
-    X = planted[0].assign(copy=lambda X: X["a"], twin=lambda X: X["b"])
-    limits = {"gain_ratio": 0.0, "order": ["vif"], "keep": ["b", "twin"]}
-    selections = {"random": run(X, **limits), "fold 1": run(X.assign(copy=X["a"] ** 2), **limits)}
-    assert summarise(selections, "random", Screening(**limits)) == {
-        "limits": [("vif", 10), ("gain_ratio", 0)],
-        "dropped": {"copy": "VIF ∞ before screening is over 10"},
-        "over_limit": dict.fromkeys(["b", "twin"], "VIF ∞ after screening is over 10"),
-        "protected": ["b", "twin"],
-        "unsteady": ["copy"],
-    }
+@pytest.mark.filterwarnings("default")
+@parametrize_with_checks([FactorScreen(), VSURF(light=True)])
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_other_columns_than_those_fitted_are_refused():
+    check_dataframe_column_names_consistency("FactorScreen", FactorScreen())
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_each_fold_of_a_pipeline_chooses_from_its_own_rows(planted, as_array):
+    X, y = (
+        planted[0][["a", "b", "noise_0"]].assign(copy=lambda X: X["a"].mask(X.index < 400, X.pop("noise_0"))),
+        planted[1],
+    )
+    folds = [(np.arange(400), np.arange(400, 800)), (np.arange(400, 800), np.arange(400))]
+    pipeline = make_pipeline(FactorScreen(), LogisticRegression())
+    fitted = cross_validate(pipeline, X.to_numpy() if as_array else X, y, cv=folds, return_estimator=True)["estimator"]
+    assert [own[0].get_support().tolist() for own in fitted] == [[True, True, True], [True, True, False]]
+
+
+@pytest.mark.parametrize("names", [int, str])
+def test_a_table_keeps_its_classes_places_and_descriptions_but_not_its_labels(planted, run, names):
+    X, y = planted
+    table = X.assign(soil=X["soil"].astype(names).astype("category"), x=X["a"], y=X["b"], flooded=y)
+    screen = run(table, gain_ratio=0.015)
+    assert screen.table_["vif"].tolist() == pytest.approx(run(X).table_["vif"].tolist())
+    kept = screen.transform(table)
+    assert list(kept) == list(screen.get_feature_names_out()) == ["a", "b", "soil", "x", "y"]
+    assert kept["soil"].dtype == "category" and kept.attrs == X.attrs
+
+
+def test_one_name_to_keep_is_not_read_as_its_letters(planted, run):
+    assert run(planted[0], gain_ratio=0.015, keep="noise_0").kept_ == ["a", "b", "noise_0", "soil"]
+
+
+@pytest.mark.parametrize("settings", [{"order": ["viff"]}, {"vsurf": "predict"}])
+def test_a_misspelt_limit_or_step_is_refused(planted, run, settings):
+    with pytest.raises(FloodbookError, match="Did you mean"):
+        run(planted[0], **settings)

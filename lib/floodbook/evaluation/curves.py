@@ -10,7 +10,6 @@ from floodbook.confusion import Confusion
 from floodbook.evaluation.scores import THRESHOLDS, HeldOut, auc
 
 CURVE_POINTS = 200
-
 RELIABILITY_BINS = 10
 
 
@@ -122,3 +121,10 @@ def reliability_table(held_out: HeldOut) -> pd.DataFrame:
         bins = cells.groupby(np.minimum(np.floor(cells["predicted"] * RELIABILITY_BINS), RELIABILITY_BINS - 1))
         tables.append(pd.DataFrame({"model": model, **bins.mean(), "cells": bins.size()}))
     return pd.concat(tables, ignore_index=True)
+
+
+def brier_table(probabilities: HeldOut) -> pd.DataFrame:
+    """Each model's Brier score, and its skill: 1 is perfect, and 0 is no better than always saying the prevalence."""
+    flooded = probabilities.flooded
+    brier = probabilities.scores.sub(flooded.astype(float), axis=0).pow(2).mean().sort_values()
+    return pd.DataFrame({"brier": brier, "skill": 1 - brier / flooded.var()}).reset_index(names="model")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
-from floodbook.catalogue import Factor
+from floodbook._kernels.evaluation import add_tree_shap
+from floodbook.catalogue import Factor, describe
 from floodbook.evaluation.scores import auc
 from floodbook.messages import progress
 from floodbook.parallel import thread_map, threads
@@ -20,18 +20,46 @@ SHUFFLES = 2
 RESPONSE_ROWS = 120
 RESPONSE_POINTS = 15
 COMPASS = dict(zip([*range(0, 360, 45), -1], ["N", "NE", "E", "SE", "S", "SW", "W", "NW", "flat"], strict=True))
+SHAP_ROWS = 400
 
-ROWS = 400
 
-
-def permutation_importance(fits: Sequence[Fold], factors: Iterable[str], seed: int) -> pd.DataFrame:
-    """How far AUC falls when each factor is shuffled among a fold's held-out cells, the most important first.
+def permutation_importance(folds: Sequence[Fold], factors: Iterable[str] | None = None, seed: int = 0) -> pd.DataFrame:
+    """How far AUC falls when each factor is shuffled among a fold's held-out cells.
 
     AUC does not depend on prevalence, so at most 500 flooded and 500 dry cells are scored in each fold; their
-    shuffled values come from all of its cells. `importance` is the mean over folds, and `low` and `high` the range.
-    Factors that repeat each other share their importance, and a fold of one class gives none.
+    shuffled values come from all of its cells. Factors that repeat each other share their importance, and a fold of
+    one class gives none.
+
+    Parameters
+    ----------
+    folds : sequence of (estimator, DataFrame, labels)
+        Each fold's fitted model, with rows that it never saw and their labels: 1 for flooded and 0 for dry.
+    factors : iterable of str, optional
+        The columns to shuffle. By default, all of the tables' factors.
+    seed : int
+        The seed of the shuffles.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `factor`, the most important first. `importance` is the mean loss of AUC over the folds, and
+        `low` and `high` are its range.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> factors = fb.terrain_factors(dem, ["slope", "hand"])
+    >>> samples = fb.sample(factors, fb.read_inventory(fb.demo_file("flood.tif"), like=dem), points=200)
+    >>> X, y = samples[list(factors)], samples.flooded
+    >>> folds = [
+    ...     (fb.Logistic().fit(X.iloc[train], y.iloc[train]), X.iloc[test], y.iloc[test])
+    ...     for train, test in fb.SpatialFolds(samples).split(X)
+    ... ]
+    >>> list(fb.permutation_importance(folds).factor)
+    ['hand', 'slope']
     """
-    names = list(factors)
+    names = list(describe(folds[0][1]) if factors is None else factors)
 
     def falls(fold: Fold) -> np.ndarray:
         estimator, X, flooded = fold[0], fold[1], np.asarray(fold[2], bool)
@@ -46,23 +74,25 @@ def permutation_importance(fits: Sequence[Fold], factors: Iterable[str], seed: i
         aucs = np.array([auc(flooded[rows], own) for own in _scores_with(estimator, X.iloc[rows], [as_is, *changes])])
         return (aucs[0] - aucs[1:]).reshape(len(names), SHUFFLES).mean(axis=1)
 
-    by_fold = list(progress(thread_map(falls, fits), "Importance", len(fits)))
+    by_fold = list(progress(thread_map(falls, folds), "Importance", len(folds)))
     table = pd.DataFrame({"factor": names, **_over_folds(by_fold, "importance")})
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
-def response_curves(fits: Sequence[Fold], factors: dict[str, Factor], seed: int) -> pd.DataFrame:
+def response_curves(folds: Sequence[Fold], factors: Iterable[str] | None = None, seed: int = 0) -> pd.DataFrame:
     """Partial dependence: the mean score of held-out cells when one factor is set to each `value` in turn.
 
     Values are quantiles of the cells and of the floods among them, the commonest classes, or compass points; the
     last two have a `label`. `score` is the mean over folds, and `low` and `high` the range.
     """
-    pooled = pd.concat([X[list(factors)] for _, X, _ in fits], ignore_index=True)
-    flooded = np.concatenate([np.asarray(y, bool) for _, _, y in fits])
+    known = describe(folds[0][1])
+    names = list(known if factors is None else factors)
+    pooled = {name: pd.Series(np.concatenate([X[name].to_numpy() for _, X, _ in folds])) for name in names}
+    flooded = np.concatenate([np.asarray(y, bool) for _, _, y in folds])
     settings = [
         (name, value, label)
-        for name, factor in factors.items()
-        for value, label in _values_to_try(pooled[name], flooded, factor).items()
+        for name in names
+        for value, label in _values_to_try(pooled[name], flooded, known[name]).items()
     ]
 
     def means(fold: Fold) -> np.ndarray:
@@ -70,7 +100,7 @@ def response_curves(fits: Sequence[Fold], factors: dict[str, Factor], seed: int)
         rows = X.sample(min(len(X), RESPONSE_ROWS), random_state=seed)
         return _scores_with(estimator, rows, [(name, value) for name, value, _ in settings]).mean(axis=1)
 
-    by_fold = list(progress(thread_map(means, [fold for fold in fits if len(fold[1])]), "Response curves", len(fits)))
+    by_fold = list(progress(thread_map(means, [fold for fold in folds if len(fold[1])]), "Response curves", len(folds)))
     return pd.DataFrame(settings, columns=["factor", "value", "label"]).assign(**_over_folds(by_fold, "score"))
 
 
@@ -79,7 +109,7 @@ def _values_to_try(values: pd.Series, flooded: np.ndarray, factor: Factor) -> di
         return {angle: label for angle, label in COMPASS.items() if angle >= 0 or (values < 0).any()}
     if factor.kind == "class":
         commonest = values.value_counts().index[:RESPONSE_POINTS]
-        return {code: factor.class_name(code) for code in sorted(commonest)}
+        return {code: code if isinstance(code, str) else factor.class_name(code) for code in sorted(commonest)}
     # Floods are often a thin slice of a factor's range, and that is where the curve bends.
     shares = np.linspace(0.02, 0.98, RESPONSE_POINTS)
     levels = pd.concat([values.quantile(shares[::2], "nearest"), values[flooded].quantile(shares[1::2], "nearest")])
@@ -92,6 +122,8 @@ def _scores_with(estimator: Any, X: pd.DataFrame, changes: list[tuple[str, Any]]
     for place, (name, values) in enumerate(changes):
         columns[name][place] = values
     stacked = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, copy=False)
+    stacked = stacked.astype({name: kind for name, kind in X.dtypes.items() if kind == "category"})
+    stacked.attrs = X.attrs
     return estimator.predict_proba(stacked)[:, 1].reshape(len(changes), len(X))
 
 
@@ -100,7 +132,7 @@ def _over_folds(by_fold: list[np.ndarray], name: str) -> dict[str, pd.Series]:
     return {name: table.mean(), "low": table.min(), "high": table.max()}
 
 
-def shap_table(fits: Sequence[Fold], seed: int) -> pd.DataFrame:
+def shap_table(folds: Sequence[Fold], seed: int = 0) -> pd.DataFrame:
     """SHAP values of about 400 held-out cells, half of them flooded, shared among the folds.
 
     There is a row for each `cell` and `factor`, with the factor's `value`, its `shap` and the `unit` of that.
@@ -109,11 +141,11 @@ def shap_table(fits: Sequence[Fold], seed: int) -> pd.DataFrame:
     def explain(fold: Fold) -> pd.DataFrame:
         model, X, flooded = fold
         shuffled = X.reset_index(drop=True).sample(frac=1, random_state=seed)
-        rows = shuffled.groupby(np.asarray(flooded)[shuffled.index]).head(-(-ROWS // (2 * len(fits))))
+        rows = shuffled.groupby(np.asarray(flooded)[shuffled.index]).head(-(-SHAP_ROWS // (2 * len(folds))))
         parts, unit = shap_values(model, rows)
         return pd.DataFrame({"value": rows[parts.columns].stack(), "shap": parts.stack(), "unit": unit})
 
-    tables = list(progress(thread_map(explain, [fold for fold in fits if len(fold[1])]), "SHAP", len(fits)))
+    tables = list(progress(thread_map(explain, [fold for fold in folds if len(fold[1])]), "SHAP", len(folds)))
     table = pd.concat(tables, keys=range(len(tables)), names=["fold", "cell", "factor"]).reset_index()
     table["cell"] = table.groupby(["fold", "cell"], sort=False).ngroup()
     return table.drop(columns="fold")
@@ -151,50 +183,5 @@ def _forest_shap(forest: Any, matrix: np.ndarray) -> np.ndarray:
     for tree in trees:
         links = np.array([tree.children_left, tree.children_right, tree.feature])
         numbers = np.array([tree.threshold, tree.weighted_n_node_samples, tree.value[:, 0, 1]])
-        _add_tree(columns, links, numbers, rules, parts)
+        add_tree_shap(columns, links, numbers, rules, parts)
     return parts.T / len(trees)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _add_tree(
-    columns: np.ndarray, links: np.ndarray, numbers: np.ndarray, rules: np.ndarray, parts: np.ndarray
-) -> None:
-    """Add one tree's SHAP values, leaf by leaf.
-
-    Let z be the share of training weight that passes a leaf's tests of a column, and o be 1 if the cell does. A leaf
-    of value v gives column i the part v (oᵢ - zᵢ) ∫₀¹ Π (zⱼ + t (oⱼ - zⱼ)) dt, over the other columns j that it
-    tests. That is a polynomial, so the Gauss-Legendre `rules` integrate it exactly.
-    """
-    left, right, feature = links[0], links[1], links[2]
-    threshold, cover, value = numbers[0], numbers[1], numbers[2]
-    count, cells = columns.shape
-    parent = np.zeros(len(left), np.int64)
-    tested, visitor = np.empty(count, np.int64), np.full(count, -1)
-    share, passes, product = np.empty(count), np.empty((count, cells)), np.empty(cells)
-    for leaf in range(len(left)):  # scikit-learn numbers a node before its children
-        if left[leaf] >= 0:
-            parent[left[leaf]] = parent[right[leaf]] = leaf
-            continue
-        node, length = leaf if value[leaf] > 0 else 0, 0
-        while node:
-            above = parent[node]
-            column, bound, goes_left = feature[above], threshold[above], left[above] == node
-            if visitor[column] != leaf:
-                visitor[column], tested[length], share[column], passes[column] = leaf, column, 1.0, 1.0
-                length += 1
-            share[column] *= cover[node] / cover[above]
-            for cell in range(cells):
-                passes[column, cell] *= (columns[column, cell] <= bound) == goes_left
-            node = above
-        points = (length + 1) // 2
-        for point in range(points):
-            t = rules[points, 0, point]
-            product[:] = value[leaf] * rules[points, 1, point]
-            for column in tested[:length]:
-                failed = share[column] * (1 - t)
-                for cell in range(cells):
-                    product[cell] *= failed + t * passes[column, cell]
-            for column in tested[:length]:
-                on_fail, on_pass = -1 / (1 - t), (1 - share[column]) / (share[column] * (1 - t) + t)
-                for cell in range(cells):
-                    parts[column, cell] += product[cell] * (on_fail + (on_pass - on_fail) * passes[column, cell])

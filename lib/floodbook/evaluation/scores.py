@@ -1,16 +1,24 @@
-"""How well scores and calls agree with what flooded."""
+"""How well scores and calls agree with what flooded, how sure that is, and which model does best.
 
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
+Intervals follow the number of independent floods, and not the number of cells. Drawing whole blocks again and again
+shows how a score varies over the floods that were recorded. It cannot show a kind of flood that a small record missed,
+and gives no spread at all where every draw is perfect. So an interval is never narrower than the number of independent
+places allows (as Korn and Graubard 1998 do for clustered surveys).
+"""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
 
+from floodbook._kernels.evaluation import sweep_scores
 from floodbook.confusion import Confusion, ratio
+from floodbook.parallel import thread_map
 from floodbook.sampling.folds import effective_blocks, independent_places
 
 METRICS = {
@@ -33,6 +41,10 @@ POINT_METRICS = ("auc", "recall", "specificity", "tss", "balanced_accuracy")
 POINT_COUNTERPARTS = {"csi": "tss", "accuracy": "balanced_accuracy", "threshold_averaged_accuracy": "balanced_accuracy"}
 THRESHOLDS = np.arange(101) / 100
 """The one set of thresholds over which every map's accuracy is averaged."""
+COMPARED = ("auc", "average_precision", "csi")
+TAIL = 0.025
+FEWEST_FLOODS = 15
+"""With fewer independent flooded places, no difference between two models counts as clear."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +58,7 @@ class HeldOut:
     calls: pd.DataFrame
     """Whether each model calls the cell flooded, at a cut-off chosen on training cells."""
     extent: bool = True
-    """Whether the cells have the ground's own share of floods, as those of a mapped extent do and points do not."""
+    """Whether the cells have the area's own share of floods, as those of a mapped extent do and points do not."""
     folds: np.ndarray | None = None
     """The name of the split that tested each cell."""
     places: np.ndarray | None = None
@@ -101,7 +113,7 @@ def score_weighted(
     floods = confusion.hits + confusion.misses
     pairs = floods * (confusion.total - floods)
     order = np.argsort(-scores)
-    wrong_pairs, precision_sum = _sweep(scores[order], flooded[order], blocks[order], weights)
+    wrong_pairs, precision_sum = sweep_scores(scores[order], flooded[order], blocks[order], weights)
     mse = ratio(squared_error, confusion.total)
     metrics = {
         "auc": 1 - ratio(wrong_pairs, pairs),
@@ -122,36 +134,6 @@ def score_weighted(
     return {name: np.where(scorable, metrics[name], np.nan) for name in (METRICS if extent else POINT_METRICS)}
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _sweep(
-    scores: np.ndarray, flooded: np.ndarray, blocks: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Go down the sorted scores once for all draws: count wrongly ordered pairs, and sum the floods' precisions."""
-    draws = weights.shape[1]
-    above = np.zeros((2, draws), np.int32)  # dry and flooded weight down to this cell
-    before = np.zeros((2, draws), np.int32)  # the same, before the present run of equal scores
-    wrong_pairs, precision_sum = np.zeros(draws), np.zeros(draws)
-    pending = False
-    for cell in range(len(scores)):
-        last = cell + 1 == len(scores) or scores[cell + 1] != scores[cell]
-        if (cell == 0 or scores[cell - 1] != scores[cell]) and (flooded[cell] or not last):
-            for draw in range(draws):
-                before[0, draw] = above[0, draw]
-        side, block = np.intp(flooded[cell]), blocks[cell]
-        for draw in range(draws):
-            above[side, draw] += weights[block, draw]
-        pending |= flooded[cell]
-        if last and pending:
-            pending = False
-            for draw in range(draws):
-                dry, wet = np.float64(above[0, draw]), np.float64(above[1, draw])
-                gained = wet - before[1, draw]
-                wrong_pairs[draw] += gained * (dry + before[0, draw]) / 2
-                precision_sum[draw] += gained * wet / max(dry + wet, 1.0)
-                before[1, draw] = above[1, draw]
-    return wrong_pairs, precision_sum
-
-
 def confusion_table(held_out: HeldOut) -> pd.DataFrame:
     """Each model's confusion matrix, as a row."""
     return pd.DataFrame(
@@ -166,3 +148,167 @@ def relative_decrease(auc_all: Any, auc_without: Any) -> Any:
     9.81
     """
     return 100 * (auc_all - auc_without) / auc_without
+
+
+def score_table(held_out: Mapping[str, HeldOut], draws: int = 200, seed: int = 0) -> pd.DataFrame:
+    """Every metric of every model on every kind of test, with its 95% interval.
+
+    Predictions are pooled over the folds. An interval comes from drawing whole spatial blocks again and again, and is
+    never narrower than the number of independent floods allows. A record of points gets only the metrics that do not
+    depend on how much of the area floods.
+
+    Parameters
+    ----------
+    held_out : dict
+        The predictions for each kind of test, such as "spatial", as `held_out` gives them.
+    draws : int
+        How many bootstrap draws make each interval.
+    seed : int
+        The seed of the draws, which are the same for every model.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `model`, `split` and `metric`, with its `value` and the interval from `low` to `high`.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> factors = fb.terrain_factors(dem, ["slope", "hand"])
+    >>> samples = fb.sample(factors, fb.read_inventory(fb.demo_file("flood.tif"), like=dem), points=200)
+    >>> fits = fb.validate({"ebf": fb.EvidentialBelief()}, samples)
+    >>> auc = fb.score_table(fb.held_out(fits, samples)).set_index("metric").loc["auc"]
+    >>> print(0.5 < auc.low < auc.value < auc.high)
+    True
+    """
+    rows = []
+    for split, cells in held_out.items():
+        blocks = _flooded_blocks(cells, draws)
+        for model, metrics in _bootstrap(cells, draws, seed).items():
+            for metric, values in metrics.items():
+                rows.append((model, split, metric, values[0], *_interval(metric, values, blocks, *cells.independent)))
+    return pd.DataFrame(rows, columns=["model", "split", "metric", "value", "low", "high"])
+
+
+def paired_differences(held_out: HeldOut, reference: str, draws: int = 200, seed: int = 0) -> pd.DataFrame:
+    """Each other model's main scores less the reference's, with intervals that all hold together 95% of the time.
+
+    Both are scored on the same draws, so a gap can be `clear` although their own intervals overlap. Each metric's
+    intervals are widened for the number of models (Bonferroni), and for one more flood that goes the other way.
+    """
+    models, floods = _bootstrap(held_out, draws, seed), held_out.independent[0]
+    blocks, base = _flooded_blocks(held_out, draws), models.pop(reference)
+    spreads = _student(TAIL / max(len(models), 1), blocks, floods)
+    rows = []
+    for model, metrics in models.items():
+        for metric in supported(COMPARED, metrics):
+            gaps = metrics[metric] - base[metric]
+            reach = spreads * np.sqrt(_variance(gaps, blocks, floods) + (0.5 / floods) ** 2)
+            clear = bool(abs(gaps[0]) > reach and floods >= FEWEST_FLOODS)
+            most = 2 if metric == "tss" else 1
+            low, high = np.clip([gaps[0] - reach, gaps[0] + reach], -most, most)
+            rows.append((model, reference, metric, gaps[0], low, high, clear))
+    return pd.DataFrame(rows, columns=["model", "reference", "metric", "difference", "low", "high", "clear"])
+
+
+def _bootstrap(held_out: HeldOut, draws: int, seed: int) -> dict[str, dict[str, np.ndarray]]:
+    """Each model's metrics: first on the cells as they are, then on each draw. One block alone gives no draws."""
+    names, blocks = np.unique(held_out.blocks, return_inverse=True)
+    count, random = len(names), np.random.default_rng(seed)
+    weights = np.ones((count, 1 + draws if count > 1 else 1), np.int32)
+    for draw in range(1, weights.shape[1]):
+        weights[:, draw] = np.bincount(random.integers(count, size=count), minlength=count)
+
+    def score(model: str) -> dict[str, np.ndarray]:
+        scores, calls = held_out.scores[model], held_out.calls[model]
+        return score_weighted(held_out.flooded, scores, calls, blocks, weights, held_out.extent)
+
+    return dict(zip(held_out.scores, thread_map(score, held_out.scores), strict=True))
+
+
+def _flooded_blocks(held_out: HeldOut, draws: int) -> float:
+    """How many values the bootstrap's variance rests on: at least two, and no more than its draws."""
+    return float(np.clip(effective_blocks(held_out.blocks[np.asarray(held_out.flooded, bool)]), 2, draws))
+
+
+def _variance(values: np.ndarray, blocks: float, floods: float) -> float:
+    """That of the draws which held both classes, raised where blocks are few, and where they cut floods in pieces."""
+    drawn = values[1:][np.isfinite(values[1:])]
+    return float(drawn.var() * blocks / (blocks - 1) * max(blocks / floods, 1)) if len(drawn) else np.nan
+
+
+def _student(tail: float, blocks: float, floods: float) -> float:
+    """How many standard errors leave this chance beyond them, when the error rests on so few blocks or floods."""
+    return float(stdtrit(max(min(blocks, floods) - 1, 1), 1 - tail))
+
+
+def _interval(metric: str, values: np.ndarray, blocks: float, floods: float, dry: float) -> np.ndarray:
+    """The interval of any metric, by way of the share from 0 to 1 that it is or follows from."""
+    if metric == "tss":
+        return 2 * _interval("balanced_accuracy", (1 + values) / 2, blocks, floods, dry) - 1
+    if metric == "rmse":
+        return np.sqrt(_interval("mse", values**2, blocks, floods, dry))
+    if not 0 <= (share := values[0]) <= 1:
+        return np.full(2, np.nan)
+    # A flood that the model knows nothing of still wins half of its pairs, so it costs these two half as much.
+    halved = metric in ("auc", "balanced_accuracy")
+    size = {"recall": floods, "specificity": dry}.get(metric, min(floods, dry) * (1 + halved))
+    z, variance = ndtri(1 - TAIL), _variance(values, blocks, floods)
+    if variance > 0 and 0 < share < 1:
+        size = min(size, share * (1 - share) / variance * (z / _student(TAIL, blocks, floods)) ** 2)
+    reach = z * np.sqrt(share * (1 - share) * size + z**2 / 4)  # Wilson's score interval
+    bounds = (share * size + z**2 / 2 + np.array([-reach, reach])) / (size + z**2)
+    return bounds.clip([0, share], [share, 1])
+
+
+def fold_table(held_out: HeldOut) -> pd.DataFrame:
+    """Each model's scores within each fold, with how many `floods` were tested there."""
+    rows = []
+    for fold, inside in pd.Series(held_out.folds).groupby(held_out.folds, sort=False).indices.items():
+        flooded, scores, calls = held_out.flooded[inside], held_out.scores.iloc[inside], held_out.calls.iloc[inside]
+        for model in scores:
+            metrics = score_all(flooded, scores[model], calls[model], held_out.extent)
+            rows.append({"model": model, "fold": fold, "floods": np.count_nonzero(flooded)} | metrics)
+    return pd.DataFrame(rows)
+
+
+def rank_models(metrics: pd.DataFrame, labels: Mapping[str, str], folds: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Each model's main spatial scores, and its AUC on the random split.
+
+    The pooled AUC comes with its interval and, given a `fold_table`, with that of its worst and its best fold.
+    """
+    table = metrics.set_index(["split", "metric", "model"]).sort_index()
+    auc = table.loc["spatial", "auc"]
+    ranking = pd.DataFrame({"label": pd.Series(labels), "auc": auc["value"], "low": auc["low"], "high": auc["high"]})
+    if folds is not None:
+        ranking = ranking.join(folds.groupby("model")["auc"].agg(worst_fold="min", best_fold="max"))
+    for metric in supported(COMPARED[1:], set(metrics.loc[metrics["split"] == "spatial", "metric"])):
+        ranking[metric] = table.loc["spatial", metric]["value"]
+    ranking["random_auc"] = table.loc["random", "auc"]["value"]
+    return ranking.sort_values("auc", ascending=False, kind="stable").rename_axis("model").reset_index()
+
+
+def baseline_verdict(
+    ranking: pd.DataFrame, spatial: HeldOut, baselines: Container[str], draws: int = 200, seed: int = 0
+) -> str:
+    """In plain words, whether the models do better in unseen areas than the best of the untrained `baselines`.
+
+    They are judged by average precision, or from points by AUC, with allowance for how many were tried.
+    """
+    table = ranking.set_index("model")
+    untrained = [name for name in table.index if name in baselines]
+    if len(untrained) in (0, len(table)):
+        return ""
+    metric, words = ("average_precision", "average precision") if spatial.extent else ("auc", "AUC")
+    best = table.loc[untrained, metric].idxmax()
+    baseline = f"the best untrained baseline, {table.label[best]} ({words} {table[metric][best]:.3f})"
+    compared = replace(spatial, scores=spatial.scores[[best, *table.index.drop(untrained)]])
+    gaps = paired_differences(compared, best, draws, seed).set_index("model")
+    gaps = gaps[(gaps["metric"] == metric) & (gaps["difference"] > 0)]
+    ahead, clear = (", ".join(table.label[names]) for names in (gaps.index, gaps.index[gaps["clear"]]))
+    if clear:
+        return f"In unseen areas, these models clearly beat {baseline}: {clear}."
+    if ahead:
+        return f"No model clearly beats {baseline}, in unseen areas. These are ahead, but perhaps by chance: {ahead}."
+    return f"No model beats {baseline}, in unseen areas. Training shows no gain here over that baseline's map."

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from floodbook.catalogue import Factor
+from floodbook.catalogue import Factor, describe
+from floodbook.screening.base import factor_values
 
 QUANTILE_CLASSES = 10
 MOST_CLASSES = 64
@@ -21,7 +22,7 @@ def bin_factor(values: pd.Series, factor: Factor, quantiles: int = QUANTILE_CLAS
     """Number each value's class, from 0 to at most 63.
 
     Measurements fall in quantile classes, with equal values together and gaps in the middle. Aspect falls in eight
-    sectors and flat ground. Class codes stay apart, but for the rarest of very many, which join the gaps.
+    sectors and flat land. Class codes stay apart, but for the rarest of very many, which join the gaps.
     """
     if factor.kind == "continuous":
         share_below = ((values.rank() - 0.5) / max(values.count(), 1)).fillna(0.5)
@@ -31,27 +32,33 @@ def bin_factor(values: pd.Series, factor: Factor, quantiles: int = QUANTILE_CLAS
     return values.value_counts().index[: MOST_CLASSES - 1].get_indexer(values) + 1
 
 
-def gain_ratios(X: pd.DataFrame, y: ArrayLike, factors: dict[str, Factor]) -> pd.Series:
+def bin_factors(X: pd.DataFrame, quantiles: int = QUANTILE_CLASSES) -> dict[str, np.ndarray]:
+    """The classes of each of a table's factors."""
+    values = factor_values(X)
+    return {name: bin_factor(values[name], factor, quantiles) for name, factor in describe(values).items()}
+
+
+def gain_ratios(X: pd.DataFrame, y: ArrayLike) -> pd.Series:
     """Each factor's information gain ratio, (H(y) - H(y | class)) / H(class), on the classes of `bin_factor`."""
     ratios = {}
-    for name, factor in factors.items():
-        counts = _cross_count(bin_factor(X[name], factor), np.asarray(y, np.intp))
+    for name, classes in bin_factors(X).items():
+        counts = _cross_count(classes, np.asarray(y, np.intp))
         split = _entropy(counts.sum(axis=1))
         gain = split + _entropy(counts.sum(axis=0)) - _entropy(counts)
         ratios[name] = max(gain, 0) / split if split > 0 else 0.0
     return pd.Series(ratios, name="gain_ratio", dtype=float)
 
 
-def cramers_v(X: pd.DataFrame, factors: dict[str, Factor]) -> pd.DataFrame:
+def cramers_v(X: pd.DataFrame) -> pd.DataFrame:
     """Cramér's V, from 0 to 1, between every two factors of any kind, on the classes of `bin_factor`."""
-    classes = [bin_factor(X[name], factor) for name, factor in factors.items()]
-    matrix = np.eye(len(classes))
+    binned = bin_factors(X)
+    classes, matrix = list(binned.values()), np.eye(len(binned))
     for first, second in combinations(range(len(classes)), 2):
         counts = _cross_count(classes[first], classes[second])
         contingency = (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum() - 1  # χ² / n
         freedom = min(counts.shape) - 1
         matrix[first, second] = matrix[second, first] = np.sqrt(max(contingency, 0) / freedom) if freedom else np.nan
-    return pd.DataFrame(matrix, index=list(factors), columns=list(factors))
+    return pd.DataFrame(matrix, index=list(binned), columns=list(binned))
 
 
 def _cross_count(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -65,17 +72,15 @@ def _entropy(counts: np.ndarray) -> float:
     return float(-(shares * np.log2(shares)).sum())
 
 
-def correlations(
-    X: pd.DataFrame, factors: dict[str, Factor], method: Literal["pearson", "spearman"] = "pearson"
-) -> pd.DataFrame:
+def correlations(X: pd.DataFrame, method: Literal["pearson", "spearman"] = "pearson") -> pd.DataFrame:
     """The correlation matrix of the measured factors. Class codes and aspect are not amounts: see `cramers_v`."""
-    return X[[name for name, factor in factors.items() if factor.kind == "continuous"]].corr(method)
+    return X[[name for name, factor in describe(X).items() if factor.kind == "continuous"]].corr(method)
 
 
-def associations(X: pd.DataFrame, factors: dict[str, Factor]) -> pd.DataFrame:
+def associations(X: pd.DataFrame) -> pd.DataFrame:
     """The strength of every pair, from 0 to 1: Spearman's for two measurements, and otherwise Cramér's V."""
-    matrix = cramers_v(X, factors)
-    measured = correlations(X, factors, "spearman").abs()
+    matrix = cramers_v(X)
+    measured = correlations(X, "spearman").abs()
     matrix.loc[measured.index, measured.columns] = measured
     return matrix
 
@@ -91,8 +96,9 @@ class Collinearity:
     An exact combination of other factors has infinity, and a constant has NaN.
     """
 
-    def __init__(self, X: pd.DataFrame, factors: dict[str, Factor]) -> None:
-        bases = [_orthonormal(_columns(X[name].astype(float), factor)) for name, factor in factors.items()]
+    def __init__(self, X: pd.DataFrame) -> None:
+        values, factors = factor_values(X), describe(X)
+        bases = [_orthonormal(_columns(values[name], factor)) for name, factor in factors.items()]
         self._sources = np.repeat(list(factors), [basis.shape[1] for basis in bases])
         design = np.hstack(bases)
         self._correlation = design.T @ design
@@ -107,6 +113,11 @@ class Collinearity:
             unexplained = (1 / np.linalg.svd(inverse[np.ix_(own, own)], compute_uv=False)).mean()
             result[name] = np.inf if unexplained < 1 / EXACT else 1 / unexplained
         return result
+
+
+def variance_inflation(X: pd.DataFrame) -> pd.Series:
+    """The VIF of each of a table's factors, as `Collinearity` defines it."""
+    return Collinearity(X).vif(list(describe(X)))
 
 
 def written_vif(vif: float) -> str:

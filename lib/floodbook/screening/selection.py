@@ -1,110 +1,154 @@
 """Which factors the models get."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from floodbook.catalogue import Factor
-from floodbook.messages import FloodbookError
-from floodbook.screening.collinearity import Collinearity, associations, bin_factor, gain_ratios, written_vif
-from floodbook.screening.vsurf import Vsurf, run_vsurf
-from floodbook.workflow.study.schema import Screening
+from floodbook.catalogue import Factor, describe
+from floodbook.messages import FloodbookError, suggest
+from floodbook.screening.base import Selector
+from floodbook.screening.collinearity import Collinearity, associations, bin_factors, gain_ratios, written_vif
+from floodbook.screening.vsurf import VSURF
 
+TESTS = ("gain_ratio", "correlation", "vif")
 FEWEST = 2
 VIF_TIE = 0.9  # two factors that repeat each other have nearly the same VIF, and chance decides which is higher
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """The outcome of screening one training set."""
+class FactorScreen(Selector):
+    """Drop the factors that repeat others, or that tell little about floods, by each limit in turn.
 
-    kept: list[str]
-    """The factors to use, in their given order."""
-    table: pd.DataFrame
-    """Each factor's `vif` before screening and `final_vif` after, its `gain_ratio`, whether it is `kept`, and the
-    `reason` against it: why it went, or the limits that it fails though it stays."""
-    vsurf: Vsurf | None
+    A factor that does not vary always goes, and no limit takes the last two. A limit of None is off. It reads the
+    labels, so put it in a `Pipeline`, where each fold makes its own choice.
+
+    Parameters
+    ----------
+    vif : float or None
+        Factors whose variance inflation factor passes this go, one at a time. 10 is usual, and 5 strict.
+    correlation : float or None
+        Of a pair whose Spearman correlation (Cramér's V for classes) passes this, the less informative goes.
+    gain_ratio : float or None
+        Factors with a lower information gain ratio, from 0 to 1, go.
+    vsurf : {"thresholding", "interpretation", "prediction"} or None
+        Keep the set of this step of `VSURF`, which comes last.
+    order : sequence of str
+        The order of "gain_ratio", "correlation" and "vif". Any left out follow, in that order.
+    keep : sequence of str
+        Factors that no limit drops.
+    vif_keep : sequence of str or "all"
+        Further factors that `vif` does not drop.
+    drop : bool
+        With False, the limits are only reported.
+    light, random_state
+        Passed to `VSURF`.
+
+    Attributes
+    ----------
+    kept_ : list of str
+        The factors to use, in the table's order.
+    table_ : DataFrame
+        Each `factor`'s `vif` before screening and `final_vif` after, its `gain_ratio`, whether it is `kept`, and the
+        `reason` against it: why it went, or the limits that it fails though it stays.
+    vsurf_ : VSURF or None
+        The fitted selector, if `vsurf` asked for one.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import numpy as np, pandas as pd
+    >>> X = pd.DataFrame(np.random.default_rng(0).random((300, 3)), columns=["hand", "slope", "twi"])
+    >>> X["slope_percent"] = 100 * X.slope
+    >>> screen = fb.FactorScreen(vif=5).fit(X, X.hand < 0.3)
+    >>> list(screen.transform(X))
+    ['hand', 'slope', 'twi']
+    >>> screen.reasons(kept=False)
+    {'slope_percent': 'VIF ∞ before screening is over 5'}
+    """
+
+    def __init__(
+        self,
+        vif: float | None = 10,
+        *,
+        correlation: float | None = None,
+        gain_ratio: float | None = None,
+        vsurf: str | None = None,
+        order: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        vif_keep: Sequence[str] | Literal["all"] = (),
+        drop: bool = True,
+        light: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.vif = vif
+        self.correlation = correlation
+        self.gain_ratio = gain_ratio
+        self.vsurf = vsurf
+        self.order = order
+        self.keep = keep
+        self.vif_keep = vif_keep
+        self.drop = drop
+        self.light = light
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Choose factors from these rows alone; `y` is 1 for flooded and 0 for dry."""
+        table, flooded = self._training(X, y)
+        varying = table.loc[:, table.nunique() > 1]
+        gains, collinearity = gain_ratios(table, flooded), Collinearity(varying)
+        before = collinearity.vif(list(varying))
+        strengths = associations(varying) if self.correlation else pd.DataFrame()
+        sieve = _Sieve(describe(varying), gains[list(varying)])
+        self.vsurf_: VSURF | None = None
+        for test, limit in self.limits().items():
+            sieve.spared = self.spared(test, varying)
+            if test == "gain_ratio":
+                sieve.by_gain(limit)
+            elif test == "correlation":
+                classes = {name: len(np.unique(own)) for name, own in bin_factors(varying).items()}
+                sieve.by_correlation(strengths, classes, limit)
+            elif test == "vif":
+                sieve.by_vif(collinearity, before, limit)
+            else:
+                self.vsurf_ = VSURF(limit, light=self.light, random_state=self.random_state)
+                sieve.by_vsurf(self.vsurf_.fit(varying[sieve.left], flooded))
+
+        self.kept_ = [name for name in varying if name in sieve.left]
+        after = collinearity.vif(self.kept_)
+        reasons = {name: "constant" if table[name].count() else "no values" for name in table if name not in varying}
+        for name in self.kept_:
+            others = strengths.loc[name, self.kept_].drop(name) if self.correlation else pd.Series()
+            failed = [
+                _low_gain(gains[name], self.gain_ratio),
+                _high_correlation(others, self.correlation),
+                _high_vif(after[name], self.vif, "after"),
+                _unchosen(name, self.vsurf_),
+            ]
+            reasons[name] = ", and ".join(filter(None, failed))
+        columns = {"vif": before, "final_vif": after, "gain_ratio": gains, "kept": table.columns.isin(self.kept_)}
+        columns["reason"] = pd.Series(reasons | sieve.reasons)
+        self.table_ = pd.DataFrame(columns, table.columns).reset_index(names="factor")
+        return self
+
+    def limits(self) -> dict[str, Any]:
+        """The limits that are set, in the order that they apply."""
+        for test in self.order:
+            if test not in TESTS:
+                raise FloodbookError(f"order: screening has no limit '{test}'. {suggest(test, TESTS)}")
+        limits = {test: getattr(self, test) for test in (*self.order, *TESTS, "vsurf")}
+        return {test: limit for test, limit in limits.items() if limit is not None}
+
+    def spared(self, test: str, names: Iterable[str]) -> list[str]:
+        """Those of these factors that a test, such as `vif`, may not drop."""
+        further = self.vif_keep if test == "vif" else ()
+        named = [name for own in (self.keep, further) for name in ([own] if isinstance(own, str) else own)]
+        return [name for name in names if not self.drop or further == "all" or name in named]
 
     def reasons(self, kept: bool) -> dict[str, str]:
         """The reason against each dropped factor, or against each kept one that fails a limit."""
-        return {row.factor: row.reason for row in self.table.itertuples() if row.reason and row.kept == kept}
-
-
-def screen(
-    X: pd.DataFrame, y: ArrayLike, factors: dict[str, Factor], settings: Screening, seed: int, light: bool = False
-) -> Selection:
-    """Screen `factors` on training samples, by each of the settings' limits in turn.
-
-    A factor that does not vary always goes. No limit takes the last two. `light` is passed to `run_vsurf`.
-    """
-    varying = {name: factor for name, factor in factors.items() if X[name].nunique() > 1}
-    if not varying:
-        raise FloodbookError(
-            f"None of the factors ({', '.join(factors)}) varies among the training samples. "
-            "Check that the layers cover the inventory, or name others in `factors`."
-        )
-    gains, collinearity = gain_ratios(X, y, factors), Collinearity(X, varying)
-    before, vsurf = collinearity.vif(list(varying)), None
-    strengths = associations(X, varying) if settings.correlation else pd.DataFrame()
-    sieve = _Sieve(varying, gains[list(varying)])
-    for test, limit in settings.limits().items():
-        sieve.spared = spared_factors(settings, test, varying)
-        if test == "gain_ratio":
-            sieve.by_gain(limit)
-        elif test == "correlation":
-            classes = {name: len(np.unique(bin_factor(X[name], factor))) for name, factor in varying.items()}
-            sieve.by_correlation(strengths, classes, limit)
-        elif test == "vif":
-            sieve.by_vif(collinearity, before, limit)
-        else:
-            vsurf = run_vsurf(X, y, {name: varying[name] for name in sieve.left}, seed, light)
-            sieve.by_vsurf(vsurf, limit)
-
-    kept = [name for name in varying if name in sieve.left]
-    after = collinearity.vif(kept)
-    reasons = {name: "constant" if X[name].count() else "no values" for name in factors if name not in varying}
-    for name in kept:
-        others = strengths.loc[name, kept].drop(name) if settings.correlation else pd.Series()
-        failed = [
-            _low_gain(gains[name], settings.gain_ratio),
-            _high_correlation(others, settings.correlation),
-            _high_vif(after[name], settings.vif, "after"),
-            _unchosen(name, vsurf, settings.vsurf),
-        ]
-        reasons[name] = ", and ".join(filter(None, failed))
-    table = pd.DataFrame(index=pd.Index(list(factors), name="factor"))
-    table = table.assign(
-        vif=before,
-        final_vif=after,
-        gain_ratio=gains,
-        kept=table.index.isin(kept),
-        reason=pd.Series(reasons | sieve.reasons),
-    )
-    return Selection(kept, table.reset_index(), vsurf)
-
-
-def spared_factors(settings: Screening, test: str, names: Iterable[str]) -> list[str]:
-    """Those of these factors that a test, such as `vif`, may not drop."""
-    further = settings.vif_keep if test == "vif" else []
-    return [name for name in names if not settings.drop or further == "all" or name in (*settings.keep, *further)]
-
-
-def summarise(selections: Mapping[str, Selection], mapped: str, settings: Screening) -> dict[str, Any]:
-    """What screening did in the `mapped` models' split, and which factors fared differently in other splits."""
-    chosen = selections[mapped]
-    sets = [set(selection.kept) for selection in selections.values()]
-    spared = {name for test in settings.limits() for name in spared_factors(settings, test, chosen.kept)}
-    return {
-        "limits": list(settings.limits().items()),
-        "dropped": chosen.reasons(kept=False),
-        "over_limit": chosen.reasons(kept=True),
-        "protected": [name for name in chosen.kept if name in spared],
-        "unsteady": [name for name in chosen.table["factor"] if len({name in kept for kept in sets}) > 1],
-    }
+        return {row.factor: row.reason for row in self.table_.itertuples() if row.reason and row.kept == kept}
 
 
 class _Sieve:
@@ -163,9 +207,9 @@ class _Sieve:
                 inflated = _high_vif(before[best], limit, "before")
                 self.drop(cause, f"repeats {best}, the most informative factor, whose {inflated}")
 
-    def by_vsurf(self, vsurf: Vsurf, step: str) -> None:
-        for name in vsurf.table["factor"][::-1]:
-            self.drop(name, _unchosen(name, vsurf, step))
+    def by_vsurf(self, vsurf: VSURF) -> None:
+        for name in vsurf.table_["factor"][::-1]:
+            self.drop(name, _unchosen(name, vsurf))
 
 
 def _low_gain(gain: float, limit: float | None) -> str:
@@ -181,5 +225,5 @@ def _high_vif(vif: float, limit: float | None, when: str) -> str:
     return f"VIF {written_vif(vif)} {when} screening is over {limit:g}" if limit and vif > limit else ""
 
 
-def _unchosen(name: str, vsurf: Vsurf | None, step: str | None) -> str:
-    return f"not in VSURF's {step} set" if vsurf and step and name not in vsurf.chosen(step) else ""
+def _unchosen(name: str, vsurf: VSURF | None) -> str:
+    return f"not in VSURF's {vsurf.step} set" if vsurf and name not in vsurf.kept_ else ""

@@ -1,47 +1,85 @@
 """Variable selection using random forests (Genuer, Poggi and Tuleau-Malot 2015)."""
 
-from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.tree import DecisionTreeRegressor
 
 from floodbook._kernels.forest import grow_forest
-from floodbook.catalogue import Factor
-from floodbook.messages import progress
+from floodbook.catalogue import describe
+from floodbook.messages import FloodbookError, progress, suggest
 from floodbook.parallel import thread_map
-from floodbook.screening.collinearity import MOST_CLASSES, bin_factor
+from floodbook.screening.base import Selector
+from floodbook.screening.collinearity import MOST_CLASSES, bin_factors
 
+STEPS = ("thresholding", "interpretation", "prediction")
 # Forests, and trees in each: to rank the factors, and to judge a set of them.
 FULL = (20, 500), (10, 100)
 LIGHT = (6, 80), (4, 30)
 
 
-@dataclass(frozen=True, eq=False)
-class Vsurf:
-    """What VSURF found."""
+class VSURF(Selector):
+    """Keep the factors that random forests need (Genuer, Poggi and Tuleau-Malot 2015).
 
-    table: pd.DataFrame
-    """A row for each factor, in order of `importance`, with its `spread` between forests and the `fitted_spread`;
-    the out-of-bag `nested_error` of the factors down to it, with `nested_spread`; the `stepwise_error` once step 3
-    added it; and whether it is in the `thresholding`, `interpretation` and `prediction` sets."""
-    threshold: float
-    """The importance under which step 1 drops a factor."""
+    Step 1 drops the factors that are noise, step 2 those that add nothing to the best few, and step 3 those that
+    repeat others. In step 3 a gain must also pass three standard errors between forests; by VSURF's own bar, copies
+    pass by luck. It reads the labels, so put it in a `Pipeline`, where each fold makes its own choice.
+
+    Parameters
+    ----------
+    step : {"thresholding", "interpretation", "prediction"}
+        The step whose set to keep. Each set lies within the one before.
+    light : bool
+        Grow about a tenth of the trees, as suits the repeats inside folds.
+    random_state : int or None
+        The seed of the forests.
+
+    Attributes
+    ----------
+    kept_ : list of str
+        The factors of the step's set, in the table's order.
+    table_ : DataFrame
+        A row for each `factor`, in order of `importance`, with its `spread` between forests and the `fitted_spread`;
+        the out-of-bag `nested_error` of the factors down to it, with `nested_spread`; the `stepwise_error` once step 3
+        added it; and whether it is in the `thresholding`, `interpretation` and `prediction` sets.
+    threshold_ : float
+        The importance under which step 1 drops a factor.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import numpy as np, pandas as pd
+    >>> X = pd.DataFrame(np.random.default_rng(0).random((300, 4)), columns=["hand", "slope", "twi", "ndvi"])
+    >>> fb.VSURF(light=True).fit(X, X.hand + X.slope < 0.8).kept_
+    ['hand', 'slope']
+    """
+
+    def __init__(self, step: str = "prediction", *, light: bool = False, random_state: int | None = 0) -> None:
+        self.step = step
+        self.light = light
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Take all three steps on these rows; `y` is 1 for flooded and 0 for dry."""
+        if self.step not in STEPS:
+            raise FloodbookError(f"VSURF has no step '{self.step}'. {suggest(str(self.step), STEPS)}")
+        table, flooded = self._training(X, y)
+        self.table_, self.threshold_ = _three_steps(table, flooded, self.random_state, self.light)
+        self.kept_ = [name for name in table if name in self.chosen(self.step)]
+        return self
 
     def chosen(self, step: str) -> list[str]:
-        """The factors of a step's set, the most important first."""
-        return list(self.table["factor"][self.table[step]])
+        """The factors of any step's set, the most important first."""
+        return list(self.table_["factor"][self.table_[step]])
 
 
-def run_vsurf(X: pd.DataFrame, y: ArrayLike, factors: dict[str, Factor], seed: int, light: bool = False) -> Vsurf:
-    """Drop factors that are noise, then those that add nothing to the best few, then those that repeat others.
-
-    In step 3 a gain must also pass three standard errors between forests; by VSURF's own bar, copies pass by luck.
-    `light` grows about a tenth of the trees, for the repeats inside folds.
-    """
-    bins = np.array([bin_factor(X[name], factor, MOST_CLASSES) for name, factor in factors.items()], np.uint8)
-    unordered = np.array([factor.kind != "continuous" for factor in factors.values()])
-    flooded, random = np.array(y, np.uint8), np.random.default_rng(seed)
+def _three_steps(X: pd.DataFrame, y: np.ndarray, seed: int | None, light: bool) -> tuple[pd.DataFrame, float]:
+    bins = np.array(list(bin_factors(X, MOST_CLASSES).values()), np.uint8)
+    unordered = np.array([factor.kind != "continuous" for factor in describe(X).values()])
+    flooded, random = y.astype(np.uint8), np.random.default_rng(seed)
     ranking, judging = LIGHT if light else FULL
 
     def grow(used: np.ndarray, forests: int, trees: int, permute: bool) -> list[tuple[float, np.ndarray]]:
@@ -53,7 +91,7 @@ def run_vsurf(X: pd.DataFrame, y: ArrayLike, factors: dict[str, Factor], seed: i
 
     importances = np.array([importance for _, importance in grow(np.arange(len(bins)), *ranking, permute=True)])
     order = np.argsort(-importances.mean(axis=0), kind="stable")
-    table = pd.DataFrame({"factor": np.array(list(factors))[order]})
+    table = pd.DataFrame({"factor": X.columns[order]})
     table["importance"], table["spread"] = importances.mean(axis=0)[order], importances.std(axis=0, ddof=1)[order]
     table["fitted_spread"] = _pruned_tree_fit(table["spread"].to_numpy(), seed)
     threshold = float(table["fitted_spread"].min())
@@ -69,20 +107,17 @@ def run_vsurf(X: pd.DataFrame, y: ArrayLike, factors: dict[str, Factor], seed: i
     if enough < above:
         step = error[enough - 1 :].diff().abs().mean()
         for rank in range(1, enough):
-            trial = pd.Series(errors(order[[*added, rank]]))
-            if min(added.values()) - trial.mean() > max(step, 3 * trial.sem()):
-                added[rank] = trial.mean()
+            tried = pd.Series(errors(order[[*added, rank]]))
+            if min(added.values()) - tried.mean() > max(step, 3 * tried.sem()):
+                added[rank] = tried.mean()
     table["stepwise_error"] = pd.Series(added)
     table["thresholding"], table["interpretation"] = table.index < above, table.index < enough
     table["prediction"] = table.index.isin(added)
-    return Vsurf(table, threshold)
+    return table, threshold
 
 
-def _pruned_tree_fit(values: np.ndarray, seed: int) -> np.ndarray:
+def _pruned_tree_fit(values: np.ndarray, seed: int | None) -> np.ndarray:
     """The values as fitted against their rank by a regression tree, pruned by cross-validation."""
-    from sklearn.model_selection import GridSearchCV, KFold
-    from sklearn.tree import DecisionTreeRegressor
-
     if len(values) < 2:
         return values
     ranks, tree = np.arange(len(values))[:, None], DecisionTreeRegressor(random_state=seed)

@@ -9,7 +9,8 @@ from .inundation.solver import simulate_flood as simulate_flood
 from .io.dem import read_dem as read_dem
 from .io.inventory import read_inventory as read_inventory
 from .io.layers import read_layer as read_layer
-from .io.masks import read_mask as read_mask
+from .io.vectors import read_mask as read_mask
+from .io.vectors import read_shapes as read_shapes
 from .mapping import classify_map as classify_map
 from .mapping import predict_map as predict_map
 from .messages import FloodbookError as FloodbookError

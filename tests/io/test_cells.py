@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from floodbook.io import sheets as cells
-from floodbook.io.columns import need_column
+from floodbook.io.columns import as_names, as_written, need_column, numbers
 from floodbook.io.sources import Source
-from floodbook.io.spelling import as_names, as_written, numbers
 from floodbook.io.tables import read_points, read_table
 from floodbook.messages import FloodbookError
 

@@ -5,15 +5,16 @@ from affine import Affine
 from pyproj import Transformer
 from shapely import box
 
-from floodbook.io.dem import analysis_grid, read_dem
+from floodbook.grid import Grid
+from floodbook.io.dem import read_dem
+from floodbook.io.sources import Dem
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.workflow.study import Study
 
 
 def heights(path, settings=None, **dem):
-    study = Study(dem={"path": path, **dem}, **(settings or {}))
-    grid = analysis_grid(study)
-    return grid, read_dem(study, grid)
+    """As a study reads them."""
+    found = read_dem(Dem(path=path, **dem), clip=False, **(settings or {}))
+    return Grid.of(found), found.to_numpy()
 
 
 def slopes(grid, dem):
@@ -58,7 +59,7 @@ def test_areas_are_ground_areas_and_no_rim_is_lost(raster):
 
 def test_coarsening_averages_and_keeps_a_plane(raster, grid):
     checks = 5 * (np.indices((90, 110)).sum(axis=0) % 2 - 0.5)
-    coarse, dem = heights(raster(plane(grid.crs, grid.transform) + checks), {"grid": {"cell_size": 27}})
+    coarse, dem = heights(raster(plane(grid.crs, grid.transform) + checks), {"cell_size": 27})
     assert slopes(coarse, dem)[2:-2, 2:-2] == pytest.approx(5.71, abs=0.01)
 
 
@@ -90,7 +91,7 @@ def test_feet_need_units_unless_the_crs_gives_them(raster):
 @pytest.mark.parametrize("cell_size", [10, 4])
 def test_nodata_is_never_a_height_and_does_not_bleed(raster, hill, fill, tag, cell_size):
     hill[10:20, 10:20] = fill
-    grid, dem = heights(raster(hill, nodata=tag), {"grid": {"cell_size": cell_size}})
+    grid, dem = heights(raster(hill, nodata=tag), {"cell_size": cell_size})
     assert np.nanmin(dem) > 96 and np.nanmax(dem) < 354
     assert np.isfinite(dem).sum() * grid.cell_size**2 == pytest.approx(1900 * 100, rel=1e-9)
 
@@ -172,4 +173,4 @@ def test_zero_fill_needs_nodata_or_area(raster, shapes, hill):
 )
 def test_bad_grids_are_refused(raster, hill, settings, message):
     with pytest.raises(FloodbookError, match=message):
-        heights(raster(hill), {"grid": settings})
+        heights(raster(hill), settings)

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from floodbook.io import downloads
+from floodbook.io import files as downloads
 from floodbook.io.files import input_files, locate
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, FloodbookWarning

@@ -1,24 +1,32 @@
 import numpy as np
 import pytest
 from affine import Affine
+from hypothesis import given
+from hypothesis import strategies as st
 from shapely import LineString, MultiPoint, Point, box
 
-from floodbook.io.inventory import read_inventory
+from floodbook.io.inventory import reached, read_inventory
 from floodbook.io.sources import Inventory
 from floodbook.messages import FloodbookError, FloodbookWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
+ROWS, COLUMNS = np.indices((300, 280))
+RIVER = np.abs(COLUMNS - 140 - 15 * np.sin(ROWS / 12)) < 5
 
 
 @pytest.fixture
 def read(grid):
     return lambda path, valid=True, **settings: read_inventory(
-        Inventory(path=path, **settings), grid, np.broadcast_to(valid, grid.shape)
+        Inventory(path=path, **settings), grid.raster(np.broadcast_to(valid, grid.shape))
     )
 
 
-def tally(record):
-    return [int((record.labels == label).sum()) for label in (1, 0, -1)]
+def labels_of(flood):
+    return flood.fillna(-1).to_numpy()
+
+
+def tally(flood):
+    return [int((labels_of(flood) == label).sum()) for label in (1, 0, -1)]
 
 
 def bands(*values):
@@ -50,8 +58,8 @@ def test_nodata_is_dry_only_when_said_and_only_inside_the_footprint(read, raster
 def test_a_finer_raster_is_classified_and_then_votes(read, raster, grid):
     depths = np.zeros((120, 150), "float32")
     depths[:3, :3], depths[1, 1], depths[4, 4] = 0.1, 0, 50
-    record = read(raster(depths, transform=grid.transform @ Affine.scale(1 / 3)), flooded={"above": 0}, dry=[0])
-    assert np.flatnonzero(record.labels).tolist() == [0]
+    flood = read(raster(depths, transform=grid.transform @ Affine.scale(1 / 3)), flooded={"above": 0}, dry=[0])
+    assert np.flatnonzero(labels_of(flood)).tolist() == [0]
 
 
 def test_polygons_with_dry_zones(read, shapes):
@@ -61,15 +69,15 @@ def test_polygons_with_dry_zones(read, shapes):
     with pytest.raises(FloodbookError, match="holds AE, X"):
         read(path, field="zone")
     assert tally(read(path, field="zone", flooded=["ae"], dry=["X"])) == [400, 1600, 0]
-    record = read(path, where="ZONE = 'AE'", mapped=shapes([box(0, 0, 30, 40)], "mapped.gpkg"))
-    assert (record.kind, tally(record)) == ("extent", [400, 800, 800])
+    flood = read(path, where="ZONE = 'AE'", mapped=shapes([box(0, 0, 30, 40)], "mapped.gpkg"))
+    assert (flood.record, tally(flood)) == ("extent", [400, 800, 800])
 
 
 def test_labelled_polygons_conflict_and_events(read, shapes):
     boxes = [box(0, 0, 10, 10), box(8, 0, 20, 10), box(30, 30, 32, 32)]
-    record = read(shapes(boxes, wet=[True, False, True], year=[2000, 2000, 2015]), field="wet", event="year")
-    assert tally(record) == [84, 100, 1816] and record.counts["cells both flooded and dry"] == 20
-    assert {name: cells.size for name, cells in record.events.items()} == {"2000": 80, "2015": 4}
+    flood = read(shapes(boxes, wet=[True, False, True], year=[2000, 2000, 2015]), field="wet", event="year")
+    assert tally(flood) == [84, 100, 1816] and flood.counts["cells both flooded and dry"] == 20
+    assert {name: cells.size for name, cells in flood.events.items()} == {"2000": 80, "2015": 4}
 
 
 def test_points_are_dropped_and_counted(read, shapes):
@@ -77,25 +85,25 @@ def test_points_are_dropped_and_counted(read, shapes):
     labels = ["Yes", "flooded", "non-flood", "1", "no", "yes", "yes", None]
     path = shapes([Point(x + 0.1, y + 0.5) for x, y in places], said=labels)
     with pytest.warns(FloodbookWarning, match="Of the 8 points"):
-        record = read(path, valid=np.arange(50) < 40, field="said")
-    assert (record.kind, tally(record)) == ("points", [1, 1, 1998])
-    assert [count for name, count in record.counts.items() if name.startswith("points ")] == [1, 1, 1, 2, 1]
+        flood = read(path, valid=np.arange(50) < 40, field="said")
+    assert (flood.record, tally(flood)) == ("points", [1, 1, 1998])
+    assert [count for name, count in flood.counts.items() if name.startswith("points ")] == [1, 1, 1, 2, 1]
 
 
 def test_flood_points_alone_are_presence(read, shapes):
-    record = read(shapes([MultiPoint([(1.5, 1.5), (7.5, 3.5)])]), valid=np.arange(50) < 40)
-    assert (record.kind, tally(record)[0]) == ("presence", 2)
-    assert (record.labels[2, 4], record.labels[30, 30]) == (0, -1)
-    assert read(shapes([Point(20.5, 20.5), box(0, 0, 3, 3)], "mixed.gpkg")).kind == "presence"
+    flood = read(shapes([MultiPoint([(1.5, 1.5), (7.5, 3.5)])]), valid=np.arange(50) < 40)
+    assert (flood.record, tally(flood)[0]) == ("presence", 2)
+    assert (labels_of(flood)[2, 4], labels_of(flood)[30, 30]) == (0, -1)
+    assert read(shapes([Point(20.5, 20.5), box(0, 0, 3, 3)], "mixed.gpkg")).record == "presence"
 
 
 def test_dry_points_are_never_taken_for_floods(read, text):
     rows = "\n9.001,45.152,1\n9.002,45.152,0\n"
-    assert read(text("lon,lat,Flooded" + rows)).kind == "points"
+    assert read(text("lon,lat,Flooded" + rows)).record == "points"
     for name in ("Flood_Binary", "banjir"):
         with pytest.raises(FloodbookError, match=f"field: {name}"):
             read(text(f"lon,lat,{name}" + rows))
-    assert read(text("lon,lat,Flood_Binary" + rows), field="Flood_Binary", flooded=[0, 1]).kind == "presence"
+    assert read(text("lon,lat,Flood_Binary" + rows), field="Flood_Binary", flooded=[0, 1]).record == "presence"
 
 
 @pytest.mark.parametrize(
@@ -130,7 +138,7 @@ def test_a_mask_of_mapped_ground_must_say_what_zero_means(read, raster, shapes):
 
 
 def test_a_kind_of_flood_is_not_a_label(read, text):
-    assert read(text("lon,lat,flood_type\n9.001,45.152,river\n9.002,45.152,rain\n")).kind == "presence"
+    assert read(text("lon,lat,flood_type\n9.001,45.152,river\n9.002,45.152,rain\n")).record == "presence"
 
 
 def test_other_columns_of_polygons_are_not_labels(read, shapes):
@@ -150,9 +158,9 @@ def points(text, name, values):
 
 @pytest.mark.parametrize("words", [("Yes", "No", "Unknown"), ("Inundated", "Not inundated", "not surveyed")])
 def test_unknown_is_unknown(read, text, words):
-    record = read(points(text, "flooded", np.repeat(words, [150, 149, 1])))
-    assert (record.kind, tally(record)) == ("points", [150, 149, 1701])
-    assert record.counts["points without a label"] == 1
+    flood = read(points(text, "flooded", np.repeat(words, [150, 149, 1])))
+    assert (flood.record, tally(flood)) == ("points", [150, 149, 1701])
+    assert flood.counts["points without a label"] == 1
 
 
 @pytest.mark.parametrize("name", ["flooded", "Flood", "état", "FloodStatus"])
@@ -165,8 +173,8 @@ def test_words_that_are_not_known_are_listed(read, text, name, words):
 
 
 def test_a_blank_is_not_a_flood_where_others_are_marked(read, text):
-    record = read(points(text, "flooded", ["yes", "", "yes", "unknown"]))
-    assert (record.kind, record.labels[0, :4].tolist()) == ("presence", [1, -1, 1, -1])
+    flood = read(points(text, "flooded", ["yes", "", "yes", "unknown"]))
+    assert (flood.record, labels_of(flood)[0, :4].tolist()) == ("presence", [1, -1, 1, -1])
 
 
 @pytest.mark.parametrize(
@@ -231,31 +239,31 @@ def test_files_of_floods_alone_pass(read, shapes, columns):
 def test_each_building_marks_a_cell(read, shapes):
     cells = [(row, column) for row in range(3, 38, 5) for column in range(2, 48, 9)]
     houses = [box(column + 0.6, row + 0.6, column + 1.2, row + 1.2) for row, column in cells]
-    record = read(shapes(houses))
-    assert record.kind == "presence" and np.argwhere(record.labels == 1).tolist() == list(map(list, cells))
-    record = read(shapes(houses, "surveyed.gpkg", flooded=["yes", "no"] * 21))
-    assert (record.kind, tally(record)) == ("points", [21, 21, 1958])
+    flood = read(shapes(houses))
+    assert flood.record == "presence" and np.argwhere(labels_of(flood) == 1).tolist() == list(map(list, cells))
+    flood = read(shapes(houses, "surveyed.gpkg", flooded=["yes", "no"] * 21))
+    assert (flood.record, tally(flood)) == ("points", [21, 21, 1958])
 
 
 def test_squares_that_join_up_are_an_extent(read, shapes):
-    record = read(shapes([box(column, row, column + 1, row + 1) for row in range(40) for column in range(20, 25)]))
-    assert (record.kind, tally(record)[0]) == ("extent", 200)
+    flood = read(shapes([box(column, row, column + 1, row + 1) for row in range(40) for column in range(20, 25)]))
+    assert (flood.record, tally(flood)[0]) == ("extent", 200)
 
 
 def test_a_narrow_flood_marks_the_cells_along_it(read, shapes):
-    record = read(shapes([box(5.1, 10.1, 44.9, 10.3)]))
-    assert record.kind == "extent" and np.argwhere(record.labels == 1).tolist() == [[10, c] for c in range(5, 45)]
+    flood = read(shapes([box(5.1, 10.1, 44.9, 10.3)]))
+    assert flood.record == "extent" and np.argwhere(labels_of(flood) == 1).tolist() == [[10, c] for c in range(5, 45)]
 
 
 def test_a_flooded_building_in_a_dry_zone_counts(read, shapes):
-    record = read(shapes([box(0, 0, 50, 40), box(7.1, 7.1, 7.3, 7.3)], flooded=[0, 1]))
-    assert tally(record) == [1, 1999, 0]
+    flood = read(shapes([box(0, 0, 50, 40), box(7.1, 7.1, 7.3, 7.3)], flooded=[0, 1]))
+    assert tally(flood) == [1, 1999, 0]
 
 
 def test_ground_beyond_the_floods_is_unknown_unless_it_was_mapped(read, shapes, raster, hill):
     path = shapes([box(22, 28, 26, 40)])
     with pytest.warns(FloodbookWarning, match="says nothing of .* `inventory.mapped`"):
-        labels = read(path).labels
+        labels = labels_of(read(path))
     assert (labels[:25] == -1).all() and (labels[29:39, 19:22] == 0).all()
     assert tally(read(path, mapped=raster(hill))) == [48, 1952, 0]
 
@@ -268,8 +276,10 @@ def test_a_file_may_be_its_own_mapped_ground(read, shapes):
 def test_floods_on_nodata_and_on_water_are_counted(grid, raster):
     columns = np.broadcast_to(np.arange(50), grid.shape)
     with pytest.warns(FloodbookWarning, match=r"800 flooded cells .* 200 \(25%\) on the DEM's nodata.* 40 \(5%\) on"):
-        record = read_inventory(Inventory(path=raster(bands(1, 1, 0, 0, 0))), grid, columns >= 5, columns == 9)
-    assert list(record.counts.values()) == [560, 1200, 0, 200, 40]
+        flood = read_inventory(
+            Inventory(path=raster(bands(1, 1, 0, 0, 0))), grid.raster(columns >= 5), water=grid.raster(columns == 9)
+        )
+    assert list(flood.counts.values()) == [560, 1200, 0, 200, 40]
 
 
 @pytest.mark.parametrize("fill", [255, 999, 9999])
@@ -281,8 +291,8 @@ def test_an_untagged_fill_is_no_depth(read, raster, fill):
 
 def test_a_label_with_a_unit_and_events_however_typed(read, text):
     rows = zip(["yes", "yes", "yes", "no"], ["spring", "SPRING.", "1.10", ""], strict=True)
-    record = read(points(text, "flooded (yes/no),event", map(",".join, rows)), event="event")
-    assert tally(record)[:2] == [3, 1] and {name: len(cells) for name, cells in record.events.items()} == {
+    flood = read(points(text, "flooded (yes/no),event", map(",".join, rows)), event="event")
+    assert tally(flood)[:2] == [3, 1] and {name: len(cells) for name, cells in flood.events.items()} == {
         "1.10": 1,
         "spring": 2,
     }
@@ -290,8 +300,8 @@ def test_a_label_with_a_unit_and_events_however_typed(read, text):
 
 def test_polygons_as_text_in_a_table(read, text):
     shape = box(500_000, 4_999_900, 500_100, 5_000_000).wkt
-    record = read(text(f'name,WKT\nmeadow,"{shape}"\n'), crs="EPSG:32632")
-    assert (record.kind, tally(record)[0]) == ("extent", 100)
+    flood = read(text(f'name,WKT\nmeadow,"{shape}"\n'), crs="EPSG:32632")
+    assert (flood.record, tally(flood)[0]) == ("extent", 100)
 
 
 def test_labels_in_another_encoding_are_never_all_floods(read, text, tmp_path):
@@ -305,7 +315,7 @@ def test_under_a_bound_is_dry(read, raster, text):
     assert tally(read(path, flooded={"above": 0.1}, dry=["nodata"])) == [800, 1200, 0]
     assert tally(read(raster(bands(0.05, 0.5)), flooded={"above": 0.1})) == [1000, 1000, 0]
     path = points(text, "depth", [0, 0.05, 0.5, -9999])
-    assert read(path, field="depth", flooded={"above": 0.1}).labels[0, :4].tolist() == [0, 0, 1, -1]
+    assert labels_of(read(path, field="depth", flooded={"above": 0.1}))[0, :4].tolist() == [0, 0, 1, -1]
 
 
 def test_a_negative_code_is_not_dry_but_a_negative_index_is(read, raster):
@@ -320,3 +330,22 @@ def test_a_where_on_another_column_settles_nothing(read, shapes):
     path = shapes([box(0, 0, 10, 10), box(20, 20, 30, 30)], FLD_ZONE=["AE", "X"], status=["final"] * 2)
     with pytest.raises(FloodbookError, match="FLD_ZONE holds AE, X"):
         read(path, where="status = 'final'")
+
+
+def test_the_river_beyond_the_record_is_not_reached_but_its_banks_are():
+    near = reached(RIVER & (ROWS >= 200))
+    assert not near[:195].any() and near[235:270, 130:150].all()
+
+
+def test_the_river_between_two_surveys_is_not_reached():
+    assert not reached(RIVER & ((ROWS < 60) | (ROWS >= 240)))[70:230].any()
+
+
+def test_sites_along_a_straight_valley_get_the_hills_as_backnear():
+    assert reached((COLUMNS == 140) & (ROWS % 10 == 0), are_sites=True)[:, 75:205].all()
+
+
+@given(st.integers(0, 1000), st.integers(3, 900), st.booleans())
+def test_every_flood_is_reached(seed, height, are_sites):
+    flooded = np.random.default_rng(seed).random((height, 70)) < 3 / height / 70
+    assert reached(flooded, are_sites)[flooded].all()

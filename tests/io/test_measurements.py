@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floodbook.io import units
-from floodbook.io.measurements import open_measurements, open_population, read_column
+from floodbook.io.layers import open_measurements, read_population
+from floodbook.io.measurements import read_column
 from floodbook.io.sources import Measurements, Table
 from floodbook.messages import FloodbookError, FloodbookWarning, collected
 
@@ -117,8 +118,8 @@ def test_people_per_km2_do_not_pass_for_people_per_pixel(raster, grid):
     path = raster(np.where(DISC, COLUMNS * 100, -1).astype("int16"))
     with pytest.warns(FloodbookWarning, match="no data: -1"):
         with pytest.raises(FloodbookError, match="`units: people/km2`"):
-            open_population(Measurements(path=path), grid)
-        people = open_population(Measurements(path=path, units="people/km2"), grid).overview
+            read_population(Measurements(path=path), grid)
+        people = read_population(path, grid, units="people/km2")
     assert np.nansum(people) == pytest.approx(COLUMNS[DISC].sum() / 100, rel=1e-3)
 
 

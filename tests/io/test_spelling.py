@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from floodbook.io.columns import as_names, as_text, as_written, numbers
 from floodbook.io.sources import Source
-from floodbook.io.spelling import as_names, as_text, as_written, numbers
 from floodbook.io.tables import read_table
 from floodbook.messages import FloodbookError
 

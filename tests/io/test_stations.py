@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from floodbook.io.sources import Stations
-from floodbook.io.stations import match_stations, read_daily, read_stations
+from floodbook.io.tables import match_stations, read_daily, read_stations
 from floodbook.messages import FloodbookError, FloodbookWarning
 
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from pyproj import Transformer
 
+from floodbook.io.columns import as_names, numbers
 from floodbook.io.sources import Source
-from floodbook.io.spelling import as_names, numbers
 from floodbook.io.tables import read_points, read_table
 from floodbook.messages import FloodbookError, FloodbookWarning
 

@@ -8,22 +8,21 @@ from affine import Affine
 from pyproj import Transformer
 from scipy import ndimage
 
+from floodbook.grid import Grid
 from floodbook.io import rasters as tiles
 from floodbook.io import units
-from floodbook.io.dem import analysis_grid, read_dem
-from floodbook.io.measurements import open_measurements
+from floodbook.io.dem import read_dem
+from floodbook.io.layers import open_measurements
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import Measurements, Source
+from floodbook.io.sources import Dem, Measurements, Source
 from floodbook.messages import FloodbookError
-from floodbook.workflow.study import Study
 
 SECOND = 1 / 3600
 
 
 def heights(folder, **settings):
-    study = Study(dem={"path": folder, **settings})
-    grid = analysis_grid(study)
-    return grid, read_dem(study, grid)
+    dem = read_dem(Dem(path=folder, **settings))
+    return Grid.of(dem), dem.to_numpy()
 
 
 @pytest.fixture
@@ -46,7 +45,7 @@ def test_overlapping_tiles_in_a_folder_or_zip(raster, grid, hill, tmp_path):
     for path in (tmp_path / "tiles", shutil.make_archive(tmp_path / "all", "zip", tmp_path / "tiles")):
         np.testing.assert_array_equal(heights(path)[1], hill)
     raster(hill, "tiles/flood.tif")
-    with pytest.raises(FloodbookError, match=r"deep/B\.TIF, flood\.tif.*same ground"):
+    with pytest.raises(FloodbookError, match=r"deep/B\.TIF, flood\.tif.*same area"):
         heights(tmp_path / "tiles")
 
 

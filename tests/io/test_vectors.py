@@ -7,11 +7,9 @@ import pytest
 from shapely import GeometryCollection, LineString, MultiPolygon, Point, Polygon, box, force_3d, to_geojson
 
 from floodbook.io.inventory import read_inventory
-from floodbook.io.masks import burn, read_area
 from floodbook.io.sources import Inventory, Source
-from floodbook.io.vectors import holds_shapes, place_shapes, read_features, read_shapes
+from floodbook.io.vectors import holds_shapes, place_shapes, read_area, read_features, read_mask, read_shapes
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.workflow.study import Study
 
 
 @pytest.mark.parametrize("name", ["a.shp", "a.gpkg", "a.geojson", "a.kml"])
@@ -20,11 +18,11 @@ def test_3d_multi_part_and_self_crossing_shapes(shapes, grid, name):
     source = Source(path=shapes(force_3d([bow, parts], 9), name, crs="EPSG:4326"))
     found = read_shapes(source, grid)
     assert found.area.sum() == pytest.approx(15_000, rel=1e-4) and found.is_valid.all() and not found.has_z.any()
-    assert burn(source, grid).sum() == 150
+    assert read_mask(source, grid).sum() == 150
 
 
 def test_overlapping_parts_leave_no_hole(shapes, grid):
-    assert burn(Source(path=shapes([MultiPolygon([box(0, 0, 6, 5), box(4, 0, 10, 5)])])), grid).sum() == 50
+    assert read_mask(Source(path=shapes([MultiPolygon([box(0, 0, 6, 5), box(4, 0, 10, 5)])])), grid).sum() == 50
 
 
 def test_collections_spikes_and_blank_shapes(shapes, grid):
@@ -38,12 +36,12 @@ def test_kmz_folders_are_all_read_and_geopackage_layers_are_chosen(shapes, grid,
     mark = "<Folder><name>{}</name><Placemark><Point><coordinates>9,45.15</coordinates></Point></Placemark></Folder>"
     with zipfile.ZipFile(tmp_path / "a.KMZ", "w") as archive:
         archive.writestr("doc.kml", f"<kml><Document>{mark.format('May')}{mark.format('June')}</Document></kml>")
-    assert list(read_shapes(Source(path=tmp_path / "a.KMZ"), grid).folder) == ["May", "June"]
+    assert list(read_features(Source(path=tmp_path / "a.KMZ")).folder) == ["May", "June"]
     shapes([box(0, 0, 2, 2)], layer="lakes")
     path = shapes([LineString([(0, 0.5), (49.5, 0.5)])], layer="roads")
     with pytest.raises(FloodbookError, match="lakes, roads"):
-        burn(Source(path=path), grid)
-    assert burn(Source(path=path, layer="roads"), grid).sum() == 50
+        read_mask(Source(path=path), grid)
+    assert read_mask(Source(path=path, layer="roads"), grid).sum() == 50
 
 
 def test_shapefile_sidecars(shapes, grid, tmp_path):
@@ -51,26 +49,26 @@ def test_shapefile_sidecars(shapes, grid, tmp_path):
     for part in tmp_path.iterdir():
         part.rename(part.with_name(part.name.upper()))
     path = tmp_path / "A.SHP"
-    assert burn(Source(path=path), grid).sum() == 4
+    assert read_mask(Source(path=path), grid).sum() == 4
     path.with_suffix(".PRJ").unlink()
     with pytest.raises(FloodbookError, match=r"A\.SHP has no CRS.*`crs`"):
-        burn(Source(path=path), grid)
-    assert burn(Source(path=path, crs="EPSG:32632"), grid).sum() == 4
+        read_mask(Source(path=path), grid)
+    assert read_mask(Source(path=path, crs="EPSG:32632"), grid).sum() == 4
     path.with_suffix(".SHX").unlink()
     with pytest.raises(FloodbookError, match=r"lacks its \.shx"):
-        burn(Source(path=path), grid)
+        read_mask(Source(path=path), grid)
 
 
 def test_where(shapes, grid):
     path = shapes([box(0, 0, 2, 2), box(5, 5, 8, 8)], ZONE=["A", "X"])
-    assert burn(Source(path=path, where="zone = 'X'"), grid).sum() == 9
+    assert read_mask(Source(path=path, where="zone = 'X'"), grid).sum() == 9
     for where, message in (
         ("ZONE = 'B'", "ZONE holds A, X"),
         (""""ZOME" != 'A'""", "columns: ZONE"),
         ("1; DROP", "understood"),
     ):
         with pytest.raises(FloodbookError, match=message):
-            burn(Source(path=path, where=where), grid)
+            read_mask(Source(path=path, where=where), grid)
 
 
 def test_where_on_text_fields(shapes):
@@ -80,15 +78,17 @@ def test_where_on_text_fields(shapes):
 
 
 def test_world_sized_shapes_and_near_misses(shapes, text, grid):
-    assert burn(Source(path=text(json.dumps(box(-180, -89, 180, 89).__geo_interface__), "world.geojson")), grid).all()
+    assert read_mask(
+        Source(path=text(json.dumps(box(-180, -89, 180, 89).__geo_interface__), "world.geojson")), grid
+    ).all()
     assert len(read_shapes(Source(path=shapes([LineString([(60, 0), (60, 40)])])), grid)) == 1
 
 
 def test_area(shapes, grid):
     with pytest.warns(FloodbookWarning, match="50%"):
-        assert read_area(Study(dem="dem.tif", area=shapes([box(40, 0, 60, 10)])), grid).sum() == 100
+        assert read_area(shapes([box(40, 0, 60, 10)]), grid).sum() == 100
     with pytest.raises(FloodbookError, match="must hold polygons"):
-        read_area(Study(dem="dem.tif", area=shapes([box(0, 0, 9, 9).boundary], "ring.gpkg")), grid)
+        read_area(shapes([box(0, 0, 9, 9).boundary], "ring.gpkg"), grid)
 
 
 def test_stray_parts_go_from_a_feature_but_a_river_keeps_its_line(shapes, grid):
@@ -117,7 +117,7 @@ def test_a_table_of_polygons_and_lines(shapes, grid, tmp_path, form):
     features[["kind"]].assign(shape=texts[form]).to_csv(tmp_path / "shapes.csv", index=False)
     source = Source(path=tmp_path / "shapes.csv", where="kind = '01'")
     assert holds_shapes(source)
-    np.testing.assert_array_equal(burn(source, grid), burn(Source(path=path, where="kind = '01'"), grid))
+    np.testing.assert_array_equal(read_mask(source, grid), read_mask(Source(path=path, where="kind = '01'"), grid))
 
 
 @pytest.mark.parametrize(
@@ -148,3 +148,27 @@ def test_a_shapefiles_encoding(shapes, tmp_path, encoding, name):
     assert len(read_features(Source(path=path))) == 1
     with nullcontext() if encoding == "utf-8" else pytest.raises(FloodbookError, match="`encoding`"):
         assert len(read_features(source)) == 1
+
+
+def bands(*values):
+    return np.tile(np.repeat(np.uint8(values), 50 // len(values)), (40, 1))
+
+
+def test_occurrence_needs_values(raster, grid):
+    occurrence = bands(0, 3, 98, 3, 255)
+    path = raster(occurrence)
+    with pytest.raises(FloodbookError, match=r"0, 3, 98, 255.*`values"):
+        read_mask(path, grid)
+    for values in ({"above": 75}, [98], 98):
+        assert (read_mask(path, grid, values=values) == (occurrence == 98)).all()
+
+
+@pytest.mark.parametrize("mark", [1, 255])
+def test_one_value_beside_zero_needs_no_setting(raster, grid, mark):
+    path = raster(bands(0, mark))
+    assert read_mask(path, grid).sum() == read_mask(path, grid, values={"above": 0}).sum() == 1000
+
+
+def test_shapes_have_no_values(shapes, grid):
+    with pytest.raises(FloodbookError, match="`where`"):
+        read_mask(shapes([box(0, 0, 5, 5)]), grid, values=[1])

@@ -1,17 +1,36 @@
-"""Finding columns by name, and picking rows by `where`."""
+"""A table's columns: found by name, picked by `where`, and read as the names, numbers and dates that people write."""
 
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from contextlib import closing
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from floodbook.io.files import file_name, listing
 from floodbook.io.sources import Source
-from floodbook.io.spelling import as_names, as_written, holds_numbers, numbers, undecoded
 from floodbook.messages import FloodbookError
+
+BLANKS = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<null>", "nodata", "missing"}
+NUMBER = r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{0} '’]\d{{2,3}})*[{0} '’]\d{{3}})(?:[{1}]\d*)?|[{1}]\d+)(?:[eE][+-]?\d+)?"
+NUMBERS = {mark: f"(?a:{NUMBER.format(other, mark)})" for mark, other in (".,", ",.")}
+"""What a number looks like, by its decimal mark."""
+ANGLE = re.compile(
+    r"([NSEW+-])?\s*([\d.]+)(?:[°od:� ]\s*(?:([\d.]+)(?:['’′m:� ]\s*(?:([\d.]+)(?:[\"”s�]|''|′′)?)?)?)?)?\s*([NSEW])?"
+)
+"""Degrees, minutes and seconds. Their order tells them apart, so their signs need not be decoded."""
+SHAPE = re.compile(
+    r"(SRID=\d+;\s*)?((multi)?(point|linestring|polygon|surface|curve)|geometrycollection)[\szm]*"
+    r"(\([\s(]*([\d.e+-]+\s+[\d.+-]|[a-z ]+\()| empty)"
+    r'|\{.*"(coordinates|geometries)"\s*:',
+    flags=re.IGNORECASE | re.DOTALL,
+)
+"""How a shape starts, as WKT, EWKT or GeoJSON."""
+FIGURES = re.compile(r"[NSEW]?[\s+−.,-]*\d([\d\s.,:/°º�'’′\"”″+TZ-]|[eE][+-]?\d)*[NSEW]?")
 
 LONGITUDES = "longitude lon long lng londd longdd longitudedd decimallongitude longitud"
 LATITUDES = "latitude lat latdd latitudedd decimallatitude latitud"
@@ -23,6 +42,202 @@ OTHER_KEYS = (
 )
 KEY_NAMES = {name for names in (LONGITUDES, LATITUDES, EASTINGS, NORTHINGS, OTHER_KEYS) for name in names.split()}
 """The plain names by which a header is known."""
+
+
+def is_value(cell: Any) -> bool:
+    """Whether a cell looks like a number, angle, date or shape, rather than a word or nothing."""
+    return bool(FIGURES.fullmatch(cell) or SHAPE.match(cell)) if isinstance(cell, str) else bool(pd.notna(cell))
+
+
+def trimmed(column: pd.Series) -> pd.Series:
+    """Cells without the spaces around them, and NaN for empty ones. Numbers are left as they are."""
+    return _each(column, lambda cell: _write(cell) if isinstance(cell, str) else cell).astype(column.dtype)
+
+
+def as_written(column: pd.Series) -> pd.Series:
+    """A column as the text that the user wrote. Only an empty cell is missing."""
+    column = column.astype("str").astype(float) if column.dtype == "float32" else column  # or 1.1 is 1.100000023
+    return _each(column, _write).astype("str")
+
+
+def as_names(column: pd.Series) -> pd.Series:
+    """Names as they are written: 01554000, 1.10 and Nan stay so. Signs for "none", such as - and n/a, are missing."""
+    text = as_written(column)
+    return text.mask(text.str.casefold().isin([blank for blank in BLANKS if not blank.isalpha()]))
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """A column in a form for comparing: every word for "none" is missing, and 007, 7.0 and 7e+00 are all 7."""
+
+    def shorten(text: str) -> str | None:
+        if re.fullmatch(r"-?\d(\.\d+)?[eE][+-]\d\d", text):
+            return _write(float(text))
+        return re.sub(r"^(-?)0*(\d+)([.,]0*)?$", r"\1\2", text)
+
+    return _each(_figures(column), shorten).astype("str")
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether all of a column's values are numbers, with one decimal mark."""
+    return pd.api.types.is_numeric_dtype(column) or bool(_fitting_marks(_typed_in(column)))
+
+
+def decimal_marks(table: pd.DataFrame, separator: str) -> dict[str, str]:
+    """The table's decimal mark, if it shows one, for each sign that a number such as 1.020 or 1,020 may hold."""
+    fitting = [_fitting_marks(_typed_in(column)) for _, column in table.head(1000).items()]
+    shown = {marks[0] for marks in fitting if len(marks) == 1}
+    if len(shown) == 1:
+        return dict.fromkeys(NUMBERS, *shown)
+    return {".": "."} if separator == "," and not shown else {}
+
+
+def numbers(column: pd.Series, source: Source) -> pd.Series:
+    """A column that must be numbers, as float64 with NaN for blanks. Those that may be read in two ways are refused."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
+    text = _typed_in(column)
+    marks = [mark for mark in _fitting_marks(text) if source.decimal in (None, mark)]
+    if not marks:
+        wrong = {mark: text[text.map(_is_number(mark)).isna()] for mark in NUMBERS if source.decimal in (None, mark)}
+        mark = min(wrong, key=lambda mark: len(wrong[mark]))
+        raise unreadable(wrong[mark], source, f"a number with the decimal mark '{mark}'")
+    return _parse(column, marks[0] if len(marks) == 1 else _settle_mark(text, column.attrs, source))
+
+
+def coordinates(column: pd.Series, source: Source) -> pd.Series:
+    """Numbers, or angles such as 53°57'30"N and 1.08 W, as degrees. 45.152 and 45,152 are both taken as degrees."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
+    text = _typed_in(column)
+    if marks := _fitting_marks(text):
+        values = _parse(column, "," if marks == [","] or (len(marks) == 2 and text.str.contains(",").any()) else ".")
+        return values if values.abs().max() <= 360 or len(marks) == 1 else numbers(column, source)
+    text = _figures(column)
+    values = _each(text, _degrees).astype(float)
+    wrong = text[text.notna() & values.isna()]
+    if len(wrong):
+        raise unreadable(wrong, source, "a coordinate")
+    return values
+
+
+def dates(column: pd.Series, source: Source) -> pd.Series:
+    """Dates written in one way throughout. The dates themselves must show whether the day or the month is first."""
+    text = _figures(column).str.removesuffix(".0")
+    if text.dropna().str.fullmatch(r"\d{5}").all():  # a spreadsheet's day numbers
+        return pd.to_datetime(text.astype(float), unit="D", origin="1899-12-30")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pandas' advice to name the format
+        orders = (False,) if text.dropna().str.match(r"\d{4}").all() else (False, True)
+        readings = [_read_dates(text, day_first) for day_first in orders]
+    best = min(readings, key=lambda reading: reading.isna().sum())
+    if (text.notna() & best.isna()).any():
+        raise unreadable(text[text.notna() & best.isna()], source, "a date like the others")
+    for reading in readings:
+        if reading.count() == best.count() and not reading.equals(best):
+            raise unreadable(text[reading != best].dropna(), source, "clearly day or month first (write 2020-12-31)")
+    return best
+
+
+def unreadable(wrong: pd.Series, source: Source, expected: str) -> FloodbookError:
+    """The refusal of the first of some values."""
+    if "�" in str(wrong.iloc[0]) and not source.encoding:
+        return undecoded(source, f"'{wrong.iloc[0]}' in row {wrong.index[0]}")
+    return FloodbookError(
+        f"In {file_name(source)}, row {wrong.index[0]}, the column {wrong.name} holds '{wrong.iloc[0]}', which is not "
+        f"{expected}. Correct it or leave it blank."
+    )
+
+
+def undecoded(source: Source, text: str) -> FloodbookError:
+    """The refusal of text that is in another encoding."""
+    return FloodbookError(
+        f"In {file_name(source)}, {text} is not {source.encoding or 'UTF-8'}. Name the file's `encoding`, such as "
+        "cp1252 (Western Europe), cp1250 (Central Europe), cp1251 (Cyrillic) or gb18030 (Chinese), or save it as UTF-8."
+    )
+
+
+def _each(column: pd.Series, change: Callable[[Any], Any]) -> pd.Series:
+    """Change each distinct value once, and leave gaps."""
+    codes, distinct = pd.factorize(column)
+    changed = np.fromiter([*map(change, distinct.tolist()), None], object)
+    return pd.Series(changed[codes], column.index, object, column.name)
+
+
+def _write(cell: Any) -> str | None:
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell).replace("\u200b", "").strip() or None
+    return f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() else str(cell).removesuffix(" 00:00:00")
+
+
+def _plain_figures(cell: Any) -> str | None:
+    text = " ".join(unicodedata.normalize("NFKC", _write(cell) or "").replace("−", "-").split())
+    return None if text.casefold() in BLANKS else text
+
+
+def _figures(column: pd.Series) -> pd.Series:
+    """Text with plain digits, signs and spaces, and NaN for every word for "none"."""
+    return _each(column, _plain_figures).astype("str")
+
+
+def _typed_in(column: pd.Series) -> pd.Series:
+    """The distinct values that are text, each at its first row. A workbook's own numbers need no reading."""
+    distinct = column.dropna().drop_duplicates()
+    return _figures(distinct[[not isinstance(cell, int | float) for cell in distinct.tolist()]]).dropna()
+
+
+def _is_number(mark: str) -> Callable[[str], Any]:
+    return re.compile(NUMBERS[mark]).fullmatch
+
+
+def _fitting_marks(text: pd.Series) -> list[str]:
+    return [mark for mark in NUMBERS if all(map(_is_number(mark), text.tolist()))]
+
+
+def _settle_mark(text: pd.Series, facts: dict, source: Source) -> str:
+    """The decimal mark of numbers that fit both: the table's, unless that puts 1.020 a thousandfold under 950."""
+    doubtful = text[text.str.contains("[.,]")]
+    if doubtful.empty:
+        return "."
+    sign = "," if "," in doubtful.iloc[0] else "."
+    mark = facts.get("decimal_marks", {}).get(sign)
+    whole = _parse(text[text.str.fullmatch(r"[1-9]\d{0,2}")], sign)
+    if mark is None or (mark == sign and whole.median() > 1000**0.5 * _parse(doubtful, sign).abs().median()):
+        raise FloodbookError(
+            f"In {file_name(source)}, row {doubtful.index[0]}, the {'comma' if sign == ',' else 'point'} in "
+            f"{doubtful.iloc[0]} ({text.name}) may mark decimals or thousands. Set its `decimal` to ',' or '.', "
+            "whichever marks decimals."
+        )
+    return mark
+
+
+def _parse(column: pd.Series, mark: str) -> pd.Series:
+    grouping = str.maketrans(dict.fromkeys(".,'’ ") | {mark: "."})
+
+    def parse(cell: Any) -> float:
+        return float(cell if isinstance(cell, int | float) else (_plain_figures(cell) or "nan").translate(grouping))
+
+    return _each(column, parse).astype(float)
+
+
+def _degrees(text: str) -> float:
+    found = ANGLE.fullmatch(text.replace(",", "."))
+    if not found:
+        return np.nan
+    before, *parts, after = found.groups()
+    degrees, minutes, seconds = pd.to_numeric([part or "0" for part in parts], errors="coerce")
+    sign = -1 if {before, after} & {"-", "S", "W"} else 1
+    is_angle = minutes < 60 and seconds <= 60 and (degrees <= 360 or not parts[1])
+    return sign * (degrees + minutes / 60 + seconds / 3600) if is_angle else np.nan
+
+
+def _read_dates(text: pd.Series, day_first: bool) -> pd.Series:
+    """Every date read in one order; NaT where it fits only the other."""
+    distinct = text.dropna().drop_duplicates()
+    local = distinct.str.replace(r"(?<=\d)[T ]\d\d?:\d\d.*", "", regex=True)  # the day as written, in any time zone
+    read = pd.to_datetime(local, errors="coerce", format="mixed", dayfirst=day_first)
+    leading = local.str.extract(r"^(\d\d?)[-./]\d")[0].astype(float)
+    read = read.mask(leading.notna() & (leading != (read.dt.day if day_first else read.dt.month)))
+    return pd.to_datetime(text.map(pd.Series(read.to_numpy(), index=distinct)))
 
 
 def plain(name: object) -> str:

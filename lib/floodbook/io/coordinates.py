@@ -1,18 +1,31 @@
-"""Coordinate systems: settling a file's own, and saying why a file misses the grid."""
+"""Where things lie: a file's CRS, why a file misses the grid, and the grid of the raster that it is read like."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
+from rasterio.windows import Window
 
-from floodbook.grid import Grid
+from floodbook.grid import BLOCK, Grid
 from floodbook.io.files import file_name
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note
+from floodbook.parallel import thread_map
 
+if TYPE_CHECKING:
+    import xarray as xr
+
+Like: TypeAlias = "xr.DataArray | xr.Dataset | Grid"
+"""What gives a reader its grid. A DataArray's NaN or false cells lie outside the area."""
+Read = Callable[[Window], np.ndarray]
+"""The values of a window of the grid. Thread-safe."""
+
+MOST_IN_MEMORY = 2**22
+"""A layer with more cells is read when it is needed, block by block."""
 DEGREES = CRS("EPSG:4326")
 REACH_M = 100_000
 """Shapes further than this from the grid are left out."""
@@ -85,11 +98,58 @@ def misses_grid(source: Source, crs: CRS, bounds: Sequence[float], grid: Grid) -
     """The refusal of a file that lies elsewhere, with both extents."""
     west, south, east, north = around = surroundings(grid, crs, 0)
     exchanged = bounds[1] <= east and bounds[3] >= west and bounds[0] <= north and bounds[2] >= south
-    mend = "It would fit if x and y (longitude and latitude) were exchanged." if exchanged else "Check its `crs`."
+    fix = "It would fit if x and y (longitude and latitude) were exchanged." if exchanged else "Check its `crs`."
     return FloodbookError(
         f"{file_name(source)} has nothing on the DEM: it spans {_extent(bounds)}, and the DEM spans {_extent(around)}, "
-        f"both in {crs_name(crs)}. {mend}"
+        f"both in {crs_name(crs)}. {fix}"
     )
+
+
+def grid_of(like: Like) -> Grid:
+    """The grid to read onto."""
+    return like if isinstance(like, Grid) else Grid.of(like)
+
+
+def area_of(like: Like) -> np.ndarray:
+    """Which cells lie in the area. Those of a Dataset are those of its elevation, if it has one."""
+    if not isinstance(like, Grid) and hasattr(like, "data_vars"):
+        return area_of(like["elevation"] if "elevation" in like else Grid.of(like))
+    if isinstance(like, Grid):
+        return np.ones(like.shape, bool)
+    return (like if like.dtype == bool else like.notnull()).transpose("y", "x").to_numpy()
+
+
+def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None = None) -> "xr.DataArray":
+    """The values as a raster with the very coordinates of `like`, which xarray aligns only if no digit differs."""
+    raster = grid_of(like).raster(values, name, attrs)
+    return raster if isinstance(like, Grid) else raster.assign_coords(x=like["x"].variable, y=like["y"].variable)
+
+
+def gather(read: Read, grid: Grid, dtype: type = np.float32) -> np.ndarray:
+    """The whole grid in memory."""
+    values: np.ndarray = np.empty(grid.shape, dtype)
+    for window, block in zip(grid.blocks(), thread_map(read, grid.blocks()), strict=True):
+        values[window.toslices()] = block
+    return values
+
+
+def cells(read: Read, grid: Grid, dtype: type = np.float32, area: np.ndarray | None = None) -> Any:
+    """The whole grid, with NaN outside the `area`: in memory if it is small, and else as a Dask array."""
+    if grid.height * grid.width <= MOST_IN_MEMORY:
+        return gather(read, grid, dtype) if area is None else np.where(area, gather(read, grid, dtype), np.nan)
+    import dask.array as da
+
+    name = f"read-{uuid.uuid4().hex}"
+    graph: dict = {f"open-{name}": read}
+    for window in grid.blocks():
+        inside = True if area is None else area[window.toslices()]
+        graph[name, window.row_off // BLOCK, window.col_off // BLOCK] = (_block, f"open-{name}", window, inside, dtype)
+    return da.Array(graph, name, da.core.normalize_chunks(BLOCK, grid.shape), meta=np.empty((0, 0), dtype))
+
+
+def _block(read: Read, window: Window, inside: np.ndarray | bool, dtype: type) -> np.ndarray:
+    values = read(window) if np.any(inside) else np.empty((window.height, window.width), dtype)
+    return np.where(inside, values, np.nan)
 
 
 def _extent(bounds: Sequence[float]) -> str:

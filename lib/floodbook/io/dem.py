@@ -1,37 +1,127 @@
-"""The analysis grid, and the DEM's heights on it."""
+"""The analysis grid, the DEM's heights on it, and the rasters that were derived from the DEM elsewhere."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import rasterio.crs
 from affine import Affine
+from pydantic import Field
 from pyproj import CRS
 
+from floodbook.catalogue import FACTORS
 from floodbook.grid import Grid
-from floodbook.io import gaps
-from floodbook.io.coordinates import DEGREES, parse_crs, transformer
-from floodbook.io.measurements import raster_fills, without
+from floodbook.io.coordinates import DEGREES, Like, area_of, gather, grid_of, parse_crs, raster_like, transformer
+from floodbook.io.files import file_name
+from floodbook.io.layers import open_layer, open_measurements, raster_fills
+from floodbook.io.measurements import FILL_VALUES, doubtful, without, zero_fills_edge, zero_stands_apart
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import Dem
-from floodbook.io.units import HEIGHT
+from floodbook.io.sources import Dem, Measurements, Settings, checked, reading
+from floodbook.io.units import DEPTH, HAND, HEIGHT, UPSLOPE_AREA, Quantity
+from floodbook.io.vectors import read_area
 from floodbook.io.warping import Warped
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError, collected, note
-from floodbook.workflow.study import Study
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 BYTES_PER_CELL = 45
 SCALE_TOLERANCE = 0.01
+PATCH_CELLS = 8
 
 
-def analysis_grid(study: Study) -> Grid:
+class _Cells(Settings):
+    cell_size: float | None = Field(None, gt=0)
+
+
+def read_dem(
+    path: Any,
+    *,
+    units: str | None = None,
+    cell_size: float | None = None,
+    crs: Any = None,
+    area: Any = None,
+    nodata: float | None = None,
+    file_crs: Any = None,
+    clip: bool = True,
+    like: "Like | None" = None,
+    **settings: Any,
+) -> "xr.DataArray":
+    """Read an elevation model onto the analysis grid, in metres.
+
+    The grid is the file's own where that is projected, north-up, square and true to scale within 1%. Any other file
+    is interpolated onto the local UTM zone, or an equal-area projection if it is too wide for one.
+
+    Parameters
+    ----------
+    path : str or Path
+        A raster, a folder of tiles, or a zip or URL of these.
+    units : str, optional
+        The unit of the file's heights, such as ``"ft"`` or ``"cm"``. By default its tag's, else metres; a file whose
+        CRS is in feet must state one.
+    cell_size : float, optional
+        The side of the grid's cells in metres, by default that of the file's pixels.
+    crs : str, int or CRS, optional
+        The projection of the grid, which must be true to scale there.
+    area : str, Path or GeoDataFrame, optional
+        The boundary of the study area, as polygons or a raster of 1 and 0.
+    nodata : float, optional
+        A value that means "no data", where the file does not say so.
+    file_crs : str, int or CRS, optional
+        The CRS of the file, where it has none or a wrong one.
+    clip : bool
+        Whether heights outside `area` are NaN. If not, `area` only tells a fill of 0 from land at 0.
+    like : xarray.DataArray, optional
+        A raster whose grid to take, in place of `cell_size` and `crs`.
+    **settings
+        `layer` where the file has several bands or variables, and `sha256`.
+
+    Returns
+    -------
+    xarray.DataArray
+        Float32 heights in metres, with NaN for no data. Those outside `area` travel as the coordinate `surroundings`,
+        so that `terrain_factors` can route the water that flows in from there.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> dem.dims, dem.units, dem.rio.resolution()
+    (('y', 'x'), 'm', (300.0, -300.0))
+    """
+    if "sea_level" in settings:
+        raise FloodbookError("'sea_level' is a keyword of fb.terrain_factors, which levels the sea.")
+    if like is not None and (cell_size or crs):
+        raise FloodbookError("`like` gives the grid its cell size and CRS. Leave it out, or `cell_size` and `crs`.")
+    settings |= {"units": units, "nodata": nodata, "crs": file_crs}
+    cell_size = checked(_Cells, {"cell_size": cell_size}).cell_size
+    with reading(path, Dem, settings, "cell_size area file_crs clip like") as source:
+        like = analysis_grid(source, cell_size, crs) if like is None else like
+        grid = grid_of(like)
+        inside = cache(lambda: read_area(area, grid).to_numpy())
+        heights = _heights(source, grid, None if area is None else inside)
+    facts = replace(FACTORS["elevation"], simulated=source.simulated).attrs | {"file": file_name(source)}
+    if area is None or not clip:
+        return raster_like(like, heights, "elevation", facts)
+    dem = raster_like(like, np.where(inside(), heights, np.nan), "elevation", facts)
+    if dem.isnull().all():
+        raise FloodbookError(f"{file_name(source)} has no heights inside `area`. Check that they overlap.")
+    heights[inside()] = np.nan
+    return dem.assign_coords(surroundings=(dem.dims, heights))
+
+
+def analysis_grid(source: Dem, cell_size: float | None = None, crs: Any = None) -> Grid:
     """The DEM's own grid where it is projected, north-up, square and true to scale within 1%; else a local one."""
-    raster = Raster(study.dem)
-    crs = _choose_crs(raster, study.grid.crs)
+    raster = Raster(source)
+    crs = _choose_crs(raster, crs)
     x, y = transformer(raster.crs, crs).transform(*raster.outline())
     metres = crs.axis_info[0].unit_conversion_factor
-    if study.grid.cell_size:
-        size = study.grid.cell_size / metres
+    if cell_size:
+        size = cell_size / metres
     elif crs == raster.crs.to_2d():
         own = raster.transform
         size = own.a if math.isclose(own.a, abs(own.e), rel_tol=1e-6) and not own.b else abs(own.determinant) ** 0.5
@@ -45,63 +135,63 @@ def analysis_grid(study: Study) -> Grid:
     return grid
 
 
-def read_dem(study: Study, grid: Grid, rough: bool = False) -> np.ndarray:
-    """Heights in metres as float32, with NaN for no data. `rough` takes the nearest pixel instead of interpolating."""
-    raster = Raster(study.dem, HEIGHT)
+def _heights(source: Dem, grid: Grid, area: Callable[[], np.ndarray] | None) -> np.ndarray:
+    raster = Raster(source, HEIGHT)
     deep = raster.overview < HEIGHT.low  # fills, or the bed of the ocean
-    if len(np.setdiff1d(raster.overview[deep], raster.unpack(gaps.FILL_VALUES))):
+    if len(np.setdiff1d(raster.overview[deep], raster.unpack(FILL_VALUES))):
         note(f"Values of {raster.name} under {HEIGHT.low} m are not land, and count as no data.")
     sample = np.where(deep, np.nan, raster.overview)
     fills = raster_fills(raster, sample)
-    sample, untold = without(sample, fills, HEIGHT), study.dem.nodata is None
-    filled, apart = untold and gaps.zero_fills_edge(sample), untold and gaps.zero_stands_apart(sample, HEIGHT)
-    if filled and study.area is None:
+    sample, untold = without(sample, fills, HEIGHT), source.nodata is None
+    filled, apart = untold and zero_fills_edge(sample), untold and zero_stands_apart(sample, HEIGHT)
+    if filled and area is None:
         raise FloodbookError(
             f"{np.mean(sample == 0):.0%} of {raster.name} is exactly 0, out to its edge, which looks like sea "
             "or fill and would be mapped as flat land. Set `dem.nodata: 0`, or give the study's boundary as `area`. "
             "If it is land, set `dem.nodata: -9999`."
         )
     if apart and not filled:
-        raise gaps.doubtful(0, sample, raster.name)
-    zeros = _zeros_on_land(raster, study, grid) if filled else None
+        raise doubtful(0, sample, raster.name)
+    zeros = _zeros_on_land(raster, area(), grid) if filled and area else None
     if zeros is not None and apart and zeros.mean() >= 0.01:
-        raise gaps.doubtful(0, sample, f"Inside `area`, {raster.name}")
+        raise doubtful(0, sample, f"Inside `area`, {raster.name}")
     raster.clean_with(partial(without, fills=np.append(fills, np.zeros(int(filled), np.float32)), quantity=HEIGHT))
-    dem = Warped(raster, grid, "nearest" if rough else "cubic").read_all()
+    dem = Warped(raster, grid, "cubic").read_all()
     if zeros is not None:
         dem[zeros & np.isnan(dem)] = 0
-        note(
+        text = (
             f"In {raster.name}, 0 is taken as no data outside `area` and along its boundary. Inside it, "
             f"{zeros.sum() * grid.cell_km2:,.2f} km² at 0 is kept as land; `dem.nodata: 0` would remove that too."
         )
+        note(source.worded(text))
     if np.isnan(dem).all():
         raise FloodbookError(f"{raster.name} has no heights: every cell is nodata. Check the file and `dem.nodata`.")
     return dem
 
 
 def pixel_metres(raster: Raster) -> tuple[float, float]:
-    """The ground width and height of a raster's middle pixel."""
+    """The true width and height of a raster's middle pixel."""
     x, y = raster.transform @ (raster.width // 2 + np.array([0, 1, 0]), raster.height // 2 + np.array([0, 0, 1]))
-    width, height = _ground_metres(raster.crs, x[[0, 0]], y[[0, 0]], x[1:], y[1:])
+    width, height = _true_metres(raster.crs, x[[0, 0]], y[[0, 0]], x[1:], y[1:])
     return width, height
 
 
-def _ground_metres(crs: CRS, x: np.ndarray, y: np.ndarray, other_x: np.ndarray, other_y: np.ndarray) -> np.ndarray:
+def _true_metres(crs: CRS, x: np.ndarray, y: np.ndarray, other_x: np.ndarray, other_y: np.ndarray) -> np.ndarray:
     to_degrees = transformer(crs, DEGREES).transform
     return DEGREES.get_geod().inv(*to_degrees(x, y), *to_degrees(other_x, other_y))[2]  # type: ignore[union-attr]
 
 
 def _scale_error(raster: Raster, crs: CRS) -> float:
-    """How far a CRS's lengths are from those on the ground, at worst, over the raster."""
+    """How far a CRS's lengths are from true ones, at worst, over the raster."""
     if not crs.is_projected:
         return math.inf
     x, y = transformer(raster.crs, crs).transform(*raster.outline(3))
     step = 100 / crs.axis_info[0].unit_conversion_factor
-    lengths = [_ground_metres(crs, x, y, x + step, y), _ground_metres(crs, x, y, x, y + step)]
+    lengths = [_true_metres(crs, x, y, x + step, y), _true_metres(crs, x, y, x, y + step)]
     return float(np.nan_to_num(np.abs(np.divide(lengths, 100) - 1), nan=math.inf).max())
 
 
-def _choose_crs(raster: Raster, asked: str | None) -> CRS:
+def _choose_crs(raster: Raster, asked: Any) -> CRS:
     if asked:
         crs = parse_crs(asked, "`grid.crs`").to_2d()
         if _scale_error(raster, crs) > 5 * SCALE_TOLERANCE:
@@ -143,11 +233,63 @@ def stored_unit(dem: Dem) -> str:
         return Raster(dem, HEIGHT).unit or HEIGHT.unit
 
 
-def _zeros_on_land(raster: Raster, study: Study, grid: Grid) -> np.ndarray:
+def _zeros_on_land(raster: Raster, area: np.ndarray, grid: Grid) -> np.ndarray:
     """0 is a height inside the area, except along its boundary, which never quite meets the fill."""
     from scipy import ndimage
 
-    from floodbook.io.masks import read_area
-
-    inside = ndimage.minimum_filter(read_area(study, grid), size=5)
+    inside = ndimage.minimum_filter(area, size=5)
     return inside & Warped(raster, grid, "nearest").read_all(bool, lambda values: values == 0)
+
+
+def locate(x: float, y: float, crs: Any, like: Like, dem_source: Dem, setting: str = "outlet") -> tuple[float, float]:
+    """A point in `crs`, by default the DEM file's, in the grid's CRS. It lands far off if it has no place there."""
+    own = parse_crs(crs, f"`{setting}.crs`") if crs else Raster(dem_source).crs
+    x, y = np.nan_to_num(transformer(own, grid_of(like).crs).transform(x, y), posinf=-1e15)
+    return x, y
+
+
+def read_hand(source: Measurements, like: "xr.DataArray", dem_source: Dem) -> "xr.DataArray":
+    """HAND in metres over the whole grid of the DEM `like`. Beside a DEM in another unit, it must state its own."""
+    metric = HAND.conversion(stored_unit(dem_source)) == (1, 0, False)
+    values = _precomputed(source, like, HAND if metric else replace(HAND, assumed=None), least=0)
+    return raster_like(like, values, "hand", FACTORS["hand"].attrs)
+
+
+def read_upslope_area(source: Measurements, like: "xr.DataArray") -> "xr.DataArray":
+    """Upslope area in km², and at least one cell, over the whole grid of the DEM `like`."""
+    cell_km2 = grid_of(like).cell_km2
+    area = _precomputed(source, like, UPSLOPE_AREA, least=cell_km2)
+    if np.count_nonzero(area >= max(1, 20 * cell_km2)) > np.count_nonzero(area >= 0) / 2:
+        raise FloodbookError(
+            f"By {file_name(source)}, most cells drain 1 km² or more, so it seems to count cells or m². "
+            "Set `precomputed.upslope_area.units` to cells or m2."
+        )
+    return raster_like(like, area, "upslope_area", FACTORS["upslope_area"].attrs)
+
+
+def _precomputed(source: Measurements, dem: "xr.DataArray", quantity: Quantity, least: float) -> np.ndarray:
+    """A raster that stands in for routing, with no value under `least`. Only level water is 0 over a wide area."""
+    grid = grid_of(dem)
+    values = gather(open_layer(source, grid, "continuous", quantity).read, grid)
+    if source.nodata is None:
+        height, width = (length // PATCH_CELLS * PATCH_CELLS for length in values.shape)
+        squares = height // PATCH_CELLS, PATCH_CELLS, width // PATCH_CELLS, PATCH_CELLS
+        zero = ((values == 0) & area_of(dem))[:height, :width].reshape(squares).all(axis=(1, 3))
+        heights = dem.to_numpy()[:height, :width].reshape(squares).swapaxes(1, 2)[zero]
+        if (np.ptp(heights, axis=(1, 2)) > 2).sum() > max(len(heights) / 2, zero.size / 100):
+            raise FloodbookError(
+                f"{file_name(source)} is 0 over whole hillsides, which looks like a fill for missing data. If it "
+                "is, export it with a nodata value; if it is meant, give the file `nodata: -9999`."
+            )
+    return np.maximum(values, least, out=values)
+
+
+def read_depths(source: Measurements, like: Like, dem_source: Dem) -> "xr.DataArray":
+    """A hydraulic model's depths in metres. Nodata is dry within the raster's frame, and NaN beyond it or the area."""
+    grid = grid_of(like)
+    raster = open_measurements(source, replace(DEPTH, assumed=stored_unit(dem_source)), grid)
+    framed = Warped(raster, grid, "nearest", np.ones_like).read_all(bool, np.isfinite) & area_of(like)
+    depths = np.maximum(np.nan_to_num(Warped(raster, grid, "linear").read_all()), 0)
+    if not depths[framed].any():
+        raise FloodbookError(f"{raster.name} has no depth over 0 in the study area. Check its `crs` and `nodata`.")
+    return raster_like(like, np.where(framed, depths, np.nan), "depth", {"long_name": "Flood depth", "units": "m"})

@@ -1,7 +1,6 @@
 """The record of floods as a label for each cell."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,27 @@ from pyproj import CRS
 from rasterio.features import rasterize
 
 from floodbook.grid import Grid
-from floodbook.io.columns import need_column
-from floodbook.io.coordinates import misses_grid
+from floodbook.io.columns import as_names, need_column
+from floodbook.io.coordinates import Like, area_of, cells, grid_of, misses_grid, raster_like
 from floodbook.io.files import file_name, form_of
 from floodbook.io.labels import label_pixels, label_rows
-from floodbook.io.masks import burn_shapes, read_cover, values_found
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import Inventory, Mask
-from floodbook.io.spelling import as_names
+from floodbook.io.sources import Inventory, Mask, as_source, reading
 from floodbook.io.tables import read_points
-from floodbook.io.vectors import holds_shapes, place_shapes, read_features
+from floodbook.io.vectors import (
+    burn_shapes,
+    holds_shapes,
+    place_shapes,
+    read_cover,
+    read_features,
+    read_mask,
+    values_found,
+)
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, note
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 LEAST_DRY_SHARE = 0.01
 BUILDING_M2 = 1000
@@ -30,25 +38,85 @@ LATTICE = 256
 """Floods are outlined on a lattice with at most this many squares a side."""
 
 
-@dataclass(frozen=True)
-class Record:
-    """What is known of each cell."""
+class _Record(NamedTuple):
+    """What a file says of each cell."""
 
     labels: np.ndarray
-    """int8: 1 flooded, 0 dry, -1 unknown or invalid."""
+    """int8: 1 flooded, 0 dry, -1 unknown."""
     kind: Literal["extent", "points", "presence"]
-    """Flooded and dry ground; flooded and dry points; or floods only, with 0 where pseudo-absences may be drawn."""
-    events: dict[str, np.ndarray] = field(default_factory=dict)
-    """The flat indices of each event's flooded cells."""
-    counts: dict[str, int] = field(default_factory=dict)
-    """How many valid cells are flooded, dry and unknown, and what was dropped."""
-    inferred: bool = False
-    """Whether the file holds floods alone, so that 0 is only the lack of one."""
+    events: dict[str, np.ndarray]
+    counts: dict[str, int]
+    inferred: bool
 
 
-def read_inventory(inventory: Inventory, grid: Grid, valid: np.ndarray, water: np.ndarray | None = None) -> Record:
-    """Read points, polygons or a raster. Only `valid` cells that are not permanent `water` get a label."""
-    form, land = form_of(inventory), valid if water is None else valid & ~water
+def read_inventory(
+    path: Any,
+    like: Like,
+    *,
+    flooded: Any = None,
+    dry: Any = None,
+    field: str | None = None,
+    event: str | None = None,
+    mapped: Any = None,
+    water: Any = None,
+    **settings: Any,
+) -> "xr.DataArray":
+    """Read a record of floods as 1 for flooded, 0 for dry and NaN for unknown.
+
+    A file that may mix floods with other things, such as dry zones or lakes, is refused until you say which count.
+
+    Parameters
+    ----------
+    path : str, Path or GeoDataFrame
+        A raster, polygons, or points in a vector file or a table.
+    like : xarray.DataArray
+        A raster on the analysis grid, such as the DEM. Where it is NaN or false, the result is NaN.
+    flooded : list or dict, optional
+        The flooded values of a raster or of `field`, or ``{"above": 0}``, or ``"all"`` for every feature. Only 0 and
+        1, or yes and no, need none.
+    dry : list, optional
+        The dry values, which may include ``"nodata"``. Values in neither list are unknown.
+    field : str, optional
+        For shapes and tables, the column that says flooded or dry. Without one, every feature is a flood.
+    event : str, optional
+        The column that names each feature's flood event.
+    mapped : str, Path, GeoDataFrame or xarray.DataArray, optional
+        The area that was surveyed: polygons, a raster's footprint or a mask. By default, the floods' surroundings.
+    water : str, Path, GeoDataFrame or xarray.DataArray, optional
+        Permanent water, as `read_mask` takes or gives it. It is neither flooded nor dry.
+    **settings
+        `crs` and `nodata` where the file lacks them, `layer`, `where`, `columns`, `decimal` and `encoding`.
+
+    Returns
+    -------
+    xarray.DataArray
+        Float32. The attribute `record` is ``"extent"`` for flooded and dry areas, ``"points"`` for flooded and dry
+        points, or ``"presence"`` for flooded sites alone, where 0 marks the background. `inferred` is 1 if the file
+        holds only floods, so that 0 is the lack of one. `counts` tells what was kept and dropped, and `events` has
+        the flat indices of each event's flooded cells.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> flood = fb.read_inventory(fb.demo_file("flood.tif"), like=dem)
+    >>> flood.record, float(flood.min()), float(flood.max())
+    ('extent', 0.0, 1.0)
+    """
+    mapped = None if mapped is None else as_source(mapped, Mask, {})
+    settings |= {"flooded": flooded, "dry": dry, "field": field, "event": event, "mapped": mapped}
+    with reading(path, Inventory, settings, "water") as inventory:
+        grid, valid = grid_of(like), area_of(like)
+        land = valid if water is None else valid & ~read_mask(water, grid).to_numpy()
+        labels, kind, events, counts, inferred = _read_record(inventory, grid, valid, land)
+    values = cells(lambda window: np.array([0, 1, np.nan], np.float32)[labels[window.toslices()]], grid)
+    facts = {"record": kind, "inferred": int(inferred), "counts": counts, "events": events}
+    return raster_like(like, values, "flooded", facts | {"file": file_name(inventory)})
+
+
+def _read_record(inventory: Inventory, grid: Grid, valid: np.ndarray, land: np.ndarray) -> _Record:
+    """Only `land`, the valid cells that are not permanent water, gets a label."""
+    form = form_of(inventory)
     if form == "raster":
         record = _from_raster(inventory, grid)
     else:
@@ -65,15 +133,15 @@ def read_inventory(inventory: Inventory, grid: Grid, valid: np.ndarray, water: n
     if not flooded or dry < max(LEAST_DRY_SHARE * flooded, 1):
         raise _one_sided(inventory, flooded, dry)
     if record.kind != "points" and (share := unknown / (flooded + dry + unknown)) > 0.01:
-        why = " That ground lies beyond its floods; if it was surveyed and stayed dry, say so in `inventory.mapped`."
+        why = " That part lies beyond its floods; if it was surveyed and stayed dry, say so in `inventory.mapped`."
         note(
             f"{name} says nothing of {share:.0%} of the area, which is mapped but neither sampled nor scored."
-            + why * (record.inferred and not inventory.mapped)
+            + inventory.worded(why) * (record.inferred and not inventory.mapped)
         )
-    events = {event: cells[labels.flat[cells] == 1] for event, cells in record.events.items()}
+    events = {event: flat[labels.flat[flat] == 1] for event, flat in record.events.items()}
     others = {"background cells" if record.kind == "presence" else "dry cells": dry, "unknown cells": unknown}
     counts = {"flooded cells": flooded, **others, **lost, **record.counts}
-    return replace(record, events={event: cells for event, cells in events.items() if cells.size}, counts=counts)
+    return record._replace(events={event: flat for event, flat in events.items() if flat.size}, counts=counts)
 
 
 def _lost_floods(flooded: np.ndarray, valid: np.ndarray, land: np.ndarray, name: str) -> dict[str, int]:
@@ -87,7 +155,7 @@ def _lost_floods(flooded: np.ndarray, valid: np.ndarray, land: np.ndarray, name:
 
 def _mapped(source: Mask, grid: Grid) -> np.ndarray:
     """The cells that someone looked at. A mask of 1 and 0 could mean where it is 1, or all of it."""
-    if source.nodata is None and not source.values and form_of(source) == "raster":
+    if source.nodata is None and not source.values and source.data is None and form_of(source) == "raster":
         values = Raster(source).overview
         if np.unique(values).tolist() == [0, 1]:
             raise FloodbookError(
@@ -99,58 +167,60 @@ def _mapped(source: Mask, grid: Grid) -> np.ndarray:
 
 def _one_sided(inventory: Inventory, flooded: int, dry: int) -> FloodbookError:
     if form_of(inventory) == "raster":
-        mend = (
+        fix = (
             f"It holds {values_found(Raster(inventory).overview)}. Check `flooded` and `dry`, which may hold nodata. "
             "With `above`, all the rest is dry unless `dry` lists values."
         )
     elif flooded:
-        mend = "If some of its features are dry zones, pick the floods with `where` or name the label in `field`."
+        fix = "If some of its features are dry zones, pick the floods with `where` or name the label in `field`."
     else:
-        mend = "Check `field`, `where` and `crs`, and that the floods lie in the study area and not on `water`."
+        fix = "Check `field`, `where` and `crs`, and that the floods lie in the study area and not on `water`."
     return FloodbookError(
-        f"{file_name(inventory)} gives {flooded:,} flooded and {dry:,} dry cells, and a model needs both. {mend}"
+        f"{file_name(inventory)} gives {flooded:,} flooded and {dry:,} dry cells, and a model needs both. {fix}"
     )
 
 
-def _from_raster(inventory: Inventory, grid: Grid) -> Record:
+def _from_raster(inventory: Inventory, grid: Grid) -> _Record:
     raster = Raster(inventory)
     if inventory.event or inventory.field:
         raise FloodbookError(f"{raster.name} is a raster, which has no columns. Remove `field` and `event`.")
     shares = Warped(raster, grid, "majority", lambda values: label_pixels(values, raster, inventory))
-    return Record(shares.read_all(np.int8, lambda share: np.where(np.isnan(share), -1, share >= 0.5)), "extent")
+    return _Record(
+        shares.read_all(np.int8, lambda share: np.where(np.isnan(share), -1, share >= 0.5)), "extent", {}, {}, False
+    )
 
 
-def _from_points(inventory: Inventory, grid: Grid, valid: np.ndarray) -> Record:
+def _from_points(inventory: Inventory, grid: Grid, valid: np.ndarray) -> _Record:
     points = read_points(inventory, grid)
     said = label_rows(points.drop(columns=["x", "y"]), inventory, are_points=True)
     rows, columns = grid.cells(points.x, points.y)
     inside = grid.contains(rows, columns)
     if not inside.any():
         raise misses_grid(inventory, CRS(grid.crs), (*points[["x", "y"]].min(), *points[["x", "y"]].max()), grid)
-    cells = np.where(inside, rows * grid.width + columns, 0)
-    on_ground = inside & valid.flat[cells]
-    usable = on_ground & ~np.isnan(said)
-    conflicting = usable & np.isin(cells, np.intersect1d(cells[usable & (said == 1)], cells[usable & (said == 0)]))
+    flat = np.where(inside, rows * grid.width + columns, 0)
+    on_land = inside & valid.flat[flat]
+    usable = on_land & ~np.isnan(said)
+    conflicting = usable & np.isin(flat, np.intersect1d(flat[usable & (said == 1)], flat[usable & (said == 0)]))
     kept = usable & ~conflicting
     dropped = {
         "outside the DEM": (~inside).sum(),
-        "on nodata, on water or outside the area": (inside & ~on_ground).sum(),
-        "without a label": (on_ground & ~usable).sum(),
+        "on nodata, on water or outside the area": (inside & ~on_land).sum(),
+        "without a label": (on_land & ~usable).sum(),
         "in a cell that is both flooded and dry": conflicting.sum(),
-        "in the same cell as another": kept.sum() - np.unique(cells[kept]).size,
+        "in the same cell as another": kept.sum() - np.unique(flat[kept]).size,
     }
     if reasons := [f"{count:,} {reason}" for reason, count in dropped.items() if count]:
         note(f"Of the {len(points):,} points in {file_name(inventory)}, some are left out: {'; '.join(reasons)}.")
     has_dry = (said == 0).any()
     labels = np.full(grid.shape, -1 if has_dry else 0, np.int8)
-    labels.flat[cells[on_ground & ~kept]] = -1
-    labels.flat[cells[kept]] = said[kept]
-    events = {name: np.unique(cells[kept & chosen]) for name, chosen in _events(points, inventory, said).items()}
+    labels.flat[flat[on_land & ~kept]] = -1
+    labels.flat[flat[kept]] = said[kept]
+    events = {name: np.unique(flat[kept & chosen]) for name, chosen in _events(points, inventory, said).items()}
     counts = {"points": len(points)} | {f"points {reason}": int(count) for reason, count in dropped.items()}
-    return Record(labels, "points" if has_dry else "presence", events, counts, inferred=not has_dry)
+    return _Record(labels, "points" if has_dry else "presence", events, counts, inferred=not has_dry)
 
 
-def _from_shapes(inventory: Inventory, grid: Grid, valid: np.ndarray) -> Record:
+def _from_shapes(inventory: Inventory, grid: Grid, valid: np.ndarray) -> _Record:
     features = read_features(inventory, grid)
     if not shapely.get_dimensions(features.geometry.array).any():
         return _from_points(inventory, grid, valid)
@@ -159,7 +229,7 @@ def _from_shapes(inventory: Inventory, grid: Grid, valid: np.ndarray) -> Record:
     dimensions = shapely.get_dimensions(shapes)
     if (dimensions == 1).any():
         raise FloodbookError(
-            f"{file_name(inventory)} holds lines, which do not say what ground was flooded. Turn outlines into "
+            f"{file_name(inventory)} holds lines, which do not say what area was flooded. Turn outlines into "
             "polygons, or leave the lines out with `where` or `layer`."
         )
     if not shapely.intersects(shapes, shapely.box(*grid.bounds)).any():
@@ -184,10 +254,10 @@ def _from_shapes(inventory: Inventory, grid: Grid, valid: np.ndarray) -> Record:
     if are_sites and not has_dry:
         note(
             f"{file_name(inventory)} holds points or shapes the size of buildings, so it is read as a record of "
-            "flooded sites: other ground is not known to have stayed dry."
+            "flooded sites: other land is not known to have stayed dry."
         )
     events = _events(table, inventory, said)
-    return Record(
+    return _Record(
         labels,
         ("points" if has_dry else "presence") if are_sites else "extent",
         {name: np.flatnonzero(burn_shapes(shapes[chosen], grid)) for name, chosen in events.items()},
@@ -213,7 +283,7 @@ def _with_slivers_kept(shapes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.n
 
 
 def _are_sites(polygons: np.ndarray, grid: Grid) -> bool:
-    """Whether a quarter of the flooded ground lies in many polygons no larger than a building or a cell."""
+    """Whether a quarter of the flooded area lies in many polygons no larger than a building or a cell."""
     largest = 1.001 * max(BUILDING_M2, grid.cell_size**2) / grid.metres_per_unit**2
     small = polygons[shapely.area(polygons) <= largest]
     areas = shapely.area(shapely.get_parts(shapely.union_all(small)))  # squares that join up are an outline

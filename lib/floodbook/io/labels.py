@@ -5,13 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
-from floodbook.io.columns import check_decoded, need_column
+from floodbook.io.columns import as_text, check_decoded, need_column, numbers
 from floodbook.io.files import file_name, listing
-from floodbook.io.gaps import CODES, FILL_VALUES, MOST_FILLS
-from floodbook.io.masks import values_found
+from floodbook.io.measurements import CODES, FILL_VALUES, MOST_FILLS
 from floodbook.io.rasters import Raster
 from floodbook.io.sources import Above, Inventory
-from floodbook.io.spelling import as_text, numbers
+from floodbook.io.vectors import values_found
 from floodbook.messages import FloodbookError, note
 
 # Values are matched whole, in any case, with spaces for their punctuation.
@@ -182,7 +181,7 @@ def _may_mix(name: str, found: pd.Series, are_points: bool, cover: float) -> boo
 
 
 def _names_classes(name: str, are_points: bool) -> bool:
-    """Whether a column's name suggests classes of flooded and other ground. A point's hazard or risk seldom does."""
+    """Whether a column's name suggests classes of flooded and other land. A point's hazard or risk seldom does."""
     names = CLASS_NAME if are_points else f"{CLASS_NAME}|{HAZARD_NAME}"
     return bool(re.search(names, name)) and not re.search(DETAIL_NAME, name)
 

@@ -1,10 +1,12 @@
 """Users' rasters and polygons as factors on the analysis grid."""
 
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Literal
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,55 +14,170 @@ import shapely
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from floodbook.catalogue import Factor
-from floodbook.grid import Grid
-from floodbook.io.columns import need_column
-from floodbook.io.coordinates import misses_grid
+from floodbook.catalogue import FAMILIAR, Factor
+from floodbook.grid import BLOCK, Grid
+from floodbook.io.columns import as_names, as_text, holds_numbers, need_column, numbers
+from floodbook.io.coordinates import (
+    Like,
+    Read,
+    area_of,
+    cells,
+    grid_of,
+    misses_grid,
+    raster_like,
+    surroundings,
+    transformer,
+)
 from floodbook.io.files import file_name, form_of, listing
-from floodbook.io.gaps import FILL_VALUES
-from floodbook.io.legends import LEGENDS, UNCLASSIFIED, Legend
-from floodbook.io.measurements import open_measurements, read_column
+from floodbook.io.legends import describe_classes, look_up, recoding
+from floodbook.io.measurements import (
+    FILL_VALUES,
+    PIXEL_CODES,
+    check_usual,
+    doubtful,
+    find_fills,
+    note_fills,
+    read_column,
+    without,
+    zero_fills_edge,
+    zero_stands_apart,
+)
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import LandCover, Layer, Source
-from floodbook.io.spelling import as_names, as_text, holds_numbers, numbers
-from floodbook.io.units import ANY, Quantity, factor_quantity, heading_unit, parse_unit
+from floodbook.io.sources import LandCover, Measurements, Source, reading
+from floodbook.io.units import ANY, POPULATION, Quantity, factor_quantity, heading_unit, parse_unit
 from floodbook.io.vectors import place_shapes, read_features
 from floodbook.io.warping import Warped
-from floodbook.messages import FloodbookError, suggest
+from floodbook.messages import FloodbookError, note
 from floodbook.parallel import thread_map
-from floodbook.workflow.study.schema import CLASS_SETTINGS
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Kind = Literal["continuous", "class"]
 
+DENSEST_KM2 = 100_000
+COVER_SIDE = 300
 MOST_CLASSES = 1000
 MEASURED = 100
 """Whole numbers with more distinct values than this are measurements, unless `kind` says otherwise."""
 
-# Dual groups are taken as undrained. HYSOGs250m numbers them 11 to 14.
-SOIL_GROUPS = {"A": 1, "B": 2, "C": 3, "D": 4, "AD": 4, "BD": 4, "CD": 4, "DD": 4}
-SOIL_GROUPS |= {"1": 1, "2": 2, "3": 3, "4": 4, "11": 4, "12": 4, "13": 4, "14": 4}
+
+def read_layer(
+    path: Any,
+    like: Like,
+    *,
+    kind: Kind | None = None,
+    name: str | None = None,
+    field: str | None = None,
+    unit: str | None = None,
+    legend: str | None = None,
+    direction: str | None = None,
+    scores: Mapping[Any, float] | None = None,
+    storm: bool = False,
+    margin: int | None = None,
+    **settings: Any,
+) -> "xr.DataArray":
+    """Read a raster, or polygons with a field, as a factor on the grid of a DEM.
+
+    Measurements are interpolated bilinearly, after averaging if they are finer than the grid. Class codes never are.
+    Values that stand for missing data are found even where no tag names them, and doubtful ones are refused.
+
+    Parameters
+    ----------
+    path : str, Path or GeoDataFrame
+        A raster in any CRS, a folder of tiles, polygons, or a zip or URL of these.
+    like : xarray.DataArray
+        A raster on the analysis grid, such as the DEM. Where it is NaN or false, the result is NaN.
+    kind : {"continuous", "class"}, optional
+        Whether values are measurements or class codes. A few whole numbers could be either, so they need it.
+    name : str, optional
+        The factor's name, by default the file's. `rainfall` is converted to mm, `snow` to cm, `temperature` to °C
+        and `ndvi` to -1 to 1, and their ranges are checked. `land_cover`, `soil`, `soil_group` and `geology` are
+        classes.
+    field : str, optional
+        For polygons, the column that holds the value or class.
+    unit : str, optional
+        The unit of the file's values, such as ``"in"`` or ``"0.1 mm"``, by default its tag's.
+    legend : {"nlcd", "worldcover", "corine"}, optional
+        The legend of land cover that the codes follow, which gives them names and scores.
+    direction : {"rising", "falling"}, optional
+        Whether flooding grows likelier as the value rises or falls. AHP and entropy need this or `scores`.
+    scores : dict, optional
+        How flood-prone each class is, by code or name; higher is more prone.
+    storm : bool
+        Whether values are the depth of a storm's rain, to be converted to mm.
+    margin : int, optional
+        Keep the values outside the area, and this many cells past each edge of the grid, as a moving window needs.
+    **settings
+        `crs` and `nodata` where the file lacks them, `layer` where it has several, `where` and `encoding`.
+
+    Returns
+    -------
+    xarray.DataArray
+        Float32 with NaN for missing, and lazy if it has over four million cells. Its attributes hold its unit, kind,
+        direction, class names and scores; for classes, the `codes` that occur in the area; and with a legend, the
+        `cover_kinds` of its `cover_codes`.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> fb.read_layer(fb.demo_file("ndvi.tif"), like=dem).long_name
+    'NDVI'
+    >>> cover = fb.read_layer(fb.demo_file("land_cover.tif"), like=dem, legend="nlcd")
+    >>> cover.kind, cover.class_names[0]
+    ('class', 'Open water')
+    """
+    settings |= {"kind": kind, "field": field, "unit": unit, "legend": legend, "direction": direction, "scores": scores}
+    with reading(path, LandCover, settings, "name storm margin") as source:
+        grid, area = grid_of(like), area_of(like)
+        own_name = str(name or Path(source.path).stem)
+        factor = Factor.named(own_name)
+        if not (name or own_name in FAMILIAR or (factor.kind == "class" and factor.needs)):
+            factor = Factor(own_name, own_name.replace("_", " "))  # a file called slope may hold percentages
+        if storm and source.kind == "class":
+            raise FloodbookError(
+                f"The storm '{own_name}' must hold depths of rain, but has `kind: class`. Remove that."
+            )
+        kind = "continuous" if storm else source.kind or ("class" if factor.kind == "class" else None)
+        layer = open_layer(source, grid, kind, factor_quantity(own_name, storm), area)
+        factor = replace(
+            factor,
+            unit=layer.unit or factor.unit,
+            direction=source.direction or factor.direction,
+            simulated=source.simulated,
+        )
+        read = layer.read
+        if layer.kind == "class":
+            read, facts = _classes(layer, factor, source, grid, area)
+        else:
+            facts = _measured(factor, source).attrs
+        if not name and factor.label == own_name.replace("_", " "):  # leave it to the name that it gets in a Dataset
+            facts = {key: value for key, value in facts.items() if value and key not in ("long_name", "colours")}
+        facts |= {"file": file_name(source)}
+        if margin is None:
+            return raster_like(like, cells(read, grid, area=area), own_name, facts)
+        wide = grid.part(Window(-margin, -margin, grid.width + 2 * margin, grid.height + 2 * margin))
+        values = cells(lambda at: read(Window(at.col_off - margin, at.row_off - margin, at.width, at.height)), wide)
+        return raster_like(wide if margin else like, values, own_name, facts)
 
 
-@dataclass(frozen=True)
-class OpenLayer:
-    """A layer on the grid."""
+class Opened(NamedTuple):
+    """A layer, ready to be read."""
 
-    read: Callable[[Window], np.ndarray]
-    """The float32 values of a window, which may reach past the grid, with NaN for missing. Thread-safe."""
+    read: Read
+    """Float32 with NaN for missing. The window may reach past the grid."""
     kind: Kind
-    labels: dict[int, str] = field(default_factory=dict)
+    labels: Mapping[int, str]
     """Names of the classes of polygons, by code. Text is numbered from 1, in alphabetical order."""
-    unit: str = ""
+    unit: str
     """The unit of what is read, or "" if the layer states none."""
 
 
 def open_layer(
     source: Source, grid: Grid, kind: Kind | None = None, quantity: Quantity = ANY, valid: np.ndarray | None = None
-) -> OpenLayer:
-    """Open a raster or polygons. Class codes are never interpolated.
-
-    Measurements are interpolated bilinearly, once `open_measurements` has read them as the `quantity`.
-    """
+) -> Opened:
+    """Open a raster or polygons. Measurements are read as the `quantity`."""
     kind = kind or _stated_kind(source)
     if form_of(source) != "raster":
         return _open_polygons(source, grid, kind, quantity)
@@ -69,9 +186,32 @@ def open_layer(
         measured = quantity is not ANY or parse_unit(codes.unit or "?")
         kind = kind or ("class" if codes.has_palette else "continuous" if measured else None)
         if _settle_kind(source, codes.overview, kind) == "class":
-            return OpenLayer(Warped(codes, grid, "nearest").read, "class", unit=dict(source).get("unit", ""))
+            return Opened(Warped(codes, grid, "nearest").read, "class", {}, dict(source).get("unit", ""))
     raster = open_measurements(source, quantity, grid, valid)
-    return OpenLayer(Warped(raster, grid, "linear").read, "continuous", unit=raster.quantity.label(raster.unit))
+    return Opened(Warped(raster, grid, "linear").read, "continuous", {}, raster.quantity.label(raster.unit))
+
+
+def _measured(factor: Factor, source: LandCover) -> Factor:
+    if source.scores:
+        raise FloodbookError(
+            f"'{factor.name}' holds measurements, so it takes a `direction`, not `scores`. Remove those, or "
+            "set `kind: class`."
+        )
+    if source.legend or factor.name == "soil_group":
+        raise FloodbookError(f"{file_name(source)} must hold class codes, not measurements. Check its `kind`.")
+    return replace(factor, kind="continuous", colours="viridis") if factor.kind == "class" else factor
+
+
+def _classes(layer: Opened, factor: Factor, source: LandCover, grid: Grid, area: np.ndarray) -> tuple[Read, dict]:
+    """The reader of a layer's classes, in the codes of its legend if it has one, and their attributes."""
+    blocks = thread_map(lambda window: pd.unique(layer.read(window)[area[window.toslices()]]), grid.blocks())
+    found = np.unique(np.concatenate(list(blocks)))
+    codes = [int(code) for code in found[~np.isnan(found)]]
+    table = recoding(factor.name, source, codes, layer.labels)
+    if table is None:
+        return layer.read, describe_classes(factor, source, codes, layer.labels)
+    codes = sorted({table[code] for code in codes if code in table})
+    return lambda window: look_up(layer.read(window), table), describe_classes(factor, source, codes, {})
 
 
 def _stated_kind(source: Source) -> Kind | None:
@@ -90,7 +230,7 @@ def _settle_kind(source: Source, values: np.ndarray, kind: Kind | None) -> Kind:
         raise FloodbookError(
             f"{file_name(source)} should hold up to {MOST_CLASSES:,} class codes, whole numbers under 16 million, but "
             f"has {listing(found.tolist())}. If it was interpolated, go back to the original; if it holds "
-            "measurements, list it under `layers` with `kind: continuous`."
+            "measurements, give it `kind: continuous` (in a study, under `layers`)."
         )
     if kind is None and whole and found.size <= MEASURED:
         raise FloodbookError(
@@ -100,7 +240,7 @@ def _settle_kind(source: Source, values: np.ndarray, kind: Kind | None) -> Kind:
     return kind or "continuous"
 
 
-def _open_polygons(source: Source, grid: Grid, kind: Kind | None, quantity: Quantity) -> OpenLayer:
+def _open_polygons(source: Source, grid: Grid, kind: Kind | None, quantity: Quantity) -> Opened:
     features = read_features(source, grid)
     values, kind, labels = _polygon_values(features.drop(columns="geometry"), source, kind)
     unit = dict(source).get("unit", "")
@@ -110,7 +250,7 @@ def _open_polygons(source: Source, grid: Grid, kind: Kind | None, quantity: Quan
     placed = place_shapes(features[["geometry"]], source, grid)
     placed = placed[placed.geom_type == "Polygon"]
     if placed.empty:
-        raise FloodbookError(f"{file_name(source)} must hold polygons. Points with values belong under `stations`.")
+        raise FloodbookError(f"{file_name(source)} must hold polygons. Points with values are a study's `stations`.")
     if not placed.intersects(shapely.box(*grid.bounds)).any():
         raise misses_grid(source, features.crs, features.total_bounds, grid)
     placed = placed.iloc[np.argsort(-placed.area.to_numpy(), kind="stable")]  # of two that overlap, the smaller shows
@@ -122,10 +262,10 @@ def _open_polygons(source: Source, grid: Grid, kind: Kind | None, quantity: Quan
         near = np.sort(tree.query(shapely.box(*part.bounds)))
         pieces = zip(shapely.clip_by_rect(shapes[near], *part.bounds), burned[near], strict=True)
         drawn = [(piece, value) for piece, value in pieces if not (piece.is_empty or np.isnan(value))]
-        cells = np.full(part.shape, np.nan, np.float32)
-        return rasterize(drawn, out=cells, transform=part.transform) if drawn else cells
+        empty = np.full(part.shape, np.nan, np.float32)
+        return rasterize(drawn, out=empty, transform=part.transform) if drawn else empty
 
-    return OpenLayer(read, kind, labels, unit)
+    return Opened(read, kind, labels, unit)
 
 
 def _polygon_values(table: pd.DataFrame, source: Source, kind: Kind | None) -> tuple[pd.Series, Kind, dict[int, str]]:
@@ -150,97 +290,110 @@ def _polygon_values(table: pd.DataFrame, source: Source, kind: Kind | None) -> t
     return text.str.casefold().map(codes).astype(float), "class", dict(enumerate(spellings, 1))
 
 
-class FactorLayer:
-    """One of a study's layers on the grid, under the name of its factor."""
+def open_measurements(source: Source, quantity: Quantity, grid: Grid, valid: np.ndarray | None = None) -> Raster:
+    """A raster whose values around the grid have been checked, and whose fills read as NaN.
 
-    def __init__(self, name: str, source: Layer, grid: Grid, valid: np.ndarray, is_storm: bool = False) -> None:
-        self.source, self._grid, self._valid = source, grid, valid
-        if is_storm and source.kind == "class":
-            raise FloodbookError(f"The storm '{name}' must hold depths of rain, but has `kind: class`. Remove that.")
-        kind = "continuous" if is_storm else source.kind or ("class" if name in CLASS_SETTINGS else None)
-        self._layer = open_layer(source, grid, kind, factor_quantity(name, is_storm), valid)
-        legend = source.legend if isinstance(source, LandCover) else None
-        self.legend: Legend = LEGENDS[legend] if legend else {}
-        self._unclassified = UNCLASSIFIED[legend] if legend else ()
-        self._recoding: dict[int, int] = {}
-        self.labels = dict(self._layer.labels)
-        if name == "soil_group":
-            self._recode(SOIL_GROUPS, "soil groups, which are A to D, 1 to 4, or dual such as A/D. Check its `nodata`")
-        elif legend:
-            known = {_plain(text): code for code, (label, _) in self.legend.items() for text in (label, str(code))}
-            self._recode(known, f"in the legend '{legend}'. Correct `land_cover.legend` or `land_cover.nodata`")
-            self.labels = {code: self.legend[code][0] for code in self.codes}
+    A 0 that looks like a fill counts as one if it keeps to the rim of the `valid` cells, and is refused among them.
+    """
+    raster = Raster(source, quantity)
+    sample = raster.sample(raster.around(grid))
+    fills = raster_fills(raster, sample)
+    sample = without(sample, fills, raster.quantity)
+    if source.nodata is None and _is_zero_a_fill(sample, raster.quantity):
+        if valid is not None and has_zeros_within(raster, grid, valid):
+            raise doubtful(0, sample, raster.name)
+        note_fills(np.zeros(1), raster.name)
+        fills = np.append(fills, np.float32(0))
+    if not raster.unit:
+        check_usual(sample, raster.quantity, raster.name, raster.unit_setting)
+    raster.clean_with(lambda values: without(values, fills, raster.quantity))
+    return raster
 
-    def read(self, window: Window) -> np.ndarray:
-        """Float32 values, with NaN where there are none. The window may reach past the grid."""
-        values = self._layer.read(window)
-        return look_up(values, self._recoding) if self._recoding else values
 
-    @cached_property
-    def codes(self) -> list[int]:
-        """The class codes that occur in the area."""
+def raster_fills(raster: Raster, sample: np.ndarray) -> np.ndarray:
+    """The values that mean no data, as a sample shows. A file that names its nodata has no possible value taken."""
+    quantity = raster.quantity
+    fills = find_fills(sample, raster.unpack(PIXEL_CODES), quantity, raster.name, raster.unit_setting)
+    if all(band.fills for band in raster.bands):
+        negative = raster.unpack(code for code in PIXEL_CODES if code < -128)
+        possible = ~quantity.impossible(fills) & ~(np.isin(fills, negative) & (quantity.low < 0))
+        unsure = fills[possible & np.isin(fills, sample)]
+        if len(unsure) and quantity.high == np.inf and raster.source.nodata is None:
+            raise doubtful(unsure[0], sample, raster.name)
+        fills = fills[~possible]
+    note_fills(np.setdiff1d(fills[np.isin(fills, sample)], raster.unpack(FILL_VALUES)), raster.name)
+    return fills
 
-        def find(window: Window) -> np.ndarray:
-            return np.unique(self.read(window)[self._valid[window.toslices()]])
 
-        found = np.unique(np.concatenate(list(thread_map(find, self._grid.blocks()))))
-        return [int(code) for code in found[~np.isnan(found)]]
+def has_zeros_within(raster: Raster, grid: Grid, valid: np.ndarray) -> bool:
+    """Whether 0 lies on the valid cells, other than on their rim, which a clipped raster never quite meets."""
+    from scipy import ndimage
 
-    def describe(self, base: Factor) -> Factor:
-        """The factor, with what the layer and its settings add to `base`."""
-        source = self.source
-        factor = replace(base, unit=self._layer.unit or base.unit, direction=source.direction or base.direction)
-        if self._layer.kind != "class":
-            if source.scores:
-                raise FloodbookError(
-                    f"'{base.name}' holds measurements, so it takes a `direction`, not `scores`. Remove those, or "
-                    "set `kind: class`."
-                )
-            colours = "viridis" if base.kind == "class" else base.colours
-            return replace(factor, kind="continuous", colours=colours)
-        factor = replace(factor, kind="class", colours="tab20", labels=base.labels or self.labels)
-        scores = base.scores or {code: self.legend[code][1].score for code in self.labels if self.legend}
-        given = {self._code(key, factor): score for key, score in (source.scores or {}).items()}
-        named = any(label != str(code) for code, label in factor.labels.items())
-        if source.direction and named and not (scores or given):
-            raise FloodbookError(
-                f"The classes of '{base.name}' ({listing(factor.labels.values(), 4)}) have no order, so `direction` "
-                "means nothing. Remove it, and say how flood-prone each class is in `scores`."
-            )
-        return replace(factor, scores={**scores, **given}, direction=None if named else factor.direction)
+    pixels = raster.pixel_km2(raster.around(grid))
+    reach = max(2, round(1.5 * np.sqrt(np.median(pixels) / grid.cell_km2)))
+    zeros = Warped(raster, grid, "nearest").read_all(bool, lambda values: values == 0)
+    return bool((zeros & ndimage.minimum_filter(valid, 2 * reach + 1, mode="nearest")).any())
 
-    def _code(self, key: str, factor: Factor) -> int:
-        """The class that a key of `scores` names."""
-        by_name = {label.casefold(): code for code, label in factor.labels.items()}
-        if key.casefold() in by_name:
-            return by_name[key.casefold()]
-        if re.fullmatch(r"-?\d+", key):
-            return next((code for code, label in factor.labels.items() if _plain(label) == _plain(key)), int(key))
-        raise FloodbookError(
-            f"The `scores` of '{factor.name}' name the class '{key}', which {file_name(self.source)} lacks. "
-            + suggest(key, factor.labels.values() or map(str, self.codes))
+
+def _is_zero_a_fill(sample: np.ndarray, quantity: Quantity) -> bool:
+    """An amount is often 0 over wide areas. What can be negative, such as temperature or NDVI, never is."""
+    signed = -np.inf < quantity.low < 0 and not quantity.zero_is_plain and (np.abs(sample) > 0).any()
+    return zero_stands_apart(sample, quantity) or bool(signed and zero_fills_edge(sample))
+
+
+def read_population(path: Any, like: Like, **settings: Any) -> "xr.DataArray":
+    """People in each cell of the area, as float64. They are spread evenly within each pixel, so totals are kept.
+
+    Counts that would outdo the densest cities are suspected of being people per km².
+    """
+    with reading(path, Measurements, settings) as source:
+        grid, area, frame = grid_of(like), area_of(like), Raster(source)
+        km2 = float(np.median(frame.pixel_km2(frame.around(grid))))
+        raster = open_measurements(source, replace(POPULATION, usual=(0, max(DENSEST_KM2 * km2, 50))), grid)
+        _check_cover(raster, grid, area)
+        corners = _box(raster, grid).mean(axis=1)[:, None] + [[0, 1, 0], [0, 0, 1]]
+        x, y = transformer(raster.crs, grid.crs).transform(*(raster.transform @ tuple(corners)))
+        parts = np.ceil(np.hypot(x[1:] - x[0], y[1:] - y[0]) / grid.transform.a - 1e-6).astype(int)
+        people = cells(partial(_people, raster, parts, grid), grid, float, area)
+    return raster_like(like, people, "population", {"long_name": "Population", "units": "people"})
+
+
+def _people(raster: Raster, parts: np.ndarray, grid: Grid, window: Window) -> np.ndarray:
+    """The people in a window's cells. Each pixel is cut into equal `parts`, across and down, no wider than a cell."""
+    box, sums = _box(raster, grid.part(window)), np.zeros(window.height * window.width)
+    firsts = np.floor(box.min(axis=1).clip(0) * parts).astype(int)
+    ends = np.ceil(np.minimum(box.max(axis=1), [raster.width, raster.height]) * parts).astype(int)
+    for corner in product(*map(partial(np.arange, step=2 * BLOCK), firsts, ends)):
+        columns, rows = (
+            (np.arange(first, min(first + 2 * BLOCK, end)) + 0.5) / count
+            for first, end, count in zip(corner, ends, parts, strict=True)
         )
-
-    def _recode(self, known: Mapping[str, int], what: str) -> None:
-        """From now on, give each class the code that `known` has for its name or number."""
-        names = {code: self.labels.get(code, str(code)) for code in self.codes}
-        ignored = set(map(str, self._unclassified))
-        if unknown := [name for name in names.values() if _plain(name) not in known and name not in ignored]:
-            classes = listing(unknown, 50)
-            raise FloodbookError(f"{file_name(self.source)} has the classes {classes}, which are not {what}.")
-        self._recoding = {int(text): code for text, code in known.items() if text.isdigit() and not self.labels}
-        self._recoding |= {code: known[_plain(name)] for code, name in self.labels.items() if _plain(name) in known}
-        self.codes = sorted({self._recoding[code] for code in names if code in self._recoding})
-
-
-def look_up(codes: np.ndarray, table: Mapping[int, float]) -> np.ndarray:
-    """Each code's float32 value in the table; NaN for a code that is missing or not in it."""
-    keys = np.array([*sorted(table), np.nan], np.float32)
-    values = np.array([*(table[key] for key in sorted(table)), np.nan], np.float32)
-    places = np.searchsorted(keys, codes)
-    return np.where(keys[places] == codes, values[places], np.nan)
+        left, top = int(columns[0]), int(rows[0])
+        pixels = raster.read(Window(left, top, int(columns[-1]) + 1 - left, int(rows[-1]) + 1 - top))
+        people = pixels[np.ix_(rows.astype(int) - top, columns.astype(int) - left)].astype(float) / parts.prod()
+        down, across = np.nonzero(people > 0)
+        x, y = raster.transform @ (columns[across], rows[down])
+        row, column = np.subtract(
+            grid.cells(*transformer(raster.crs, grid.crs).transform(x, y)), [[window.row_off], [window.col_off]]
+        )
+        inside = grid.part(window).contains(row, column)
+        sums += np.bincount((row * window.width + column)[inside], people[down, across][inside], len(sums))
+    return sums.reshape(window.height, window.width)
 
 
-def _plain(text: str) -> str:
-    """A name in capitals and without punctuation. A number keeps its sign and point, and loses leading zeros."""
-    return re.sub(r"^0+(?=\d)|(?!^-\d|(?<=\d)\.\d)[\W_]", "", text).upper()
+def _box(raster: Raster, grid: Grid) -> np.ndarray:
+    """The raster's columns and rows at the corners of a box around the grid."""
+    west, south, east, north = surroundings(grid, raster.crs, grid.cell_size)
+    return np.array(~raster.transform @ (np.array([west, west, east, east]), np.array([south, north] * 2)))
+
+
+def _check_cover(raster: Raster, grid: Grid, area: np.ndarray) -> None:
+    step = math.ceil(max(grid.shape) / COVER_SIDE)
+    rows, columns = np.nonzero(area[::step, ::step])
+    x, y = transformer(grid.crs, raster.crs).transform(*grid.centres(rows * step, columns * step))
+    across, down = ~raster.transform @ (x, y)
+    covered = np.mean((across >= 0) & (across <= raster.width) & (down >= 0) & (down <= raster.height))
+    if not covered:
+        raise misses_grid(raster.source, raster.crs, raster.bounds, grid)
+    if covered < 0.99:
+        note(f"{raster.name} covers {covered:.0%} of the area. People in the rest are not counted.")

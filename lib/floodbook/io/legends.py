@@ -1,12 +1,23 @@
-"""The built-in land-cover legends: each code's name, and the kind of cover that it stands for."""
+"""What class codes mean: the built-in legends of land cover, soil groups, and the user's own names and scores."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from floodbook.catalogue import Factor
+from floodbook.io.files import file_name, listing
+from floodbook.io.sources import LandCover
+from floodbook.messages import FloodbookError, suggest
 
 
 @dataclass(frozen=True)
 class Cover:
     """What a kind of cover does to water."""
 
+    kind: str
     curve_numbers: tuple[int, int, int, int]
     """For soil groups A to D, from USDA TR-55 (1986), Table 2-2."""
     score: int
@@ -17,26 +28,26 @@ class Cover:
     """Percent."""
 
 
-WATER = Cover((100, 100, 100, 100), 5)
-ICE = Cover((98, 98, 98, 98), 1)
-PAVED = Cover((98, 98, 98, 98), 4, impervious=100)
-COMMERCIAL = Cover((89, 92, 94, 95), 4, impervious=85)
-INDUSTRIAL = Cover((81, 88, 91, 93), 4, impervious=72)
-TOWN = Cover((77, 85, 90, 92), 4, impervious=65)
-SUBURB = Cover((61, 75, 83, 87), 4, impervious=38)
-PARK = Cover((49, 69, 79, 84), 3, impervious=10)  # open space in fair condition
-BARE = Cover((77, 86, 91, 94), 3)
-SPARSE = Cover((68, 79, 86, 89), 3)  # range in poor condition
-CROPS = Cover((67, 78, 85, 89), 3)  # straight rows in good condition
-ORCHARD = Cover((43, 65, 76, 82), 2)  # woods and grass in fair condition
-PASTURE = Cover((49, 69, 79, 84), 3)  # in fair condition, as are brush and woods
-MEADOW = Cover((30, 58, 71, 78), 2)
-BRUSH = Cover((35, 56, 70, 77), 2)
-WOODS = Cover((36, 60, 73, 79), 1, forest=100)
+WATER = Cover("water", (100, 100, 100, 100), 5)
+ICE = Cover("ice", (98, 98, 98, 98), 1)
+PAVED = Cover("paved", (98, 98, 98, 98), 4, impervious=100)
+COMMERCIAL = Cover("commercial", (89, 92, 94, 95), 4, impervious=85)
+INDUSTRIAL = Cover("industrial", (81, 88, 91, 93), 4, impervious=72)
+TOWN = Cover("town", (77, 85, 90, 92), 4, impervious=65)
+SUBURB = Cover("suburb", (61, 75, 83, 87), 4, impervious=38)
+PARK = Cover("park", (49, 69, 79, 84), 3, impervious=10)  # open space in fair condition
+BARE = Cover("bare", (77, 86, 91, 94), 3)
+SPARSE = Cover("sparse", (68, 79, 86, 89), 3)  # range in poor condition
+CROPS = Cover("crops", (67, 78, 85, 89), 3)  # straight rows in good condition
+ORCHARD = Cover("orchard", (43, 65, 76, 82), 2)  # woods and grass in fair condition
+PASTURE = Cover("pasture", (49, 69, 79, 84), 3)  # in fair condition, as are brush and woods
+MEADOW = Cover("meadow", (30, 58, 71, 78), 2)
+BRUSH = Cover("brush", (35, 56, 70, 77), 2)
+WOODS = Cover("woods", (36, 60, 73, 79), 1, forest=100)
 # TR-55 has no wetlands. Their water table is high, which is group D on any soil.
-SWAMP = Cover((79, 79, 79, 79), 5, forest=100)
-MARSH = Cover((78, 78, 78, 78), 5)
-PADDY = Cover((89, 89, 89, 89), 5)
+SWAMP = Cover("swamp", (79, 79, 79, 79), 5, forest=100)
+MARSH = Cover("marsh", (78, 78, 78, 78), 5)
+PADDY = Cover("paddy", (89, 89, 89, 89), 5)
 
 Legend = dict[int, tuple[str, Cover]]
 
@@ -127,3 +138,73 @@ CORINE: Legend = {
 # CORINE's rasters number the same classes from 1 to 44.
 LEGENDS = {"nlcd": NLCD, "worldcover": WORLDCOVER, "corine": CORINE | dict(enumerate(CORINE.values(), 1))}
 UNCLASSIFIED = {"nlcd": (0, 127, 250, 255), "worldcover": (0,), "corine": (0, 48, 49, 50, 128, 255, 990, 995, 999)}
+
+# Dual groups are taken as undrained. HYSOGs250m numbers them 11 to 14.
+SOIL_GROUPS = {"A": 1, "B": 2, "C": 3, "D": 4, "AD": 4, "BD": 4, "CD": 4, "DD": 4}
+SOIL_GROUPS |= {"1": 1, "2": 2, "3": 3, "4": 4, "11": 4, "12": 4, "13": 4, "14": 4}
+
+
+def recoding(name: str, source: LandCover, codes: list[int], labels: Mapping[int, str]) -> dict[int, int] | None:
+    """From a layer's codes to those of its legend or of the soil groups, by each class's name or number; or None."""
+    if name == "soil_group":
+        known, what = SOIL_GROUPS, "soil groups, which are A to D, 1 to 4, or dual such as A/D. Check its `nodata`"
+    elif source.legend:
+        known = {
+            _plain(text): code for code, (label, _) in LEGENDS[source.legend].items() for text in (label, str(code))
+        }
+        what = f"in the legend '{source.legend}'. Correct `land_cover.legend` or `land_cover.nodata`"
+    else:
+        return None
+    ignored = set(map(str, UNCLASSIFIED.get(source.legend or "", ())))
+    names = [labels.get(code, str(code)) for code in codes]
+    if unknown := [name for name in names if _plain(name) not in known and name not in ignored]:
+        raise FloodbookError(f"{file_name(source)} has the classes {listing(unknown, 50)}, which are not {what}.")
+    if labels:
+        return {code: known[_plain(name)] for code, name in labels.items() if _plain(name) in known}
+    return {int(text): code for text, code in known.items() if text.isdigit()}
+
+
+def describe_classes(factor: Factor, source: LandCover, codes: list[int], labels: Mapping[int, str]) -> dict[str, Any]:
+    """The attributes of a layer with these codes: the factor's, with names and scores from its legend and settings."""
+    legend = LEGENDS[source.legend] if source.legend else {}
+    labels = factor.labels or {code: legend[code][0] for code in codes if legend} or dict(labels)
+    scores = factor.scores or {code: legend[code][1].score for code in codes if legend}
+    factor = replace(factor, kind="class", colours="tab20", labels=labels)
+    scores = scores | {_code(key, factor, source, codes): score for key, score in (source.scores or {}).items()}
+    named = any(label != str(code) for code, label in labels.items())
+    if source.direction and named and not scores:
+        raise FloodbookError(
+            f"The classes of '{factor.name}' ({listing(labels.values(), 4)}) have no order, so `direction` "
+            "means nothing. Remove it, and say how flood-prone each class is in `scores`."
+        )
+    attrs = replace(factor, scores=scores, direction=None if named else factor.direction).attrs | {"codes": codes}
+    if legend:
+        kinds = [cover.kind for _, cover in legend.values()]
+        attrs |= {"legend": source.legend, "cover_codes": list(legend), "cover_kinds": kinds}
+    return attrs
+
+
+def _code(key: str, factor: Factor, source: LandCover, codes: list[int]) -> int:
+    """The class that a key of `scores` names."""
+    by_name = {label.casefold(): code for code, label in factor.labels.items()}
+    if key.casefold() in by_name:
+        return by_name[key.casefold()]
+    if re.fullmatch(r"-?\d+", key):
+        return next((code for code, label in factor.labels.items() if _plain(label) == _plain(key)), int(key))
+    raise FloodbookError(
+        f"The `scores` of '{factor.name}' name the class '{key}', which {file_name(source)} lacks. "
+        + suggest(key, factor.labels.values() or map(str, codes))
+    )
+
+
+def look_up(codes: np.ndarray, table: Mapping[int, float]) -> np.ndarray:
+    """Each code's float32 value in the table; NaN for a code that is missing or not in it."""
+    keys = np.array([*sorted(table), np.nan], np.float32)
+    values = np.array([*(table[key] for key in sorted(table)), np.nan], np.float32)
+    places = np.searchsorted(keys, codes)
+    return np.where(keys[places] == codes, values[places], np.nan)
+
+
+def _plain(text: str) -> str:
+    """A name in capitals and without punctuation. A number keeps its sign and point, and loses leading zeros."""
+    return re.sub(r"^0+(?=\d)|(?!^-\d|(?<=\d)\.\d)[\W_]", "", text).upper()

@@ -1,81 +1,125 @@
-"""Measurements from a raster or a table's column: in their quantity's unit, in its range, and without fills."""
+"""Measurements in their quantity's unit and range, and without the values that stand for missing data.
+
+One rule finds such values, though no tag names them, in DEMs, layers and tables alike.
+"""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from floodbook.grid import Grid
-from floodbook.io import gaps
-from floodbook.io.columns import plain
-from floodbook.io.files import file_name
-from floodbook.io.rasters import Raster
+from floodbook.io.columns import numbers, plain
+from floodbook.io.files import file_name, listing
 from floodbook.io.sources import Source
-from floodbook.io.spelling import numbers
-from floodbook.io.units import POPULATION, Quantity, heading_unit
-from floodbook.io.warping import Warped
-from floodbook.messages import FloodbookError, suggest
+from floodbook.io.units import Quantity, heading_unit
+from floodbook.messages import FloodbookError, note, suggest
 
-DENSEST_KM2 = 100_000
+FILL_VALUES = (-999, -9999, -99999, -999999, -32767, -32768, -(2**31), 32767, 65535)
+"""The commonest codes, which pass without remark."""
+CODES = (
+    *FILL_VALUES,
+    *(-99, -99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99, -9998, -777, -7777, -888, -8888),
+    *(99.99, 999.9, 999.99, 9999, 9999.9, 99999, 999999),
+)
+PIXEL_CODES = (*CODES, -3000, -128, 127, 255, 999, 2**31 - 1, 2**32 - 1)
+MOST_FILLS = 3
+"""More impossible values than this, other than codes, show a wrong unit."""
+PATCH = 9
+LEAST_GAP = 50
+"""A negative value this far under all others, and further than their range, is a code whatever its digits."""
 
 
-def open_measurements(source: Source, quantity: Quantity, grid: Grid, valid: np.ndarray | None = None) -> Raster:
-    """A raster whose values around the grid have been checked, and whose fills read as NaN.
+def find_fills(values: np.ndarray, codes: np.ndarray, quantity: Quantity, what: str, setting: str) -> np.ndarray:
+    """Those of the `codes`, and of the `values`, that mean no data. `setting` gives the unit of `what`.
 
-    A 0 that looks like a fill counts as one if it keeps to the rim of the `valid` cells, and is refused among them.
+    A code does if the quantity cannot have it, or if it stands apart from the other values. Any other impossible
+    value does if it stands apart, or is a patch of a negative amount; otherwise the unit is wrong, which is refused.
     """
-    raster = Raster(source, quantity)
-    sample = raster.sample(raster.around(grid))
-    fills = raster_fills(raster, sample)
-    sample = without(sample, fills, raster.quantity)
-    if source.nodata is None and _is_zero_a_fill(sample, raster.quantity):
-        if valid is not None and has_zeros_within(raster, grid, valid):
-            raise gaps.doubtful(0, sample, raster.name)
-        gaps.note_fills(np.zeros(1), raster.name)
-        fills = np.append(fills, np.float32(0))
-    if not raster.unit:
-        gaps.check_usual(sample, raster.quantity, raster.name, raster.unit_setting)
-    raster.clean_with(lambda values: without(values, fills, raster.quantity))
-    return raster
+    found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(found) > 3 and found[0] < 0 <= found[1] and found[1] - found[0] > max(found[-1] - found[1], LEAST_GAP):
+        codes = np.append(codes, found[0])
+    coded, impossible = np.isin(found, codes), quantity.impossible(found)
+    others, wrong = found[~coded & ~impossible], impossible & ~coded
+
+    def apart(value: float) -> bool:
+        return stands_apart(value, counts[found == value].sum(), others)
+
+    negative_patch = (found < 0) & (counts >= PATCH) & (quantity.low == 0) & bool(len(others))
+    explained = wrong.sum() <= MOST_FILLS and all(map(apart, found[wrong & ~negative_patch]))
+    if not explained and counts[wrong].sum() > quantity.strays * counts.sum():
+        raise FloodbookError(
+            f"{what} holds {listing(_extremes_first(found[wrong]), 3)}, but {quantity.span}. "
+            f"{quantity.ask(setting)}; or, if that marks missing data, give it as `nodata`."
+        )
+    alone = (codes < 0) & (others >= 0).all()
+    return np.append(codes[quantity.impossible(codes) | alone | list(map(apart, codes))], found[wrong])
 
 
-def open_population(source: Source, grid: Grid) -> Raster:
-    """People in each pixel. Counts that would outdo the densest cities are suspected of being people per km²."""
-    frame = Raster(source)
-    km2 = float(np.median(frame.pixel_km2(frame.around(grid))))
-    return open_measurements(source, replace(POPULATION, usual=(0, max(DENSEST_KM2 * km2, 50))), grid)
+def stands_apart(value: float, count: int, others: np.ndarray) -> bool:
+    """Whether a value that occurs `count` times lies beyond the sorted, distinct others, and across a gap.
+
+    The gap must be wider than their whole range, or for a patch of the value, clearly wider than their own gaps.
+    """
+    if not len(others) or (value == 255 and not others.any()):  # a mask of 0 and 255
+        return False
+    others, value = others.astype(float), float(value)
+    gap, span = max(others[0] - value, value - others[-1]), others[-1] - others[0]
+    step = np.diff(others[:11] if value < others[0] else others[-11:]).max(initial=0) or 1
+    return bool(gap > max(span, 1) or (count >= PATCH and gap > max(3 * step, span / 100)))
 
 
-def raster_fills(raster: Raster, sample: np.ndarray) -> np.ndarray:
-    """The values that mean no data, as a sample shows. A file that names its nodata has no possible value taken."""
-    quantity = raster.quantity
-    fills = gaps.find_fills(sample, raster.unpack(gaps.PIXEL_CODES), quantity, raster.name, raster.unit_setting)
-    if all(band.fills for band in raster.bands):
-        negative = raster.unpack(code for code in gaps.PIXEL_CODES if code < -128)
-        possible = ~quantity.impossible(fills) & ~(np.isin(fills, negative) & (quantity.low < 0))
-        unsure = fills[possible & np.isin(fills, sample)]
-        if len(unsure) and quantity.high == np.inf and raster.source.nodata is None:
-            raise gaps.doubtful(unsure[0], sample, raster.name)
-        fills = fills[~possible]
-    gaps.note_fills(np.setdiff1d(fills[np.isin(fills, sample)], raster.unpack(gaps.FILL_VALUES)), raster.name)
-    return fills
+def zero_stands_apart(values: np.ndarray, quantity: Quantity) -> bool:
+    """Whether 0 looks like a fill, as it does beside rain of 1,200 to 1,440 mm."""
+    count, others = int((values == 0).sum()), np.unique(values[(values != 0) & ~np.isnan(values)])
+    enough = count >= PATCH or (count > 0 and len(others) >= 3)
+    return not quantity.zero_is_plain and enough and stands_apart(0, count, others)
+
+
+def zero_fills_edge(values: np.ndarray) -> bool:
+    """Whether a solid patch of 0 reaches a raster's edge, and 0 is far commoner than 1 or -1."""
+    zero = values == 0
+    if zero.mean() < 0.01 or zero.sum() < 3 * max(np.sum(values == 1), np.sum(values == -1)):
+        return False
+    from scipy import ndimage
+
+    solid = ndimage.binary_opening(zero, np.ones((3, 3)))
+    edge = ndimage.binary_dilation(np.isnan(values), border_value=1)
+    return ndimage.binary_propagation(solid & edge, mask=solid).mean() >= 0.01
+
+
+def doubtful(value: float, values: np.ndarray, what: str) -> FloodbookError:
+    """The refusal of a value that may be a measurement or a fill."""
+    others = values[(values != value) & ~np.isnan(values)]
+    return FloodbookError(
+        f"{what} holds exactly {value:g} beside values of {others.min():,.5g} to {others.max():,.5g}, which looks like "
+        f"a fill for missing data. If it is, give the file `nodata: {value:g}`; if it is measured, `nodata: -9999`."
+    )
+
+
+def note_fills(fills: np.ndarray, what: str) -> None:
+    """Name the values that were found and dropped."""
+    if len(fills):
+        note(f"In {what}, values that cannot be measurements count as no data: {listing(_extremes_first(fills), 3)}.")
+
+
+def check_usual(values: np.ndarray, quantity: Quantity, what: str, setting: str) -> None:
+    """Refuse values that state no unit, and are possible but unlikely in the one assumed."""
+    some = values[(values != 0) & ~np.isnan(values)]
+    if some.size and not quantity.usual[0] <= some.mean(dtype=float) <= quantity.usual[1]:
+        raise FloodbookError(
+            f"{what} states no unit, and its mean (leaving out 0) of {some.mean(dtype=float):,.4g} is unlikely for "
+            f"{quantity.name} in {quantity.unit}. {quantity.ask(setting)}, even if it is {quantity.unit}."
+        )
+
+
+def _extremes_first(values: np.ndarray) -> list[float]:
+    return sorted(values.astype(float).tolist(), key=abs, reverse=True)
 
 
 def without(values: np.ndarray, fills: np.ndarray, quantity: Quantity) -> np.ndarray:
     """A copy of the values, with NaN for fills and for all that is out of range."""
     missing = quantity.impossible(values) | np.isin(values, fills[~quantity.impossible(fills)])
     return np.where(missing, np.nan, np.clip(values, quantity.low, quantity.high))
-
-
-def has_zeros_within(raster: Raster, grid: Grid, valid: np.ndarray) -> bool:
-    """Whether 0 lies on the valid cells, other than on their rim, which a clipped raster never quite meets."""
-    from scipy import ndimage
-
-    pixels = raster.pixel_km2(raster.around(grid))
-    reach = max(2, round(1.5 * np.sqrt(np.median(pixels) / grid.cell_km2)))
-    zeros = Warped(raster, grid, "nearest").read_all(bool, lambda values: values == 0)
-    return bool((zeros & ndimage.minimum_filter(valid, 2 * reach + 1, mode="nearest")).any())
 
 
 def given_units(table: pd.DataFrame, source: Source, names: Iterable[str]) -> dict[str, str]:
@@ -102,17 +146,11 @@ def read_column(column: pd.Series, source: Source, quantity: Quantity, unit: str
     quantity, stored = quantity.as_stated(unit), numbers(column, source)
     scale, offset, _ = quantity.need_conversion(unit, what, setting)
     values = stored.mask((stored == source.nodata) | np.isinf(stored)).to_numpy() * scale + offset
-    fills = gaps.find_fills(values, np.array(gaps.CODES) * scale + offset, quantity, what, setting)
-    gaps.note_fills(np.setdiff1d(stored[np.isin(values, fills)], gaps.FILL_VALUES), what)
+    fills = find_fills(values, np.array(CODES) * scale + offset, quantity, what, setting)
+    note_fills(np.setdiff1d(stored[np.isin(values, fills)], FILL_VALUES), what)
     values = without(values, fills, quantity)
-    if source.nodata is None and gaps.zero_stands_apart(values, quantity):
-        raise gaps.doubtful(0, values, what)
+    if source.nodata is None and zero_stands_apart(values, quantity):
+        raise doubtful(0, values, what)
     if not unit:
-        gaps.check_usual(values, quantity, what, setting)
+        check_usual(values, quantity, what, setting)
     return pd.Series(values, column.index, name=column.name)
-
-
-def _is_zero_a_fill(sample: np.ndarray, quantity: Quantity) -> bool:
-    """An amount is often 0 over wide ground. What can be negative, such as temperature or NDVI, never is."""
-    signed = -np.inf < quantity.low < 0 and not quantity.zero_is_plain and (np.abs(sample) > 0).any()
-    return gaps.zero_stands_apart(sample, quantity) or bool(signed and gaps.zero_fills_edge(sample))

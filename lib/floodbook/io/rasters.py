@@ -6,21 +6,30 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import rasterio
 import shapely
 from affine import Affine
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
 from floodbook.grid import Grid
-from floodbook.io.bands import Band, Pixels
-from floodbook.io.coordinates import surroundings, transformer
-from floodbook.io.files import file_name, find_files, listing, locate
-from floodbook.io.gaps import FILL_VALUES, PIXEL_CODES, stands_apart
+from floodbook.io.coordinates import DEGREES, check_degrees, settle_crs, surroundings, transformer
+from floodbook.io.files import file_name, find_files, listing, locate, open_dataset
+from floodbook.io.measurements import FILL_VALUES, PIXEL_CODES, stands_apart
 from floodbook.io.sources import Dem, Source
-from floodbook.io.units import ANY, Quantity, parse_unit
-from floodbook.io.warping import Warped
+from floodbook.io.units import ANY, Quantity, parse_unit, tagged_unit
+from floodbook.io.warping import Pixels, Warped
 from floodbook.messages import FloodbookError, note
+
+AXES = (
+    {"degrees_east", "longitude", "lon", "projection_x_coordinate", "x"},
+    {"degrees_north", "latitude", "lat", "projection_y_coordinate", "y"},
+)
+"""How a NetCDF file's names, units and attributes mark its x and its y."""
 
 MOST_OPEN = 64
 Clean = Callable[[np.ndarray], np.ndarray]
@@ -28,6 +37,140 @@ Clean = Callable[[np.ndarray], np.ndarray]
 OVERVIEW_SIDE = 1024
 LEAST_SIDE = 256
 PIXELS_AT_ONCE = 2**22
+
+
+class Band(Pixels):
+    """A file's band. The tagged nodata, the source's `nodata`, a mask band and anything beyond ±1e30 are missing."""
+
+    def __init__(self, source: Source, path: Path) -> None:
+        self.source, self.path, self._lock = source, path, threading.Lock()
+        self._dataset, self._index = _open_band(source, path)
+        self._options: dict[str, str] = {}
+        dataset, index = self._dataset, self._index - 1
+        self.transform, (self.height, self.width) = dataset.transform, dataset.shape
+        self.nodata, self.unit = dataset.nodatavals[index], _tagged_unit(dataset, self._index)
+        self.scale, self.offset = dataset.scales[index], dataset.offsets[index]
+        self.has_palette = dataset.colorinterp[index] == ColorInterp.palette
+        self._masked = not {MaskFlags.all_valid, MaskFlags.nodata} & set(dataset.mask_flag_enums[index])
+        self.fills = [fill for fill in (self.nodata, source.nodata) if fill is not None]
+        """The stored values that are missing."""
+        self.by_area = False
+        """Whether to multiply values by their pixel's area in km²."""
+        own = dataset.crs or (DEGREES if "degrees_east" in dataset.tags().values() else None)  # NetCDF's way to say so
+        if dataset.driver == "netCDF" and (transposed := _transposed(dataset, path)):
+            self.transform, self._options = transposed, {"GDAL_NETCDF_BOTTOMUP": "NO"}
+            self.close()
+        if self.transform.is_identity or self.transform.is_degenerate:
+            raise FloodbookError(
+                f"{path.name} is not georeferenced. Put its world file (.tfw) beside it, or export it as a GeoTIFF."
+            )
+        self.crs = settle_crs(source, own)
+        check_degrees(source, self.crs, self.bounds)
+
+    def read(self, window: Window) -> np.ndarray:
+        try:
+            with self._lock, rasterio.Env():
+                if self._dataset.closed:
+                    self._dataset = open_dataset(self._dataset.name, **self._options)
+                stored = self._dataset.read(self._index, window=window)
+                mask = self._dataset.read_masks(self._index, window=window) if self._masked else None
+        except rasterio.RasterioIOError as error:
+            raise FloodbookError(
+                f"{self.path.name} is damaged or incomplete ({error.__cause__ or error}). Copy or export it again."
+            ) from error
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = stored.astype(np.float32, copy=False)
+            missing = np.isin(values, np.array(self.fills, np.float32)) | (np.abs(values) >= 1e30)
+        values[missing if mask is None else missing | (mask == 0)] = np.nan
+        values = self.unpack(values)
+        return values * self.pixel_km2(window).astype(np.float32) if self.by_area else values
+
+    def unpack(self, stored: np.ndarray) -> np.ndarray:
+        """What stored float32 values stand for."""
+        if (self.scale, self.offset) == (1, 0):
+            return stored
+        return stored * np.float32(self.scale) + np.float32(self.offset)
+
+    def close(self) -> None:
+        """Let go of the file until the next read."""
+        with self._lock:
+            self._dataset.close()
+
+
+def _tagged_unit(dataset: Any, band: int) -> str:
+    """The band's own unit, or else one in its metadata or the file's, where scripts often put it."""
+    said = [
+        value
+        for tags in (dataset.tags(band), dataset.tags())
+        for key, value in tags.items()
+        if key.casefold() in ("unit", "units")
+    ]
+    return next(filter(None, map(tagged_unit, [dataset.units[band - 1], *said])), "")
+
+
+def _open_band(source: Source, path: Path) -> tuple[Any, int]:
+    dataset, layer = open_dataset(str(path)), source.layer
+    if not dataset.count:
+        variables = {name.rpartition(":")[2].strip("/"): name for name in dataset.subdatasets}
+        variables = {key: name for key, name in variables.items() if "bnds" not in key and "bounds" not in key}
+        variable, _, band = (layer or "").partition(":")
+        if len(variables) == 1 and variable.isdigit():
+            variable, band = "", variable
+        dataset, layer = open_dataset(_choose(source, variable or None, variables, "variables")), band or None
+    return dataset, _choose_band(source, layer, dataset)
+
+
+def _choose_band(source: Source, layer: str | None, dataset: Any) -> int:
+    if ColorInterp.green in dataset.colorinterp and layer is None:
+        raise FloodbookError(
+            f"{file_name(source)} is a colour picture (RGB), not values. Export the data itself, or name a band "
+            "in `layer`."
+        )
+    bands = [band for band in dataset.indexes if dataset.colorinterp[band - 1] != ColorInterp.alpha]
+    if len(bands) == 1 or str(layer) in map(str, bands):
+        return bands[0] if len(bands) == 1 else int(str(layer))
+    variable = dataset.tags(1).get("NETCDF_VARNAME")
+    numbered = {f"{variable}:{band}" if variable else str(band): band for band in bands}
+    named = {dataset.descriptions[band - 1] or key: band for key, band in numbered.items()}
+    return _choose(source, layer, named if len(named) == len(bands) else numbered, "bands")
+
+
+def _choose(source: Source, layer: str | None, options: dict[str, Any], what: str) -> Any:
+    if layer in options or (layer is None and len(options) == 1):
+        return options[layer or next(iter(options))]
+    raise FloodbookError(f"{file_name(source)} has the {what} {listing(options)}. Name one of them in `layer`.")
+
+
+def _transposed(dataset: Any, path: Path) -> Affine | None:
+    """The transform of a NetCDF variable's stored array if its last dimension is y, which GDAL takes for x."""
+    x, y = (_coordinates(dataset, path, marks) for marks in AXES)
+    if x is None or y is None or dataset.shape != (len(x), len(y)):
+        return None
+    if len(x) == len(y):  # only the places that GDAL gave the columns can tell
+        across = (dataset.transform @ (np.arange(len(x)) + 0.5, 0))[0]
+        fits_x, fits_y = (np.allclose(np.sort(across), np.sort(axis), 0, abs(x[1] - x[0]) / 10) for axis in (x, y))
+        if fits_x and fits_y and not dataset.tags().get("NC_GLOBAL#Conventions", "").upper().startswith("CF"):
+            raise FloodbookError(
+                f"The x and y of {path.name} are the same numbers, and it does not follow the CF conventions, so "
+                "nothing tells them apart. Export it as a GeoTIFF."
+            )
+        if not fits_y or (fits_x and dataset.transform.e < 0):  # GDAL turns a CF file north-up, unless it is transposed
+            return None
+    east, north = ((axis[-1] - axis[0]) / (len(axis) - 1) for axis in (x, y))
+    if not (np.allclose(np.diff(x), east, 0.01) and np.allclose(np.diff(y), north, 0.01)):
+        raise FloodbookError(f"The cells of {path.name} are unevenly spaced. Export it as a GeoTIFF.")
+    return Affine(0, east, x[0] - east / 2, north, 0, y[0] - north / 2)
+
+
+def _coordinates(dataset: Any, path: Path, marks: set[str]) -> np.ndarray | None:
+    for key, value in dataset.tags().items():
+        name, _, attribute = key.rpartition("#")
+        said = value if attribute in ("units", "standard_name", "axis") else ""
+        if name and marks & {name.casefold(), said.casefold()}:
+            with open_dataset(f'NETCDF:"{path}":{name}') as axis:
+                if axis.height == 1 and axis.width > 1:
+                    return axis.read(1)[0].astype(float)
+    return None
 
 
 class Mosaic(Pixels):
@@ -103,14 +246,14 @@ class Mosaic(Pixels):
         return np.round([*places.min(axis=1), *(np.maximum(places.max(axis=1), places.min(axis=1) + 1))]).astype(int)
 
     def _check_not_stacked(self) -> None:
-        """Rasters of much the same ground are more likely different layers than tiles."""
+        """Rasters of much the same area are more likely different layers than tiles."""
         boxes = shapely.box(*self._spans.T)
         one, other = shapely.STRtree(boxes).query(boxes)
         shared = shapely.area(shapely.intersection(boxes[one], boxes[other])) / shapely.area(boxes[one])
         if (shared[one != other] > 0.9).any():
             names = listing(tile.path.relative_to(locate(self.source)).as_posix() for tile in self._tiles)
             raise FloodbookError(
-                f"{file_name(self.source)} holds several rasters ({names}) that cover the same ground, so they are "
+                f"{file_name(self.source)} holds several rasters ({names}) that cover the same area, so they are "
                 "not tiles of one. Add the name of one to `path`, or merge them first."
             )
 
@@ -118,7 +261,7 @@ class Mosaic(Pixels):
 class Raster(Pixels):
     """An open raster or mosaic of tiles. Reading is thread-safe.
 
-    With a `quantity`, values are converted to its unit, and `measurements.open_measurements` finds their fills.
+    With a `quantity`, values are converted to its unit, and `layers.open_measurements` finds their fills.
     Without, they are codes: `FILL_VALUES` are missing (the positive ones only if no nodata is given), 0 and 255 not.
     """
 
@@ -214,7 +357,8 @@ class Raster(Pixels):
         meanings = {(tag and parse_unit(tag)) or tag for tag in tags}
         if len(meanings) == 1:
             if given and tags[0] and parse_unit(tags[0]) not in (None, parse_unit(given)):
-                note(f"{self.name} gives its unit as {tags[0]}, but `{self._key}` overrules it with {given}.")
+                text = f"{self.name} gives its unit as {tags[0]}, but `{self._key}` overrules it with {given}."
+                note(self.source.worded(text))
             return [given or tag for tag in tags]
         if quantity and quantity.unit and "" in tags and not given and meanings - {"", parse_unit(quantity.unit)}:
             raise FloodbookError(

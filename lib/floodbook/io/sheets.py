@@ -14,10 +14,19 @@ from typing import Any
 
 import pandas as pd
 
-from floodbook.io.columns import KEY_NAMES, check_encoding, plain, told_apart
+from floodbook.io.columns import (
+    KEY_NAMES,
+    as_text,
+    check_encoding,
+    decimal_marks,
+    is_value,
+    plain,
+    told_apart,
+    trimmed,
+    undecoded,
+)
 from floodbook.io.files import check_unzipped_size, file_name, find_files, listing
 from floodbook.io.sources import Source
-from floodbook.io.spelling import as_text, decimal_marks, is_value, trimmed, undecoded
 from floodbook.messages import FloodbookError, note
 
 TABLE_LIMIT_MB = 250

@@ -1,8 +1,13 @@
 """Descriptions of users' files: where each lies, and how to read it."""
 
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
+import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from floodbook.messages import suggest
+from floodbook.messages import FloodbookError, suggest
 from floodbook.places import cache_folder
 
 Checksum = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
@@ -88,6 +93,30 @@ class Source(Settings):
     simulated: bool = False
     """Whether the data is simulated; the report and figures then say so."""
 
+    _data: Any = None
+    """A GeoDataFrame or a mask that a script gave in place of a file."""
+    _from_keywords: bool = False
+
+    @property
+    def data(self) -> Any:
+        """What a script gave in place of a file, or None."""
+        return self._data
+
+    def worded(self, message: str) -> str:
+        """A message that quotes a study's settings, or else the keywords that a script would write in their place."""
+        if not self._from_keywords:
+            return message
+
+        def keyword(found: re.Match) -> str:
+            group, key, value = found.groups()
+            key = "file_crs" if key == "crs" and isinstance(self, Dem) and group != "grid" else key
+            with suppress(yaml.YAMLError):
+                value = value and repr(yaml.safe_load(value))
+            return f"`{key}={value}`" if value else f"`{key}`"
+
+        message = re.sub(r"\{path: .*?, (crs: .*?)\}", r"`\1`", message)
+        return re.sub(r"`(?:(dem|grid|inventory|land_cover)\.)?(\w+)(?:: ([^`]+))?`", keyword, message)
+
     @model_validator(mode="before")
     @classmethod
     def _from_bare_path(cls, given: Any) -> Any:
@@ -143,7 +172,7 @@ class Above(Settings):
 
 
 class Mask(Source):
-    """Shapes, or a raster, that mark some of the ground."""
+    """Shapes, or a raster, that mark some of the land."""
 
     values: list[float] | Above | None = None
     """A raster's values that count, or `{above: 75}`. A raster of 0 and one other value needs no setting."""
@@ -166,7 +195,7 @@ class Inventory(Source):
     event: str | None = None
     """The column that names each feature's flood event, for leave-one-event-out scores."""
     mapped: Mask | None = None
-    """The ground that was surveyed: polygons, or a raster's footprint. By default, the surroundings of the floods."""
+    """The area that was surveyed: polygons, or a raster's footprint. By default, the surroundings of the floods."""
 
     @field_validator("flooded", "dry", mode="before")
     @classmethod
@@ -209,3 +238,67 @@ class Stations(Table):
     """How many nearest stations each cell uses."""
     power: float = Field(2, gt=0)
     """The power of distance in the weights."""
+
+
+Kind = TypeVar("Kind", bound=Source)
+
+
+@contextmanager
+def reading(path: Any, kind: type[Kind], settings: Mapping[str, Any], others: str = "") -> Iterator[Kind]:
+    """The source that a reader's arguments describe. Refusals inside the block are `worded` for it."""
+    source = as_source(path, kind, settings, others)
+    try:
+        yield source
+    except FloodbookError as error:
+        error.args = (source.worded(str(error)),)
+        raise
+
+
+def as_source(path: Any, kind: type[Kind], settings: Mapping[str, Any], others: str = "") -> Kind:
+    """A source from a path, data or another source, and the keywords that are not None.
+
+    `others` lists the reader's remaining keywords, one of which a mistyped one may mean.
+    """
+    if unknown := [key for key in settings if key not in kind.model_fields]:
+        known = [*kind.model_fields, *others.split()]
+        raise FloodbookError(" ".join(f"'{key}' is not a keyword. {suggest(key, known)}" for key in unknown))
+    given = {key: _plain(value) for key, value in settings.items() if value is not None}
+    if isinstance(path, kind) and not given:
+        return path
+    data, from_keywords = None, True
+    if isinstance(path, Source):
+        own = {key: getattr(path, key) for key in path.model_fields_set & set(kind.model_fields)}
+        data, from_keywords = path.data, path._from_keywords
+    elif isinstance(path, str | os.PathLike):
+        own = {"path": os.fspath(path)}
+    elif hasattr(path, "to_crs") or (hasattr(path, "dims") and issubclass(kind, Mask)):
+        own, data = {"path": f"your {type(path).__name__}"}, path
+    else:
+        raise FloodbookError(
+            f"A file is named by its path or URL, not by a {type(path).__name__}. Save that as a file first, or for "
+            "several tiles, name their folder."
+        )
+    source = checked(kind, own | given)
+    source._data, source._from_keywords = data, from_keywords
+    return source
+
+
+Group = TypeVar("Group", bound=Settings)
+
+
+def checked(kind: type[Group], keywords: Mapping[str, Any]) -> Group:
+    """Settings from keywords, or a refusal that names each wrong one."""
+    try:
+        return kind(**keywords)
+    except ValidationError as error:
+        wanted: dict[str, list[str]] = {}
+        for problem in error.errors():
+            text = re.sub(r"^Value error, |^Input |, unable to .*| or instance of \w+|\.$", "", problem["msg"])
+            wanted.setdefault(str(problem["loc"][0]), []).append(text)
+        lines = [f"`{key}={keywords[key]!r:.60}` is not understood: {texts[0]}." for key, texts in wanted.items()]
+        raise FloodbookError(" ".join(lines)) from None
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's values and CRS objects as a study file would hold them."""
+    return value.to_wkt() if hasattr(value, "to_wkt") else value.tolist() if hasattr(value, "tolist") else value

@@ -1,40 +1,136 @@
-"""Points, lines and polygons."""
+"""Points, lines and polygons, and the cells that they or a raster's values mark."""
 
 import re
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import shapely
+from numpy.typing import ArrayLike
+from rasterio.features import rasterize
 
 from floodbook.grid import Grid
-from floodbook.io.columns import check_encoding, need_column, pick_rows, told_apart
+from floodbook.io.columns import SHAPE, as_names, check_encoding, need_column, pick_rows, told_apart, unreadable
 from floodbook.io.coordinates import (
     REACH_M,
+    Like,
     assume_crs,
     check_degrees,
+    grid_of,
     misses_grid,
+    raster_like,
     settle_crs,
     surroundings,
     transformer,
 )
 from floodbook.io.files import EXTENSIONS, check_unzipped_size, file_name, find_files, form_of, listing
+from floodbook.io.rasters import Raster
 from floodbook.io.sheets import read_rows
-from floodbook.io.sources import Source
-from floodbook.io.spelling import SHAPE, as_names, unreadable
+from floodbook.io.sources import Above, Mask, Source, as_source, reading
+from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, note
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
+    import xarray as xr
+    from geopandas import GeoDataFrame, GeoSeries
 
 SHAPES_LIMIT_GB = 2
 
 
-def read_shapes(source: Source, grid: Grid) -> "GeoDataFrame":
-    """As `place_shapes`, but with every part of each feature: one river may be a polygon and the line that feeds it."""
-    return place_shapes(read_features(source, grid), source, grid, every_part=True)
+def read_shapes(
+    path: Any, like: Like, *, where: str | None = None, every_part: bool = True, **settings: Any
+) -> "GeoSeries":
+    """Read points, lines or polygons into the CRS of a raster.
+
+    Parameters
+    ----------
+    path : str, Path or GeoDataFrame
+        A vector file, a table with WKT or GeoJSON, or a zip or URL of one.
+    like : xarray.DataArray
+        A raster on the analysis grid, such as the DEM. Shapes over 100 km from it are left out.
+    where : str, optional
+        An SQL condition that picks features, such as ``"name = 'Ouse'"``.
+    every_part : bool
+        Whether to keep the lines and points that share a feature with a polygon, as a river may.
+    **settings
+        `crs` where the file has none or a wrong one, `layer` where it has several, and `encoding`.
+
+    Returns
+    -------
+    geopandas.GeoSeries
+        Valid, flat shapes of one part each. The index numbers the features that they came from.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> roads = fb.read_shapes(fb.demo_file("roads.geojson"), like=dem)
+    >>> set(roads.geom_type), roads.crs == dem.rio.crs
+    ({'LineString'}, True)
+    """
+    with reading(path, Mask, settings | {"where": where}, "every_part") as source:
+        if form_of(source) == "raster":
+            raise FloodbookError(f"{file_name(source)} is a raster, not shapes. Read it with fb.read_mask.")
+        if source.values:
+            raise FloodbookError(
+                f"`values` is for rasters, and {file_name(source)} holds shapes. Pick them with `where`."
+            )
+        grid = grid_of(like)
+        return place_shapes(read_features(source, grid), source, grid, every_part).geometry
+
+
+def read_mask(
+    path: Any, like: Like, *, values: Any = None, where: str | None = None, **settings: Any
+) -> "xr.DataArray":
+    """Read the cells that shapes or a raster mark, such as rivers or permanent water.
+
+    Parameters
+    ----------
+    path : str, Path, GeoDataFrame or xarray.DataArray
+        Shapes mark the cells on their lines and points, and those whose centres lie in their polygons. A raster marks
+        those among its `values`. A mask that lies on the grid already is checked and returned.
+    like : xarray.DataArray
+        A raster on the analysis grid, such as the DEM.
+    values : list or dict, optional
+        A raster's values that count, or ``{"above": 75}``. A raster of 0 and one other value needs none.
+    where : str, optional
+        An SQL condition that picks features.
+    **settings
+        `crs` and `nodata` where the file lacks them, `layer` where it has several, and `encoding`.
+
+    Returns
+    -------
+    xarray.DataArray
+        True or false in every cell of the grid, even where `like` is NaN.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> water = fb.read_mask(fb.demo_file("land_cover.tif"), like=dem, values=[11])
+    >>> water.dtype, water.shape == dem.shape
+    (dtype('bool'), True)
+    """
+    with reading(path, Mask, settings | {"values": values, "where": where}) as source:
+        grid = grid_of(like)
+        if form_of(source) == "raster":
+            return raster_like(like, _marked_cells(source, grid), "mask")
+        return raster_like(like, burn_shapes(read_shapes(source, grid), grid), "mask")
+
+
+def read_area(path: Any, like: Like) -> "xr.DataArray":
+    """As `read_mask`, for a study's boundary: shapes must be polygons, and what lies beyond the grid is noted."""
+    with reading(path, Mask, {}) as source:
+        if form_of(source) == "raster":
+            return read_mask(source, like)
+        return raster_like(like, read_cover(source, grid_of(like), whole=True), "area")
+
+
+def is_raster(path: Any) -> bool:
+    """Whether something that `read_mask` takes is cells, and not shapes."""
+    return form_of(as_source(path, Mask, {})) == "raster"
 
 
 def holds_shapes(source: Source) -> bool:
@@ -64,9 +160,12 @@ def read_features(source: Source, grid: Grid | None = None) -> "GeoDataFrame":
 
     A table's shapes are WKT, EWKT or GeoJSON. If they are projected and name no CRS, they may be in that of `grid`.
     """
-    path = find_files(source, "vector", "table")[0]
-    is_table = path.suffix.lower() in EXTENSIONS["table"].split()
-    features = _read_table(source, grid) if is_table else _read_file(source, path)
+    if source.data is not None:
+        features = _read_frame(source)
+    elif (path := find_files(source, "vector", "table")[0]).suffix.lower() in EXTENSIONS["table"].split():
+        features = _read_table(source, grid)
+    else:
+        features = _read_file(source, path)
     blank = shapely.is_missing(features.geometry.array) | features.is_empty.to_numpy()
     if blank.all():
         raise FloodbookError(f"{file_name(source)} holds no shapes. Check the file and its `layer`.")
@@ -102,6 +201,22 @@ def place_shapes(features: "GeoDataFrame", source: Source, grid: Grid, every_par
     if placed.empty:
         raise misses_grid(source, features.crs, features.total_bounds, grid)
     return placed
+
+
+def _read_frame(source: Source) -> "GeoDataFrame":
+    features = source.data.to_frame("geometry") if source.data.ndim == 1 else source.data
+    if features.active_geometry_name != "geometry":
+        features = features.drop(columns="geometry", errors="ignore").rename_geometry("geometry")
+    return pick_rows(_comparable(features.reset_index(drop=True).rename(columns=str)), source)
+
+
+def _comparable(features: "GeoDataFrame") -> "GeoDataFrame":
+    """The features with text for lists, which GeoJSON may hold."""
+    for name in features.columns[features.dtypes == np.dtype(object)]:
+        features[name] = features[name].map(
+            lambda cell: str(cell) if isinstance(cell, np.ndarray | list | dict) else cell
+        )
+    return features
 
 
 def _read_table(source: Source, grid: Grid | None) -> "GeoDataFrame":
@@ -145,12 +260,12 @@ def _read_file(source: Source, path: Path) -> "GeoDataFrame":
     _check_file(path)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # GDAL's remarks on measured or unclosed shapes, which are mended
+            warnings.simplefilter("ignore")  # GDAL's remarks on measured or unclosed shapes, which are fixed
             return _read_layers(source, path)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError) as error:
-        mend = "Name its `encoding`, or export" if isinstance(error, UnicodeError) else "Export"
+        fix = "Name its `encoding`, or export" if isinstance(error, UnicodeError) else "Export"
         raise FloodbookError(
-            f"{file_name(source)} cannot be read as points, lines or polygons ({error}). {mend} it as a GeoPackage."
+            f"{file_name(source)} cannot be read as points, lines or polygons ({error}). {fix} it as a GeoPackage."
         ) from error
 
 
@@ -182,12 +297,7 @@ def _read_layers(source: Source, path: Path) -> "GeoDataFrame":
     parts = [pyogrio.read_dataframe(path, layer=number, on_invalid="fix") for number in chosen]
     if is_kml:
         parts = [part.assign(folder=name) for part, name in zip(parts, chosen.values(), strict=True)]
-    features = pd.concat(parts, ignore_index=True)
-    for name in features.columns[features.dtypes == np.dtype(object)]:  # GeoJSON's lists cannot be compared
-        features[name] = features[name].map(
-            lambda cell: str(cell) if isinstance(cell, np.ndarray | list | dict) else cell
-        )
-    return pick_rows(features, source)
+    return pick_rows(_comparable(pd.concat(parts, ignore_index=True)), source)
 
 
 def _read_undeclared(source: Source, path: Path) -> "GeoDataFrame":
@@ -202,3 +312,71 @@ def _read_undeclared(source: Source, path: Path) -> "GeoDataFrame":
     for name in features.select_dtypes("str"):
         features[name] = features[name].map(decode, na_action="ignore")
     return features.set_axis(told_apart(map(decode, features)), axis=1)
+
+
+def burn_shapes(shapes: ArrayLike, grid: Grid) -> np.ndarray:
+    """The cells on lines or points, or with their centres in polygons, all in the grid's CRS."""
+    shapes = np.asarray(shapes)
+    shapes = shapes[shapely.intersects(shapely.envelope(shapes), shapely.box(*grid.bounds))]
+    if not shapes.size:
+        return np.zeros(grid.shape, bool)
+    return rasterize(shapes, grid.shape, transform=grid.transform, dtype="uint8").view(bool)
+
+
+def read_cover(source: Mask, grid: Grid, whole: bool = False) -> np.ndarray:
+    """The cells inside polygons, or where a raster has data or `values`. `whole` notes what lies beyond the grid."""
+    if form_of(source) == "raster":
+        if source.values or source.data is not None:
+            return _marked_cells(source, grid)
+        return Warped(Raster(source), grid, "nearest").read_all(bool, np.isfinite)
+    shapes = read_shapes(source, grid)
+    polygons = shapes[shapes.geom_type == "Polygon"]
+    if polygons.empty:
+        raise FloodbookError(f"{file_name(source)} must hold polygons, but has only lines or points. Convert them.")
+    cells = burn_shapes(polygons, grid)
+    if not cells.any():
+        raise misses_grid(source, shapes.crs, shapes.total_bounds, grid)
+    beyond = 1 - polygons.clip_by_rect(*grid.bounds).area.sum() / polygons.area.sum()
+    if whole and beyond > 0.01:
+        note(f"At least {beyond:.0%} of {file_name(source)} lies beyond the DEM, and is not mapped.")
+    return cells
+
+
+def values_found(values: np.ndarray) -> str:
+    """A raster's values, for a message."""
+    found = np.unique(values[~np.isnan(values)]).tolist()
+    text = f"values from {found[0]:g} to {found[-1]:g}" if len(found) > 20 else f"the values {listing(found, 20)}"
+    return (text + (" and nodata" if np.isnan(values).any() else "")) if found else "only nodata"
+
+
+def _marked_cells(source: Mask, grid: Grid) -> np.ndarray:
+    """The cells among a raster's `values`. Without those, it must hold one value beside 0."""
+    if (mask := source.data) is not None:
+        if mask.dtype != bool or source.values:
+            raise FloodbookError("A mask must be true or false in each cell. Make one as in `raster == 1`.")
+        own = Grid.of(mask)
+        if (own.crs, own.shape) != (grid.crs, grid.shape) or not np.allclose(
+            own.bounds, grid.bounds, 0, grid.transform.a / 1000
+        ):
+            raise FloodbookError(f"The mask ({own}) does not lie on the grid ({grid}). Read both like the same DEM.")
+        return mask.transpose("y", "x").to_numpy()
+    raster, rule, seen = Raster(source), source.values, set[float]()
+
+    def marked(values: np.ndarray) -> np.ndarray:
+        if isinstance(rule, Above):
+            return raster.over(values, rule.above)
+        if rule:
+            return np.isin(values, np.float32(rule))
+        cells = np.abs(values) > 0
+        seen.update((values[cells].min(), values[cells].max()) if cells.any() else ())
+        if len(seen) > 1:
+            raise FloodbookError(
+                f"{raster.name} holds {values_found(np.append(raster.overview, values))}. Say which of them count, as "
+                "in `values: [1]` or `values: {above: 75}`."
+            )
+        return cells
+
+    cells = Warped(raster, grid, "nearest").read_all(bool, marked)
+    if rule and not cells.any():
+        note(f"No cell of {raster.name} on the DEM is among its `values`. It holds {values_found(raster.overview)}.")
+    return cells

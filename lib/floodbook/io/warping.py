@@ -1,15 +1,15 @@
 """A raster as seen from the analysis grid, window by window."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from pyproj import CRS
 from rasterio.windows import Window
 
 from floodbook.grid import Grid
-from floodbook.io.bands import Pixels
-from floodbook.io.coordinates import misses_grid, transformer
-from floodbook.parallel import thread_map
+from floodbook.io.coordinates import DEGREES, gather, misses_grid, transformer
+from floodbook.io.sources import Source
 
 Method = Literal["nearest", "majority", "linear", "cubic"]
 
@@ -19,6 +19,45 @@ COARSE = 8
 """A continuous layer whose pixels are this many cells wide reaches one pixel into its gaps."""
 KNOT_SPACING = 16
 MARGIN = 3
+
+
+class Pixels:
+    """A placed array that is read by windows."""
+
+    source: Source
+    crs: CRS
+    transform: Any
+    """An Affine, whose stubs do not know that it takes arrays."""
+    height: int
+    width: int
+
+    def read(self, window: Window) -> np.ndarray:
+        """The float32 values of a window that lies within the array, with NaN for no data. Thread-safe."""
+        raise NotImplementedError
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """West, south, east and north, in its own CRS."""
+        x, y = self.outline(2)
+        return x.min(), y.min(), x.max(), y.max()
+
+    def outline(self, points: int = 33) -> tuple[np.ndarray, np.ndarray]:
+        """The x and y of a lattice of points that spans it from edge to edge."""
+        columns, rows = np.meshgrid(np.linspace(0, self.width, points), np.linspace(0, self.height, points))
+        return self.transform @ (columns.ravel(), rows.ravel())
+
+    def pixel_km2(self, window: Window) -> np.ndarray:
+        """The true area of a pixel in each row of a window, as a column."""
+        rows = window.row_off + np.arange(window.height) + 0.5
+        columns = np.full(rows.shape, window.col_off + window.width / 2)
+        place, geod = transformer(self.crs, DEGREES).transform, DEGREES.get_geod()
+        sides = []
+        for right, down in (0.5, 0), (0, 0.5):
+            pairs = (self.transform @ (columns + way * right, rows + way * down) for way in (-1, 1))
+            ends = (place(x.tolist(), y.tolist()) for x, y in pairs)  # pyproj warns of an array with one value
+            sides.append(np.array(geod.inv(*next(ends), *next(ends))))  # type: ignore[union-attr]
+        (heading, _, across), (other_heading, _, along) = sides
+        return (across * along * np.abs(np.sin(np.radians(heading - other_heading))) / 1e6)[:, None]
 
 
 class Warped:
@@ -68,11 +107,7 @@ class Warped:
 
     def read_all(self, dtype: type = np.float32, finish: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """The whole grid, with `finish` applied to each block."""
-        result: np.ndarray = np.empty(self.grid.shape, dtype)
-        blocks = self.grid.blocks()
-        for window, values in zip(blocks, thread_map(lambda block: finish(self.read(block)), blocks), strict=True):
-            result[window.toslices()] = values
-        return result
+        return gather(lambda window: finish(self.read(window)), self.grid, dtype)
 
     @property
     def _size(self) -> np.ndarray:

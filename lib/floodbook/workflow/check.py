@@ -18,15 +18,12 @@ from floodbook.io.coordinates import crs_name
 from floodbook.io.dem import analysis_grid, pixel_metres, read_dem
 from floodbook.io.files import file_name, form_of
 from floodbook.io.inventory import Record, read_inventory
-from floodbook.io.layers import open_layer
-from floodbook.io.masks import burn, read_area, read_cover, read_water
-from floodbook.io.measurements import open_population
+from floodbook.io.layers import open_layer, open_population
 from floodbook.io.rasters import Raster
 from floodbook.io.sources import Inventory, Layer, Source, Stations
-from floodbook.io.stations import read_daily, read_stations
-from floodbook.io.tables import read_sites, read_table
+from floodbook.io.tables import read_daily, read_sites, read_stations, read_table
 from floodbook.io.units import factor_quantity
-from floodbook.io.vectors import read_features
+from floodbook.io.vectors import burn, read_area, read_cover, read_features, read_water
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.workflow.study import Study

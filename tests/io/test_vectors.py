@@ -99,7 +99,7 @@ def test_stray_parts_go_from_a_feature_but_a_river_keeps_its_line(shapes, grid):
     assert placed.geom_type.to_dict() == {0: "Polygon", 1: "LineString", 2: "Point"} and len(placed) == 3
     assert read_shapes(source, grid).loc[0].length.sum() == 240 + 95
     source = Inventory(path=shapes([nested], "flood.gpkg"))
-    assert (read_inventory(source, grid, np.ones(grid.shape, bool)).labels == 1).sum() == 20
+    assert (read_inventory(source, grid) == 1).sum() == 20
 
 
 @pytest.mark.filterwarnings("ignore:.*fit the grid")

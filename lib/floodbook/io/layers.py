@@ -126,7 +126,7 @@ def read_layer(
     'NDVI'
     >>> cover = fb.read_layer(fb.demo_file("land_cover.tif"), like=dem, legend="nlcd")
     >>> cover.kind, cover.class_names[0]
-    ('class', 'Open water')
+    ('class', 'Developed, open')
     """
     settings |= {"kind": kind, "field": field, "unit": unit, "legend": legend, "direction": direction, "scores": scores}
     with reading(path, LandCover, settings, "name storm margin") as source:

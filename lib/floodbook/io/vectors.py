@@ -109,8 +109,8 @@ def read_mask(
     --------
     >>> import floodbook as fb
     >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
-    >>> water = fb.read_mask(fb.demo_file("land_cover.tif"), like=dem, values=[11])
-    >>> water.dtype, water.shape == dem.shape
+    >>> forest = fb.read_mask(fb.demo_file("land_cover.tif"), like=dem, values=[41, 42])
+    >>> forest.dtype, forest.shape == dem.shape
     (dtype('bool'), True)
     """
     with reading(path, Mask, settings | {"values": values, "where": where}) as source:

@@ -19,7 +19,7 @@ from floodbook.io.files import file_name
 from floodbook.io.layers import open_layer, open_measurements, raster_fills
 from floodbook.io.measurements import FILL_VALUES, doubtful, without, zero_fills_edge, zero_stands_apart
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import Dem, Measurements, Settings, checked, reading
+from floodbook.io.sources import Dem, Measurements, Settings, as_source, checked, reading
 from floodbook.io.units import DEPTH, HAND, HEIGHT, UPSLOPE_AREA, Quantity
 from floodbook.io.vectors import read_area
 from floodbook.io.warping import Warped
@@ -103,8 +103,10 @@ def read_dem(
         like = analysis_grid(source, cell_size, crs) if like is None else like
         grid = grid_of(like)
         inside = cache(lambda: read_area(area, grid).to_numpy())
-        heights = _heights(source, grid, None if area is None else inside)
-    facts = replace(FACTORS["elevation"], simulated=source.simulated).attrs | {"file": file_name(source)}
+        raster = Raster(source, HEIGHT)
+        heights = _heights(raster, grid, None if area is None else inside)
+    facts = replace(FACTORS["elevation"], simulated=source.simulated).attrs
+    facts |= {"file": raster.name, "stored_units": raster.unit or HEIGHT.unit}
     if area is None or not clip:
         return raster_like(like, heights, "elevation", facts)
     dem = raster_like(like, np.where(inside(), heights, np.nan), "elevation", facts)
@@ -135,8 +137,8 @@ def analysis_grid(source: Dem, cell_size: float | None = None, crs: Any = None) 
     return grid
 
 
-def _heights(source: Dem, grid: Grid, area: Callable[[], np.ndarray] | None) -> np.ndarray:
-    raster = Raster(source, HEIGHT)
+def _heights(raster: Raster, grid: Grid, area: Callable[[], np.ndarray] | None) -> np.ndarray:
+    source = raster.source
     deep = raster.overview < HEIGHT.low  # fills, or the bed of the ocean
     if len(np.setdiff1d(raster.overview[deep], raster.unpack(FILL_VALUES))):
         note(f"Values of {raster.name} under {HEIGHT.low} m are not land, and count as no data.")
@@ -248,16 +250,18 @@ def locate(x: float, y: float, crs: Any, like: Like, dem_source: Dem, setting: s
     return x, y
 
 
-def read_hand(source: Measurements, like: "xr.DataArray", dem_source: Dem) -> "xr.DataArray":
-    """HAND in metres over the whole grid of the DEM `like`. Beside a DEM in another unit, it must state its own."""
-    metric = HAND.conversion(stored_unit(dem_source)) == (1, 0, False)
-    values = _precomputed(source, like, HAND if metric else replace(HAND, assumed=None), least=0)
+def read_hand(path: Any, like: "xr.DataArray") -> "xr.DataArray":
+    """HAND in metres over the whole grid of the DEM `like`. Beside a DEM stored otherwise, it must state its own."""
+    metric = HAND.conversion(like.attrs.get("stored_units", "m")) == (1, 0, False)
+    values = _precomputed(
+        as_source(path, Measurements, {}), like, HAND if metric else replace(HAND, assumed=None), least=0
+    )
     return raster_like(like, values, "hand", FACTORS["hand"].attrs)
 
 
-def read_upslope_area(source: Measurements, like: "xr.DataArray") -> "xr.DataArray":
+def read_upslope_area(path: Any, like: "xr.DataArray") -> "xr.DataArray":
     """Upslope area in km², and at least one cell, over the whole grid of the DEM `like`."""
-    cell_km2 = grid_of(like).cell_km2
+    source, cell_km2 = as_source(path, Measurements, {}), grid_of(like).cell_km2
     area = _precomputed(source, like, UPSLOPE_AREA, least=cell_km2)
     if np.count_nonzero(area >= max(1, 20 * cell_km2)) > np.count_nonzero(area >= 0) / 2:
         raise FloodbookError(

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ from floodbook.io.coordinates import (
 from floodbook.io.files import file_name, form_of, listing
 from floodbook.io.measurements import column_unit, given_units, read_column
 from floodbook.io.sheets import read_rows
-from floodbook.io.sources import Source, Stations
+from floodbook.io.sources import Source, Stations, as_source
 from floodbook.io.units import CURVE_NUMBER
 from floodbook.io.vectors import read_features, shape_column
 from floodbook.messages import FloodbookError, note
@@ -228,8 +229,9 @@ def match_stations(names: Iterable[str], stations: Iterable[str]) -> dict[str, s
     return {name: station for name, station in matches.items() if station}
 
 
-def read_curve_numbers(source: Source) -> dict[str, tuple]:
+def read_curve_numbers(path: Source | str | Path) -> dict[str, tuple]:
     """Each row's curve numbers for soil groups A to D, by its code or class name in lower case."""
+    source = as_source(path, Source, {})
     table = read_table(source)
     code, *groups = (need_column(table, source, name) for name in ("code", *"ABCD"))
     codes, values = (

@@ -366,7 +366,7 @@ def _marked_cells(source: Mask, grid: Grid) -> np.ndarray:
         if isinstance(rule, Above):
             return raster.over(values, rule.above)
         if rule:
-            return np.isin(values, np.float32(rule))
+            return np.isin(values, np.array(rule, np.float32))
         cells = np.abs(values) > 0
         seen.update((values[cells].min(), values[cells].max()) if cells.any() else ())
         if len(seen) > 1:

@@ -6,11 +6,15 @@ import threading
 import time
 from contextlib import suppress
 
+import dask
+import dask.array as da
+import numpy as np
 import pytest
+import xarray as xr
 
 from floodbook import parallel
 from floodbook.messages import FloodbookError, FloodbookWarning, note
-from floodbook.parallel import cluster_map, thread_map, threads
+from floodbook.parallel import cluster_map, compute, compute_groups, thread_map, threads
 
 # The scheduler always serves a few HTTP routes; they too stay on loopback.
 HTTP = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -54,6 +58,46 @@ def test_an_error_in_a_thread_reaches_the_caller():
         list(cluster_map(lambda item: 1 / item, [2, 1, 0]))
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_each_task_runs_once_and_not_far_ahead_of_its_reader(shared):
+    made = []
+
+    def make(block):
+        made.append(threads())
+        return block
+
+    source = da.arange(40 * threads(), chunks=1).map_blocks(make, meta=np.arange(0))
+    result = source + da.roll(source, 1) if shared else source * 2
+    for index, _ in enumerate(compute_groups([result], [[key] for key in result.__dask_keys__()])):
+        assert len(made) <= index + 4 * threads() + 2
+    assert made == [1] * len(source)
+
+
+def test_results_are_dasks_own():
+    raster = xr.DataArray(np.arange(400.0).reshape(20, 20), name="a").chunk(3)
+    lazy = [raster, raster.to_dataset().assign(b=raster * 2), raster - raster.mean(), raster.rolling(dim_0=3).sum()]
+    for each in lazy:
+        xr.testing.assert_identical(compute(each)[0], each.compute())
+    assert compute(raster.sum(), {"most": raster.max()}, 3) == (79800, {"most": 399}, 3)
+    assert compute(3) == (3,)
+
+
+def test_a_graph_goes_to_the_cluster_if_it_can(on_cluster):
+    def process(block, held=None):
+        note("Seen.")
+        return block * 0 + os.getpid()
+
+    def where(held=None, **options):
+        with pytest.warns(FloodbookWarning, match="Seen"):
+            lazy = da.arange(4, chunks=1).map_blocks(lambda block: process(block, held), meta=np.arange(0), name="at")
+            return set(compute(lazy, **options)[0])
+
+    assert os.getpid() not in where()
+    assert where(local=True) == where(threading.Lock()) == {os.getpid()}
+    with dask.annotate(local=True):
+        assert where() == {os.getpid()}
+
+
 def test_a_wrong_address_is_refused():
     with pytest.raises(FloodbookError, match="Check --scheduler"):
         parallel.connect("nonsense://127.0.0.1")
@@ -62,7 +106,7 @@ def test_a_wrong_address_is_refused():
 def test_workers_return_results_notes_and_refusals(on_cluster):
     def work(item):
         if item is None:
-            raise FloodbookError("Mend it.")
+            raise FloodbookError("Fix it.")
         note(f"Saw {item[1]}.")
         time.sleep(0.05)
         return item, os.getpid(), threads()
@@ -72,7 +116,7 @@ def test_workers_return_results_notes_and_refusals(on_cluster):
         results, processes, counts = zip(*cluster_map(work, items), strict=True)
     assert list(results) == items and set(counts) == {1} and len(set(processes) - {os.getpid()}) == 2
     assert [str(each.message) for each in notes] == [f"Saw {-number}." for number in range(8)]
-    with pytest.raises(FloodbookError, match="Mend it"):
+    with pytest.raises(FloodbookError, match="Fix it"):
         list(cluster_map(work, [None]))
 
 
@@ -110,7 +154,6 @@ def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
 
 @pytest.mark.parametrize(("lost", "message"), [("workers", "has had no worker"), ("scheduler", "Start it again")])
 def test_a_cluster_that_is_gone_ends_the_work(monkeypatch, lost, message):
-    import dask
     from distributed import LocalCluster
 
     options = {"dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0", "scheduler_kwargs": HTTP}

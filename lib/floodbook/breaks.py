@@ -4,12 +4,11 @@ import math
 from typing import Literal
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
-from floodbook.io.geotiff import NO_CLASS
 from floodbook.messages import FloodbookError, suggest
 
+NO_CLASS = 255
 Method = Literal["equal", "quantile", "natural"]
 
 
@@ -62,6 +61,8 @@ def _quantile(ordered: np.ndarray, count: int) -> np.ndarray:
 
 def _natural(ordered: np.ndarray, count: int) -> np.ndarray:
     """Fisher's (1958) exact partition of least squares, searched only where a break can lie."""
+    from floodbook._kernels.breaks import best_partitions
+
     blocks = max(2 * math.isqrt(len(ordered)), count)
     # Blocks narrow in both rank and value, so that neither dense runs nor long tails loosen the bound below.
     tops = np.concatenate([_quantile(ordered, blocks), _equal(ordered, blocks).astype(ordered.dtype)])
@@ -75,7 +76,7 @@ def _natural(ordered: np.ndarray, count: int) -> np.ndarray:
     distinct = len(cuts) - 1
     if distinct <= count:  # a class for each value, spread from the first class to the last
         return ordered[cuts[1 + np.arange(count - 1) * (distinct - 1) // max(count - 1, 1)] - 1]
-    _, starts = _best_partitions(cuts.astype(np.float64), _running_sums(ordered, cuts), count)
+    _, starts = best_partitions(cuts.astype(np.float64), _running_sums(ordered, cuts), count)
     chosen = [distinct]
     for classes in range(count, 1, -1):
         chosen.append(starts[classes, chosen[-1]])
@@ -95,8 +96,10 @@ def _may_hold_a_break(ordered: np.ndarray, edges: np.ndarray, count: int) -> np.
     centres explains. So if, even then, no partition that splits the block explains as much as the best one made of
     whole blocks, the block is safe to keep whole.
     """
+    from floodbook._kernels.breaks import best_partitions
+
     positions, sums = edges.astype(np.float64), _running_sums(ordered, edges)
-    to_beat = _best_partitions(positions, sums, count)[0][count, -1]
+    to_beat = best_partitions(positions, sums, count)[0][count, -1]
     low, high = ordered[[edges[:-1], edges[1:] - 1]].astype(np.float64) - float(ordered[len(ordered) // 2])
     sizes, varied = np.diff(positions), high > low
     at_low = np.clip((sizes * high - np.diff(sums)) / np.where(varied, high - low, 1), 0.5, sizes - 0.5)
@@ -104,36 +107,7 @@ def _may_hold_a_break(ordered: np.ndarray, edges: np.ndarray, count: int) -> np.
     between = np.arange(1, len(edges))
     positions = np.insert(positions, between, positions[:-1] + at_low)
     sums = np.insert(sums, between, sums[:-1] + at_low_sums)
-    before, _ = _best_partitions(positions, sums, count - 1)
-    after, _ = _best_partitions(-positions[::-1], sums[::-1].copy(), count - 1)
+    before, _ = best_partitions(positions, sums, count - 1)
+    after, _ = best_partitions(-positions[::-1], sums[::-1].copy(), count - 1)
     at_best = (before[1:] + after[:0:-1, ::-1]).max(axis=0, initial=0)[1::2]
     return varied & (at_best >= to_beat * (1 - 1e-12))
-
-
-@njit(cache=True, nogil=True)
-def _best_partitions(positions: np.ndarray, sums: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For up to k classes ending at each cut: the greatest Σ sum²/size, and the cut where the last class starts.
-
-    The best start never falls as the end rises, so each round of ends is searched between its settled neighbours.
-    """
-    cuts = len(positions)
-    gains = np.zeros((count + 1, cuts))
-    starts = np.zeros((count + 1, cuts), np.int64)
-    for classes in range(1, count + 1):
-        stride = 1
-        while 2 * stride < cuts:
-            stride *= 2
-        while stride:
-            for end in range(stride, cuts, 2 * stride):
-                last = end - 1 if classes > 1 else 0
-                if end + stride < cuts:
-                    last = min(last, starts[classes, end + stride])
-                best, best_start = -1.0, 0
-                for start in range(starts[classes, end - stride], last + 1):
-                    total = sums[end] - sums[start]
-                    gain = gains[classes - 1, start] + total * total / (positions[end] - positions[start])
-                    if gain > best:
-                        best, best_start = gain, start
-                gains[classes, end], starts[classes, end] = best, best_start
-            stride //= 2
-    return gains, starts

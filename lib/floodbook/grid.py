@@ -1,22 +1,32 @@
-"""The analysis grid: north-up, square cells, in metres."""
+"""The analysis grid (north-up, square cells, in metres), and how rasters on it are made and read block by block."""
 
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from affine import Affine
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
 from floodbook.messages import FloodbookError
+from floodbook.parallel import compute_groups, thread_map
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
 BLOCK = 512
+SMALL = 2048**2  # the most cells of a raster that is made in memory
+NO_CLASS = 255  # nodata, where classes are stored as bytes
+
+Rasters = TypeVar("Rasters", "xr.DataArray", "xr.Dataset")
+Reader = Callable[[Window], np.ndarray]
+Key = Mapping[int, tuple[str, str]]
+"""Each class code's name and `#rrggbb` colour."""
 
 
 @dataclass(frozen=True)
@@ -34,18 +44,16 @@ class Grid:
         import rioxarray  # noqa: F401 (adds .rio)
 
         crs = raster.rio.crs if hasattr(raster, "rio") and set(raster.dims) == {"y", "x"} else None
-        if crs and crs.is_projected and min(raster.sizes.values()) > 1:
+        if crs and crs.is_projected and {"y", "x"} <= set(raster.coords) and min(raster.sizes.values()):
             x, y = raster["x"].to_numpy(), raster["y"].to_numpy()
-            size = (x[-1] - x[0]) / (len(x) - 1)
-            stored = raster.coords[raster.rio.grid_mapping].attrs.get("GeoTransform", "0 0 0 0 0 0")
-            measured = Affine(size, 0, x[0] - size / 2, 0, -size, y[0] + size / 2)
-            for transform in (
-                Affine.from_gdal(*map(float, stored.split())),
-                measured,
-            ):  # slicing outdates the first
+            text = raster.coords[raster.rio.grid_mapping].attrs.get("GeoTransform", "0 0 0 0 0 0")
+            stored = Affine.from_gdal(*map(float, text.split()))  # exact, but slicing outdates it
+            measured = (x[-1] - x[0] + y[0] - y[-1]) / max(len(x) + len(y) - 2, 1)
+            cut = [Affine(size, 0, x[0] - size / 2, 0, -size, y[0] + size / 2) for size in (stored.a, measured)]
+            for transform in (stored, *cut):
                 grid = cls(crs, transform, len(y), len(x))
                 centres = np.concatenate(grid.centres(np.arange(len(y)), np.arange(len(x))))
-                if size > 0 and np.allclose(centres, np.concatenate([x, y]), rtol=0, atol=size / 1000):
+                if transform.a > 0 and np.allclose(centres, np.concatenate([x, y]), rtol=0, atol=transform.a / 1000):
                     return grid
         raise FloodbookError(
             "A raster needs the dimensions y and x, square cells, north at the top and a projected CRS. "
@@ -59,6 +67,28 @@ class Grid:
         raster = xr.DataArray(values, self._coordinates, ("y", "x"), name, attrs)
         raster.encoding = {"grid_mapping": "spatial_ref"} | ({"_FillValue": np.nan} if raster.dtype.kind == "f" else {})
         return raster
+
+    def lazy(
+        self,
+        read: Reader,
+        name: str | None = None,
+        attrs: dict[str, Any] | None = None,
+        *,
+        dtype: DTypeLike = np.float32,
+        local: bool = True,
+    ) -> "xr.DataArray":
+        """A raster whose chunks `read` gives when they are needed. `local` keeps work on it off a cluster."""
+        calls = [(_read_as, read, window, dtype) for window in self.blocks()]
+        return self.raster(_chunked(self, calls, dtype=dtype, local=local), name, attrs)
+
+    def from_blocks(self, read: Reader, name: str | None = None, attrs: dict[str, Any] | None = None) -> "xr.DataArray":
+        """A float32 raster of what `read` gives for each block: in memory if it is small, and else lazy."""
+        if self.height * self.width > SMALL:
+            return self.lazy(read, name, attrs)
+        values = np.empty(self.shape, np.float32)
+        for window, block in zip(self.blocks(), thread_map(read, self.blocks()), strict=True):
+            values[window.toslices()] = block
+        return self.raster(values, name, attrs)
 
     @cached_property
     def _coordinates(self) -> "xr.Coordinates":
@@ -112,13 +142,6 @@ class Grid:
         """The grid whose cells are squares of `step` × `step` of these, from the same corner."""
         return Grid(self.crs, self.transform @ Affine.scale(step), -(-self.height // step), -(-self.width // step))
 
-    def gather(self, read: Callable[[Window], np.ndarray]) -> np.ndarray:
-        """One float32 array from what `read` gives for each block."""
-        values = np.empty(self.shape, np.float32)
-        for window in self.blocks():
-            values[window.toslices()] = read(window)
-        return values
-
     def centres(self, rows: ArrayLike, columns: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The x and y of cell centres."""
         size = self.transform.a
@@ -137,3 +160,153 @@ class Grid:
     def __str__(self) -> str:
         crs = ":".join(self.crs.to_authority() or ()) or self.crs.to_wkt().split('"')[1]
         return f"{self.height:,} × {self.width:,} cells of {self.cell_size:.4g} m in {crs}"
+
+
+def same_grid(*rasters: "xr.DataArray | xr.Dataset | None") -> Grid:
+    """The one grid that these rasters lie on. Rasters on different grids are refused."""
+    grid, *others = (Grid.of(raster) for raster in rasters if raster is not None)
+    for other in others:
+        aligned = np.allclose(grid.bounds, other.bounds, rtol=0, atol=grid.transform.a / 1000)
+        if not (aligned and other.shape == grid.shape and other.crs == grid.crs):
+            first, second = (f"{each}, from x {each.bounds[0]:.1f}, y {each.bounds[3]:.1f}" for each in (grid, other))
+            raise FloodbookError(
+                f"The rasters lie on different grids: {first}; and {second}. "
+                "Read each with fb.read_layer(path, like=dem), from the same DEM."
+            )
+    return grid
+
+
+def each_block(
+    rasters: Sequence["xr.DataArray"], *, windows: Sequence[Window] | None = None, local: bool = False
+) -> Iterator[tuple[Window, list[np.ndarray]]]:
+    """Yield each of the grid's blocks, or those in `windows`, with every raster's values there. Do not change these."""
+    windows = same_grid(*rasters).blocks() if windows is None else windows
+    arrays = _arrays(rasters)
+    lazy = {place: array for place, array in enumerate(arrays) if not isinstance(array, np.ndarray)}
+    keys = [[(array.name, *_chunk(window)) for array in lazy.values()] for window in windows]
+    for window, values in zip(windows, compute_groups([*lazy.values()], keys, local) if lazy else keys, strict=True):
+        made = dict(zip(lazy, values, strict=True))
+        yield window, [made[place] if place in made else array[window.toslices()] for place, array in enumerate(arrays)]
+
+
+def map_blocks(
+    function: Callable[..., Sequence[np.ndarray]], rasters: Sequence["xr.DataArray"], names: Sequence[str]
+) -> dict[str, "xr.DataArray"]:
+    """The float32 rasters whose blocks `function(window, *blocks)` gives: lazy if any of `rasters` is.
+
+    xarray's own functions for this would pickle and hash `function`, with any model that it holds.
+    """
+    grid, arrays = same_grid(*rasters), _arrays(rasters)
+    windows, lazy = grid.blocks(), [array for array in arrays if not isinstance(array, np.ndarray)]
+    if not lazy:
+        maps = [np.empty(grid.shape, np.float32) for _ in names]
+        done = thread_map(lambda window: function(window, *(each[window.toslices()] for each in arrays)), windows)
+        for window, blocks in zip(windows, done, strict=True):
+            for values, block in zip(maps, blocks, strict=True):
+                values[window.toslices()] = block
+    else:
+        calls = [(function, window, *(_block(array, window) for array in arrays)) for window in windows]
+        together = _chunked(grid, calls, lazy)  # each of its chunks is a list of blocks
+        maps = [
+            _chunked(grid, [(_pick, _block(together, window), place) for window in windows], [together])
+            for place in range(len(names))
+        ]
+    return {name: grid.raster(values, name) for name, values in zip(names, maps, strict=True)}
+
+
+def values_at(rasters: "xr.DataArray | xr.Dataset", rows: ArrayLike, columns: ArrayLike) -> "pd.DataFrame":
+    """A table of the values, x and y of some cells, in the order given. Only the chunks that hold one are read."""
+    import pandas as pd
+
+    grid, layers, rows, columns = Grid.of(rasters), _layers(rasters), np.asarray(rows), np.asarray(columns)
+    if not grid.contains(rows, columns).all():
+        raise IndexError("Some of the cells lie off the grid.")
+    owners = pd.Series(rows // BLOCK * -(-grid.width // BLOCK) + columns // BLOCK)
+    members, blocks = owners.groupby(owners).indices, grid.blocks()
+    table = {name: np.empty(len(rows), layer.dtype) for name, layer in layers.items()}
+    read = each_block([*layers.values()], windows=[blocks[owner] for owner in members], local=True)
+    for own, (window, values) in zip(members.values(), read, strict=True):
+        places = (rows[own] - window.row_off) * window.width + columns[own] - window.col_off
+        for column, block in zip(table.values(), values, strict=True):
+            column[own] = block.take(places)
+    return pd.DataFrame(table | dict(zip("xy", grid.centres(rows, columns), strict=True)), copy=False)
+
+
+def overview_step(grid: Grid, side: int) -> int:
+    """How many cells one cell of an overview spans, so that its longer edge is at most `side`."""
+    return -(-max(grid.shape) // side)
+
+
+def overview(rasters: Rasters, side: int = 900) -> Rasters:
+    """Every n-th cell, in memory, so that the longer edge has at most `side` cells."""
+    grid, layers = Grid.of(rasters), _layers(rasters)
+    step = overview_step(grid, side)
+    thin = rasters.transpose("y", "x").isel(y=slice(None, None, step), x=slice(None, None, step))
+    if not any(layer.chunks for layer in layers.values()):
+        return thin.copy() if step > 1 else thin  # a view would keep the whole raster in memory
+    arrays = {name: np.empty(grid.coarser(step).shape, layer.dtype) for name, layer in layers.items()}
+    for window, values in each_block([*layers.values()], windows=grid.blocks(), local=True):
+        top, left = window.row_off, window.col_off
+        for array, block in zip(arrays.values(), values, strict=True):
+            kept = block[-top % step :: step, -left % step :: step]
+            array[-(-top // step) :, -(-left // step) :][: kept.shape[0], : kept.shape[1]] = kept
+    return thin.copy(deep=False, data=arrays if hasattr(thin, "data_vars") else arrays.popitem()[1])  # type: ignore[arg-type]
+
+
+def load(rasters: Rasters) -> Rasters:
+    """The rasters in memory, filled block by block. Dask's own `compute` would hold them twice."""
+    return overview(rasters, max(rasters.sizes.values()))
+
+
+def with_classes(raster: "xr.DataArray", key: Key) -> "xr.DataArray":
+    """The raster as a class map: float32 codes that carry their names and colours, and are written as bytes."""
+    codes = raster.astype(np.float32, copy=False).copy(deep=False)
+    if raster.dtype == np.uint8:
+        codes = codes.where(raster != NO_CLASS)
+    names, colours = ([entry[part] for entry in key.values()] for part in (0, 1))
+    codes.encoding = {"grid_mapping": raster.rio.grid_mapping, "dtype": "uint8", "_FillValue": NO_CLASS}
+    return codes.assign_attrs(class_codes=[int(code) for code in key], class_names=names, class_colours=colours)
+
+
+def _layers(rasters: "xr.DataArray | xr.Dataset") -> dict[Any, "xr.DataArray"]:
+    return dict(rasters.data_vars) if hasattr(rasters, "data_vars") else {rasters.name or "value": rasters}
+
+
+def _arrays(rasters: Sequence["xr.DataArray"]) -> list:
+    """The NumPy or Dask array of each raster, with the grid's blocks for chunks."""
+    arrays = [raster.variable.transpose("y", "x").data for raster in rasters]
+    return [array if isinstance(array, np.ndarray) else array.rechunk(BLOCK) for array in arrays]
+
+
+def _chunked(
+    grid: Grid, calls: list[tuple], inputs: Sequence = (), dtype: DTypeLike = np.float32, local: bool = False
+) -> Any:
+    """A Dask array with a function and its arguments for each block."""
+    from dask.array import Array
+    from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+    from dask.task_spec import Task
+
+    name = f"blocks-{uuid.uuid4().hex}"
+    keys = [(name, *_chunk(window)) for window in grid.blocks()]
+    tasks = {key: Task(key, *call) for key, call in zip(keys, calls, strict=True)}
+    graph = HighLevelGraph.from_collections(name, MaterializedLayer(tasks, {"local": True} if local else None), inputs)
+    return Array(graph, name, BLOCK, meta=np.empty((0, 0), dtype), shape=grid.shape)
+
+
+def _block(array: Any, window: Window) -> Any:
+    """One block of an array, as the argument of a task."""
+    from dask.task_spec import TaskRef
+
+    return array[window.toslices()] if isinstance(array, np.ndarray) else TaskRef((array.name, *_chunk(window)))
+
+
+def _pick(blocks: Sequence[np.ndarray], place: int) -> np.ndarray:
+    return np.asarray(blocks[place], np.float32)
+
+
+def _chunk(window: Window) -> tuple[int, int]:
+    return window.row_off // BLOCK, window.col_off // BLOCK
+
+
+def _read_as(read: Reader, window: Window, dtype: DTypeLike) -> np.ndarray:
+    return np.asarray(read(window), dtype)

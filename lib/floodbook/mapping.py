@@ -1,77 +1,181 @@
-"""A model over the whole grid, and from its scores to classes, extents and polygons."""
+"""A model over the whole grid, and from its scores to classes, extents and polygons.
 
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+Each function of rasters gives a lazy result if any of them is lazy, and else one in memory.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
-from rasterio.features import shapes
+import xarray as xr
+from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from floodbook.breaks import Method, class_breaks, classify
-from floodbook.grid import Grid
-from floodbook.io.geotiff import NO_CLASS, Colours, create_raster, raster_grid, read_overview, read_raster
-from floodbook.io.stack import Stack
-from floodbook.messages import progress
-from floodbook.parallel import cluster_map, thread_map
-
-Layers = Mapping[str, np.ndarray]
+from floodbook.catalogue import NOT_FACTORS, describe, described
+from floodbook.grid import NO_CLASS, Grid, each_block, load, map_blocks, overview, with_classes
+from floodbook.messages import FloodbookError, note, progress
 
 CLASS_NAMES = {1: "very low", 2: "low", 3: "moderate", 4: "high", 5: "very high"}
 CLASS_COLOURS = {1: "#ffffcc", 2: "#a1dab4", 3: "#41b6c4", 4: "#2c7fb8", 5: "#253494"}  # ColorBrewer's YlGnBu
 CLASS_KEY = {code: (name, CLASS_COLOURS[code]) for code, name in CLASS_NAMES.items()}
 MASK_COLOURS = {0: "#f0f0f0", 1: "#2c7fb8"}
 BREAKS_SIDE = 2500
+POLYGON_SIDE = 2048
 
-SIDE = 2048
 
+def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
+    """Score every cell of the area with a fitted model.
 
-def write_blocks(
-    grid: Grid,
-    compute: Callable[[Window], Layers],
-    paths: Mapping[str, Path],
-    colours: Mapping[str, Colours] | None = None,
-    local: bool = False,
-) -> None:
-    """Write what `compute` gives for each block. Layers with `colours` are classes; `local` keeps off a cluster."""
-    colours, blocks = colours or {}, grid.blocks()
-    with ExitStack() as files:
-        rasters = {
-            name: files.enter_context(
-                create_raster(path, grid, np.uint8 if name in colours else np.float32, colours.get(name))
+    Forests, boosters and SVMs take a compiled path that gives the library's own scores. Where a factor has no value
+    and the model cannot take gaps, the map is left blank, with a warning.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted two-class estimator with `predict_proba`. Its factors are found by name. One that was fitted on a
+        bare array gets all the factors, in their order.
+    factors : xarray.Dataset
+        The factors, in the units that the model was fitted with. `elevation` marks the area, if it is among them;
+        otherwise the area is where any factor has a value.
+
+    Returns
+    -------
+    xarray.DataArray
+        The score of the flooded class, from 0 to 1, as float32 with NaN outside the area. It is lazy if the factors
+        are. `.rio.to_raster(path)` writes it as a GeoTIFF.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> factors = fb.terrain_factors(dem, ["slope", "hand"])
+    >>> samples = fb.sample(factors, fb.read_inventory(fb.demo_file("flood.tif"), like=dem), points=200)
+    >>> model = RandomForestClassifier(20, random_state=0).fit(samples[["slope", "hand"]], samples.flooded)
+    >>> scores = fb.predict_map(model, factors)
+    >>> scores.shape == dem.shape, float(scores.max())
+    (True, 1.0)
+    """
+    from floodbook.models.compiled import columns_of, predictor
+
+    _check_model(model)
+    if not isinstance(factors, xr.Dataset):
+        raise FloodbookError("A map is made from a Dataset of factors, such as fb.terrain_factors(dem) gives.")
+    columns = columns_of(model)
+    if columns is None:
+        columns = [str(name) for name in factors.data_vars if name not in NOT_FACTORS]
+        if (count := getattr(model, "n_features_in_", None)) and count != len(columns):
+            raise FloodbookError(
+                f"The model was fitted on {count} unnamed columns, but there are {len(columns)} factors: "
+                f"{', '.join(columns)}. Fit it on a DataFrame, or give just its factors, in its order."
             )
-            for name, path in paths.items()
-        }
-        done = (thread_map if local else cluster_map)(compute, blocks)
-        for window, layers in zip(blocks, progress(done, "Writing rasters", len(blocks)), strict=True):
-            for name, raster in rasters.items():
-                raster.write(layers[name], 1, window=window)
+    columns = [name for name in columns if name not in ("x", "y")]
+    predict = _around_gaps(predictor(model))
+    scores = map_cells(lambda table: {"score": predict(table)}, factors, ["score"], columns=columns)["score"]
+    return scores.rename("susceptibility").assign_attrs(long_name="Susceptibility score")
 
 
-def map_area(
-    stack: Stack,
-    predict: Callable[[pd.DataFrame], Layers],
-    paths: Mapping[str, Path],
-    colours: Mapping[str, Colours] | None = None,
-) -> None:
-    """Map every cell of the area. Each block of factors is read once, for all the layers that `predict` gives."""
-    blanks = {name: np.uint8(NO_CLASS) if name in (colours or {}) else np.float32(np.nan) for name in paths}
+def _check_model(model: Any) -> None:
+    from sklearn.utils.validation import check_is_fitted
 
-    def compute(window: Window) -> Layers:
-        inside, table = stack.block(window)
-        layers = {name: np.full(inside.shape, blank) for name, blank in blanks.items()}
-        for name, values in predict(table).items() if len(table) else ():
-            layers[name][inside] = values
-        return layers
+    name = type(model).__name__
+    if not hasattr(model, "predict_proba"):
+        raise FloodbookError(f"{name} has no predict_proba. Wrap it in scikit-learn's CalibratedClassifierCV.")
+    classes = getattr(model, "classes_", None)
+    if classes is None or not len(classes):
+        try:
+            check_is_fitted(model)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise FloodbookError(f"{name} is not fitted. Call its fit(X, y) first.") from error
+    elif len(classes) != 2:
+        raise FloodbookError(
+            f"A map needs a model of two classes, dry (0) and flooded (1), but {name} was fitted on {len(classes)}."
+        )
+    elif list(classes) not in ([0, 1], [-1, 1]):
+        note(f"The model's classes are not 0 and 1. The map shows the score of '{classes[1]}' against '{classes[0]}'.")
 
-    write_blocks(stack.grid, compute, paths, colours)
+
+def _around_gaps(predict: Callable[[pd.DataFrame], np.ndarray]) -> Callable[[pd.DataFrame], np.ndarray]:
+    """A predictor that gives NaN for the rows whose gaps it refuses, and says so once."""
+    told: set[str] = set()
+
+    def attempt(table: pd.DataFrame) -> np.ndarray:
+        try:
+            return predict(table)
+        except Exception:  # each library has its own; any other fault shows in the rows without gaps
+            gaps = table.isna()
+            if not gaps.any(axis=None):
+                raise
+        scores, patterns = np.full(len(table), np.nan), gaps.groupby(list(gaps)).indices
+        for rows in patterns.values() if len(patterns) > 1 else ():
+            scores[rows] = attempt(table.iloc[rows])
+        return scores
+
+    def guarded(table: pd.DataFrame) -> np.ndarray:
+        scores = attempt(table)
+        if (blank := np.isnan(scores)).any() and (new := set(table.columns[table[blank].isna().any()]) - told):
+            told.update(new)
+            note(
+                f"The model cannot take gaps, so its map is blank where {' or '.join(sorted(new))} has no value. "
+                "To score those cells too, put fb.FactorEncoder() or an imputer before it in a Pipeline."
+            )
+        return scores
+
+    return guarded
 
 
-def bounds_of(scores: np.ndarray, method: Method) -> np.ndarray:
-    """The four bounds between five classes. Equal intervals divide 0 to 1, so they mean the same on every map."""
-    return class_breaks([0, 1] if method == "equal" else scores, len(CLASS_NAMES), method)
+def map_cells(
+    function: Callable[[pd.DataFrame], Any],
+    factors: xr.Dataset,
+    names: Iterable[str],
+    *,
+    columns: Iterable[str] | None = None,
+) -> xr.Dataset:
+    """Map the layers `names`, which `function` gives by name for a table of cells, reading each block once.
+
+    The table has the factors in `columns` (by default all) as float32, then x and y, for the cells of the area.
+    """
+    grid, names, known = Grid.of(factors), list(names), describe(factors)
+    read = list(dict.fromkeys(known if columns is None else columns))
+    if missing := [name for name in read if name not in known]:
+        raise FloodbookError(
+            f"The model needs {', '.join(map(str, missing))}, but the factors are {', '.join(known)}. "
+            "Add what is missing to them, or fit the model without it."
+        )
+    marks, facts = ["elevation"] if "elevation" in known else list(known), {name: known[name] for name in read}
+    needed = list(dict.fromkeys([*read, *marks]))
+
+    def layers(window: Window, *blocks: np.ndarray) -> list[np.ndarray]:
+        by_name = dict(zip(needed, blocks, strict=True))
+        inside = ~np.logical_and.reduce([np.isnan(by_name[name]) for name in marks])
+        places, maps = np.flatnonzero(inside), [np.full(inside.shape, np.nan, np.float32) for _ in names]
+        if len(places):
+            values = np.empty((len(read), len(places)), np.float32)
+            for name, row in zip(read, values, strict=True):
+                by_name[name].astype(np.float32, copy=False).take(places, out=row, mode="clip")
+            rows, across = np.divmod(places, window.width)
+            x, y = grid.part(window).centres(rows, across)
+            given = function(described(pd.DataFrame(values.T, columns=read, copy=False).assign(x=x, y=y), facts))
+            for name, layer in zip(names, maps, strict=True):
+                layer[inside] = given[name]
+        return maps
+
+    return xr.Dataset(map_blocks(layers, [factors[name] for name in needed], names))
+
+
+def class_bounds(scores: xr.DataArray | ArrayLike, method: Method = "equal") -> np.ndarray:
+    """The four bounds between five classes, from all of a map's cells, or an even lattice of six million of them.
+
+    Equal intervals divide 0 to 1, so they mean the same on every map.
+    """
+    if method == "equal":
+        scores = [0, 1]
+    elif isinstance(scores, xr.DataArray):
+        scores = overview(scores, BREAKS_SIDE).to_numpy()
+    return class_breaks(scores, len(CLASS_NAMES), method)
 
 
 def bounds_around(cutoff: float) -> np.ndarray:
@@ -79,75 +183,130 @@ def bounds_around(cutoff: float) -> np.ndarray:
     return np.array([cutoff / 3, cutoff * 2 / 3, cutoff, (1 + cutoff) / 2], np.float32)
 
 
-def map_bounds(path: Path, method: Method) -> np.ndarray:
-    """A map's class bounds, from all its cells, or an even lattice of six million of them."""
-    return bounds_of(np.empty(0) if method == "equal" else read_overview(path, BREAKS_SIDE), method)
+def classify_map(
+    scores: xr.DataArray, method: Method | ArrayLike = "equal", *, bounds: ArrayLike | None = None
+) -> xr.DataArray:
+    """Cut a map of scores into five classes of susceptibility, from 1 (very low) to 5 (very high).
+
+    Parameters
+    ----------
+    scores : xarray.DataArray
+        Scores from 0 to 1, as `predict_map` gives them.
+    method : {"equal", "quantile", "natural"} or array of 4 floats
+        Equal intervals of 0 to 1, which mean the same on every map; classes of equal area; Jenks's natural breaks;
+        or the bounds themselves.
+    bounds : array of 4 floats, optional
+        The bounds, rising, in place of `method`. A score on a bound is in the class below it.
+
+    Returns
+    -------
+    xarray.DataArray
+        The classes as float32, with NaN where the scores are. Its `attrs` hold the `bounds` and the classes' names and
+        colours. It is lazy if the scores are.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> classes = fb.classify_map(1 - dem / dem.max(), "quantile")
+    >>> round(float((classes == 5).sum() / classes.count()), 1)
+    0.2
+    """
+    equal = bounds is None and isinstance(method, str) and method == "equal"
+    if bounds is None:
+        bounds = class_bounds(scores, method) if isinstance(method, str) else method  # type: ignore[arg-type]
+    limits = np.asarray(bounds, float)
+    if limits.shape != (len(CLASS_NAMES) - 1,) or not (np.diff(limits) >= 0).all():
+        raise FloodbookError(f"Five classes need four rising bounds, not {limits.tolist()}.")
+
+    def classes(block: np.ndarray) -> np.ndarray:
+        if equal and (np.abs(block - 0.5) > 0.501).any():
+            raise FloodbookError("Equal intervals divide 0 to 1, but some scores lie outside. Choose another method.")
+        return np.where(np.isnan(block), np.float32(np.nan), classify(block, limits))
+
+    return with_classes(_cell_by_cell(classes, [scores], "classes"), CLASS_KEY).assign_attrs(bounds=limits.tolist())
 
 
-def write_classes(maps: Mapping[str, Path], bounds: Mapping[str, np.ndarray], paths: Mapping[str, Path]) -> None:
-    """Write each map's classes, 1 to 5."""
-
-    def compute(window: Window) -> Layers:
-        return {name: classify(read_raster(path, window), bounds[name]) for name, path in maps.items()}
-
-    write_blocks(raster_grid(next(iter(maps.values()))), compute, paths, dict.fromkeys(paths, CLASS_COLOURS))
+def mask_map(raster: xr.DataArray) -> xr.DataArray:
+    """A raster of 1, 0 and NaN as a class map."""
+    return with_classes(raster, {0: ("no", MASK_COLOURS[0]), 1: ("yes", MASK_COLOURS[1])})
 
 
-def write_extent(scores: Path, cutoff: float, path: Path) -> None:
-    """Write 1 where a map reaches its cut-off, and 0 elsewhere."""
+def flood_extent(scores: xr.DataArray, cutoff: float) -> xr.DataArray:
+    """1 where a map reaches its cut-off, and 0 elsewhere in its area."""
 
-    def compute(window: Window) -> Layers:
-        values = read_raster(scores, window)
-        return {"extent": np.where(np.isnan(values), NO_CLASS, values >= cutoff).astype(np.uint8)}
+    def extent(block: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(block), block, block >= cutoff)
 
-    write_blocks(raster_grid(scores), compute, {"extent": path}, {"extent": MASK_COLOURS})
-
-
-def write_agreement(maps: Mapping[str, Path], cutoffs: Mapping[str, float], path: Path) -> None:
-    """Write the share of the models that call each cell flooded, each at its own cut-off."""
-
-    def compute(window: Window) -> Layers:
-        votes = sum(np.heaviside(read_raster(own, window) - np.float32(cutoffs[name]), 1) for name, own in maps.items())
-        return {"agreement": np.asarray(votes / len(maps), np.float32)}
-
-    write_blocks(raster_grid(next(iter(maps.values()))), compute, {"agreement": path})
+    return mask_map(_cell_by_cell(extent, [scores], "extent"))
 
 
-def count_codes(path: Path) -> np.ndarray:
-    """How many cells of a class raster hold each code."""
-    blocks = raster_grid(path).blocks(2048)
-    counts = thread_map(lambda window: np.bincount(read_raster(path, window).ravel(), minlength=NO_CLASS + 1), blocks)
-    return np.sum(list(counts), axis=0)[:NO_CLASS]
+def agreement(maps: Mapping[str, xr.DataArray] | xr.Dataset, cutoffs: Mapping[str, float]) -> xr.DataArray:
+    """The share of the maps that call each cell flooded, each at its own cut-off."""
+    limits = [np.float32(cutoffs[str(name)]) for name in maps]
+
+    def share(*blocks: np.ndarray) -> Any:
+        return sum(np.heaviside(block - limit, 1) for block, limit in zip(blocks, limits, strict=True)) / len(limits)
+
+    return _cell_by_cell(share, [*maps.values()], "agreement")
 
 
-def class_table(counts: Mapping[str, np.ndarray], bounds: Mapping[str, np.ndarray], cell_km2: float) -> pd.DataFrame:
-    """Each map's classes with their score ranges and areas, from its counts by code."""
+def _cell_by_cell(function: Callable[..., np.ndarray], rasters: Sequence[xr.DataArray], name: str) -> xr.DataArray:
+    return map_blocks(lambda _, *blocks: [function(*blocks)], rasters, [name])[name]
+
+
+def count_codes(classes: xr.DataArray) -> np.ndarray:
+    """How many cells of a class map hold each code."""
+    counts = np.zeros(NO_CLASS + 1, np.int64)
+    for _, (block,) in each_block([classes], local=True):
+        counts += np.bincount(_as_bytes(block).ravel(), minlength=len(counts))
+    return counts[:NO_CLASS]
+
+
+def class_areas(
+    maps: Mapping[str, xr.DataArray] | xr.Dataset,
+    bounds: Mapping[str, ArrayLike] | None = None,
+    *,
+    area_km2: float | None = None,
+) -> pd.DataFrame:
+    """Each class map's classes, with their ranges of score and their areas.
+
+    `bounds` are by default those of `classify_map`. For maps of overviews, `area_km2` gives the true area.
+    """
     rows = []
-    for name, own in counts.items():
-        edges = [0, *bounds[name], 1]
+    for name, classes in maps.items():
+        own = (bounds or {}).get(str(name), classes.attrs.get("bounds", [np.nan] * 4))
+        counts, edges = count_codes(classes), [0, *np.asarray(own), 1]
+        cell_km2 = area_km2 / counts.sum() if area_km2 else Grid.of(classes).cell_km2
         rows += [
-            (name, code, label, edges[code - 1], edges[code], own[code] * cell_km2, own[code] / own.sum())
+            (name, code, label, edges[code - 1], edges[code], counts[code] * cell_km2, counts[code] / counts.sum())
             for code, label in CLASS_NAMES.items()
         ]
     return pd.DataFrame(rows, columns=["model", "class", "name", "from_score", "to_score", "area_km2", "share"])
 
 
-def write_class_polygons(classes_path: Path, out_path: Path) -> None:
+def write_class_polygons(classes: xr.DataArray, path: Path) -> None:
     """Write a GeoPackage with the `class`, `name` and `area_km2` of each patch of cells.
 
     Outlines follow the cells' edges exactly. To bound memory, patches are cut every 2,048 cells.
     """
     from geopandas import GeoDataFrame
+    from rasterio.features import shapes
+    from shapely.geometry import shape
 
-    grid = raster_grid(classes_path)
-    blocks = grid.blocks(SIDE)
-    out_path.unlink(missing_ok=True)
+    grid, path = Grid.of(classes), Path(path)
+    blocks = grid.blocks(POLYGON_SIDE)
+    path.unlink(missing_ok=True)
     for window in progress(blocks, "Class polygons", len(blocks)):
-        classes = read_raster(classes_path, window)
-        patches = list(shapes(classes, classes != NO_CLASS, transform=grid.part(window).transform))
+        codes = _as_bytes(load(classes.transpose("y", "x")[window.toslices()]).to_numpy())
+        patches = list(shapes(codes, codes != NO_CLASS, transform=grid.part(window).transform))
         if not patches:
             continue
-        outlines = [shapely.geometry.shape(outline) for outline, _ in patches]
+        outlines = [shape(outline) for outline, _ in patches]
         table = GeoDataFrame({"class": [int(code) for _, code in patches]}, geometry=outlines, crs=grid.crs)
         table["name"], table["area_km2"] = table["class"].map(CLASS_NAMES), table.area * grid.metres_per_unit**2 / 1e6
-        table.to_file(out_path, driver="GPKG", layer="classes", mode="a" if out_path.exists() else "w")
+        table.to_file(path, driver="GPKG", layer="classes", mode="a" if path.exists() else "w")
+
+
+def _as_bytes(codes: np.ndarray) -> np.ndarray:
+    return np.fmin(codes, NO_CLASS).astype(np.uint8)

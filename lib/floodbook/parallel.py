@@ -6,8 +6,8 @@ import pickle
 import threading
 import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -55,14 +55,12 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
     The function should release the GIL, and must not call a Numba kernel compiled with `parallel=True`.
     """
-    from threadpoolctl import threadpool_limits
-
     items = list(items)
     if threads() == 1 or len(items) < 2:
         yield from map(function, items)
         return
-    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(threads()) as pool:
-        yield from _in_order(lambda item: pool.submit(_as_worker, function, item), items, 2 * threads())
+    with _pool() as pool:
+        yield from _in_order(lambda item: pool.submit(function, item), items, 2 * threads())
 
 
 def cluster_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -85,6 +83,73 @@ def cluster_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             for text in notes:
                 note(text)
             yield result
+
+
+def compute(*lazy: Any, local: bool = False) -> tuple:
+    """Like `dask.compute`, but through `compute_groups`. What is not lazy passes through."""
+    from dask.base import unpack_collections
+    from dask.core import flatten
+
+    collections, repack = unpack_collections(*lazy)
+    by_chunk = defaultdict(list)
+    for key in flatten([each.__dask_keys__() for each in collections]):
+        by_chunk[key[1:] if isinstance(key, tuple) else ()].append(key)
+    values: dict = {}
+    for keys, own in zip(by_chunk.values(), compute_groups(collections, [*by_chunk.values()], local), strict=True):
+        values.update(zip(keys, own, strict=True))
+
+    def nested(keys: Any) -> Any:
+        return [nested(key) for key in keys] if isinstance(keys, list) else values[keys]
+
+    finishes = [(*each.__dask_postcompute__(), each.__dask_keys__()) for each in collections]
+    return repack([finish(nested(keys), *more) for finish, more, keys in finishes])
+
+
+def compute_groups(collections: Sequence[Any], groups: Sequence[list], local: bool = False) -> Iterator[Sequence]:
+    """Yield the values of each group of keys in some Dask collections, in order, with few held at once.
+
+    Dask's own schedulers finish chunks in any order, and run ahead of a slow writer. Groups that share no task go to
+    the cluster, if there is one, unless `local` or a layer's annotation of that name forbids it, or they do not pickle.
+    """
+    from dask.core import get, get_dependencies, istask
+    from dask.highlevelgraph import HighLevelGraph
+
+    layered = HighLevelGraph.merge(*(each.__dask_graph__() for each in collections))
+    graph, pieces, last = dict(layered), [], {}
+    first: dict = {}
+    for index, keys in enumerate(groups):
+        piece, waiting = {}, list(keys)
+        while waiting:
+            key = waiting.pop()
+            last[key] = index
+            if key not in piece and (first.setdefault(key, index) == index or not istask(graph[key])):
+                piece[key] = graph[key]
+                waiting += get_dependencies(graph, key)
+        pieces.append(piece)
+    reduction = len(pieces) == 1 and any(isinstance(key, tuple) and any(key[1:]) for key in pieces[0])
+    if reduction or any(first[key] != index and istask(graph[key]) for key, index in last.items()):
+        yield from _in_waves(pieces, groups, last)
+        return
+    local = local or any((layer.annotations or {}).get("local") for layer in layered.layers.values())
+    spread = cluster_map if os.environ.get(SCHEDULER_VARIABLE) and not local and _pickles(pieces) else thread_map
+    yield from spread(lambda index: get(pieces[index], groups[index]), range(len(groups)))
+
+
+def _in_waves(pieces: list[dict], groups: Sequence[list], last: dict) -> Iterator[Sequence]:
+    """Compute a few groups at a time on threads, holding each shared result until the last group that needs it."""
+    from dask.task_spec import DataNode
+    from dask.threaded import get
+
+    held: dict = {}
+    size = 4 * threads()
+    with _pool() as pool:
+        for start in range(0, len(groups), size):
+            wave = slice(start, start + size)
+            graph = {key: task for piece in pieces[wave] for key, task in piece.items()} | held
+            later = [key for key in graph if last[key] >= wave.stop]
+            *results, kept = get(graph, [*groups[wave], later], pool=pool)
+            held = {key: DataNode(key, value) for key, value in zip(later, kept, strict=True)}
+            yield from results
 
 
 @cache
@@ -146,20 +211,29 @@ def _dumps(value: Any) -> bytes:
     return bytes(cloudpickle.dumps(value))
 
 
+def _pickles(value: Any) -> bool:
+    with suppress(TypeError, ValueError, pickle.PicklingError):
+        return bool(_dumps(value))
+    return False
+
+
 def _on_cluster(function: Callable[[Any], Result], item: bytes) -> tuple[Result, list[str]]:
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1, user_api="blas")  # Dask runs one task a core
-    with collected(any_thread=False) as notes:
-        return _as_worker(function, pickle.loads(item)), notes
-
-
-def _as_worker(function: Callable[[Item], Result], item: Item) -> Result:
     _worker.busy = True
-    try:
-        return function(item)
-    finally:
-        _worker.busy = False
+    with collected(any_thread=False) as notes:
+        return function(pickle.loads(item)), notes
+
+
+@contextmanager
+def _pool() -> Iterator[ThreadPoolExecutor]:
+    """Threads that start no threads of their own."""
+    from threadpoolctl import threadpool_limits
+
+    pool = ThreadPoolExecutor(threads(), initializer=lambda: setattr(_worker, "busy", True))
+    with threadpool_limits(1, user_api="blas"), pool:
+        yield pool
 
 
 def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:

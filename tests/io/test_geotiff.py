@@ -8,23 +8,25 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
-from floodbook.grid import Grid
-from floodbook.io.geotiff import raster_grid, read_overview, read_raster, write_raster
+from floodbook.grid import Grid, load, with_classes
+from floodbook.io.geotiff import open_raster, write_rasters
+from floodbook.messages import FloodbookError
 
 GRID = Grid(CRS.from_epsg(32632), Affine(10, 0, 500_000, 0, -10, 5_000_000), 1100, 530)
+PAIR = GRID.part(Window(0, 0, 2, 1))
 FULL_DISK = """
 import resource, sys
 from pathlib import Path
 from floodbook.io import geotiff
 
 whole = Path(sys.argv[1])
-size, values, grid = whole.stat().st_size, geotiff.read_raster(whole), geotiff.raster_grid(whole)
+size, raster = whole.stat().st_size, geotiff.open_raster(whole).compute()
 for limit in (size, size - 1, size - 5000, size - 9000, size - 100_000, size // 2, 100, 0):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     for count in (1, 2):
         geotiff.threads = lambda: count
         try:
-            geotiff.write_raster(whole.with_stem(f"{limit}-{count}"), values, grid)
+            geotiff.write_rasters({whole.with_stem(f"{limit}-{count}"): raster})
             print("written")
         except OSError as error:
             print("full" if "disk full" in str(error) else error)
@@ -36,32 +38,54 @@ def written(tmp_path_factory):
     values = np.random.default_rng(0).random(GRID.shape, np.float32)
     values[:40, :40] = np.nan
     path = tmp_path_factory.mktemp("rasters") / "values.tif"
-    write_raster(path, values, GRID)
+    write_rasters({path: GRID.raster(values)})
     return path, values
 
 
 def test_values_and_grid_come_back(written):
     path, values = written
-    np.testing.assert_array_equal(read_raster(path), values)
-    np.testing.assert_array_equal(read_raster(path, Window(500, 3, 30, 600)), values[3:603, 500:])
-    assert raster_grid(path) == GRID
-    with rasterio.open(path) as raster:
-        assert (np.isnan(raster.nodata), raster.profile["tiled"], raster.profile["compress"]) == (True, True, "deflate")
+    raster = open_raster(path)
+    assert (raster.name, raster.chunks, Grid.of(raster)) == ("values", ((512, 512, 76), (512, 18)), GRID)
+    np.testing.assert_array_equal(raster, values)
+    with rasterio.open(path) as file:
+        assert (np.isnan(file.nodata), file.profile["tiled"], file.profile["compress"]) == (True, True, "deflate")
 
 
-@pytest.mark.parametrize(("side", "step"), [(2000, 1), (400, 3), (160, 7), (2, 550)])
-def test_an_overview_is_every_nth_cell(written, side, step):
-    path, values = written
-    np.testing.assert_array_equal(read_overview(path, side), values[::step, ::step])
-    np.testing.assert_array_equal(read_overview(path, 200, Window(7, 9, 50, 600)), values[9:609:3, 7:57:3])
+def test_the_bytes_are_the_same_however_a_raster_is_held(written, tmp_path):
+    raster = open_raster(written[0])
+    forms = {"copied": raster, "lazy": raster + 0, "strips": raster.chunk(y=77, x=-1), "turned": load(raster).T}
+    write_rasters({tmp_path / name: form for name, form in forms.items()})
+    assert {(tmp_path / name).read_bytes() for name in forms} == {written[0].read_bytes()}
+
+
+def test_a_changed_raster_is_not_copied_from_its_file(written, tmp_path):
+    raster, values = open_raster(written[0]), written[1]
+    forms = {"doubled": raster.copy(data=raster.data * 2), "cut": raster[5:, 7:], "moved": raster.rio.write_crs(32633)}
+    write_rasters({tmp_path / name: form for name, form in forms.items()})
+    np.testing.assert_array_equal(open_raster(tmp_path / "doubled"), values * 2)
+    assert Grid.of(open_raster(tmp_path / "cut")) == GRID.part(Window(7, 5, 523, 1095))
+    assert open_raster(tmp_path / "moved").rio.crs == 32633
 
 
 def test_classes_carry_colours_and_nodata(tmp_path):
-    path = tmp_path / "classes.tif"
-    write_raster(path, np.array([[1, 255]], np.uint8), GRID.part(Window(0, 0, 2, 1)), {1: "#0a141e"})
-    with rasterio.open(path) as raster:
-        assert (raster.nodata, raster.colormap(1)[1]) == (255, (10, 20, 30, 255))
-    np.testing.assert_array_equal(read_overview(path), [[1, np.nan]])
+    path, classes = tmp_path / "classes.tif", with_classes(PAIR.raster(np.uint8([[1, 255]])), {1: ("wet", "#0a141e")})
+    write_rasters({path: classes})
+    with rasterio.open(path) as file:
+        assert (file.nodata, file.colormap(1)[1], file.read(1).tolist()) == (255, (10, 20, 30, 255), [[1, 255]])
+    np.testing.assert_array_equal(open_raster(path), [[1, np.nan]])
+    assert open_raster(path).attrs == {"class_codes": [1], "class_names": ["1"], "class_colours": ["#0a141e"]}
+    for wrong in (classes / 2, classes * 300, -classes):
+        with pytest.raises(FloodbookError, match="whole numbers"):
+            write_rasters({path: wrong})
+
+
+def test_a_file_that_was_replaced_is_not_read_as_the_old_one(tmp_path):
+    path = tmp_path / "map.tif"
+    write_rasters({path: PAIR.raster(np.float32([[1, 2]]))})
+    opened = open_raster(path)
+    write_rasters({path: GRID.raster(np.ones(GRID.shape))})
+    with pytest.raises(FloodbookError, match="replaced or removed"):
+        load(opened)
 
 
 def test_a_full_disk_raises_wherever_it_fills(written):

@@ -1,37 +1,118 @@
 """Floodbook's own rasters: tiled, compressed GeoTIFFs on the analysis grid."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
-from numpy.typing import DTypeLike
+import xarray as xr
+from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioIOError
 from rasterio.io import DatasetReader, DatasetWriter
 from rasterio.windows import Window
 
-from floodbook.grid import BLOCK, Grid
+from floodbook.grid import BLOCK, NO_CLASS, Grid, each_block, with_classes
+from floodbook.messages import FloodbookError, progress
 from floodbook.parallel import threads
 
-NO_CLASS = 255
 CACHE_BYTES = 2**26  # GDAL's own tile cache would grow to a twentieth of the machine's memory
 Colours = dict[int, str]
 
 
+def open_raster(path: Path | str, name: str | None = None, attrs: Mapping[str, Any] | None = None) -> xr.DataArray:
+    """One of Floodbook's rasters, lazily, as float32 with NaN for nodata. A class map comes with its colours."""
+    path, colours = Path(path).absolute(), None
+    with rasterio.open(path) as dataset:
+        grid, tiled = Grid(dataset.crs, dataset.transform, *dataset.shape), dataset.block_shapes == [(BLOCK, BLOCK)]
+        if dataset.dtypes[0] == "uint8":
+            table = dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else {}
+            colours = {code: f"#{bytes(rgba[:3]).hex()}" for code, rgba in table.items() if any(rgba[:3])}
+    size = path.stat().st_size
+    raster = grid.lazy(partial(_read, path, size), name or path.stem, local=False)
+    if colours is not None:
+        raster = with_classes(raster, {code: (str(code), colour) for code, colour in colours.items()})
+    if tiled:
+        raster.encoding["stored"] = (path, size, raster.data.name, grid, colours)
+    return raster.assign_attrs(attrs or {})
+
+
+def write_rasters(rasters: Mapping[Path, xr.DataArray], *, local: bool = False) -> None:
+    """Write rasters in one pass for each grid, in the same bytes each time. `local` keeps the work off a cluster.
+
+    Class maps (see `with_classes`), masks and bytes are written as uint8 with nodata 255, and the rest as float32.
+    """
+    by_grid: dict[Grid, dict[Path, xr.DataArray]] = defaultdict(dict)
+    for path, raster in rasters.items():
+        grid = Grid.of(raster)
+        source, size, *as_stored = raster.encoding.get("stored", (None, None))
+        if raster.chunks and as_stored == [raster.data.name, grid, _colours(raster)]:
+            _check_unchanged(source, size)
+            with suppress(shutil.SameFileError):
+                shutil.copyfile(source, path)
+        else:
+            by_grid[grid][Path(path)] = raster
+    for grid, own in by_grid.items():
+        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), ExitStack() as stack:
+            files = [stack.enter_context(_create(path, grid, _colours(raster))) for path, raster in own.items()]
+            blocks = each_block([*own.values()], windows=grid.blocks(), local=local)
+            for window, values in progress(blocks, "Writing rasters", len(grid.blocks())):
+                for file, block in zip(files, values, strict=True):
+                    file.write(_stored(block, file), 1, window=window)
+
+
+def _read(path: Path, size: int, window: Window) -> np.ndarray:
+    """Each call opens the file, so any thread or worker may make it."""
+    _check_unchanged(path, size)
+    with rasterio.open(path) as dataset:
+        stored, nodata = dataset.read(1, window=window), dataset.nodata
+    values = stored.astype(np.float32, copy=False)
+    if nodata is not None and not np.isnan(nodata):
+        values[stored == nodata] = np.nan
+    return values
+
+
+def _check_unchanged(path: Path, size: int) -> None:
+    if not path.exists() or path.stat().st_size != size:
+        raise FloodbookError(
+            f"{path} has been replaced or removed since it was opened, or a Dask worker cannot see it. "
+            "Open it again: in a notebook, run the cells from the top."
+        )
+
+
+def _colours(raster: xr.DataArray) -> Colours | None:
+    """The colour table, which may be empty, of a raster that is written as bytes."""
+    if "class_colours" in raster.attrs:
+        return dict(zip(raster.attrs["class_codes"], map(str.lower, raster.attrs["class_colours"]), strict=True))
+    return {} if raster.dtype in (bool, np.uint8) else None
+
+
+def _stored(block: np.ndarray, file: DatasetWriter) -> np.ndarray:
+    if file.dtypes[0] == "float32" or block.dtype in (bool, np.uint8):
+        return block.astype(file.dtypes[0], copy=False)
+    filled = np.fmin(block, NO_CLASS)
+    codes = filled.astype(np.uint8)
+    if (codes != filled).any() or (block >= NO_CLASS).any():
+        raise FloodbookError(
+            f"{Path(file.name).name} is marked as a class map, but holds values other than whole numbers from 0 to "
+            f"{NO_CLASS - 1}. If it is not one, call its drop_attrs() first."
+        )
+    return codes
+
+
 @contextmanager
-def create_raster(path: Path, grid: Grid, dtype: DTypeLike, colours: Colours | None = None) -> Iterator[DatasetWriter]:
-    """Open a float32 raster (nodata NaN) or a uint8 one (nodata 255, with `#rrggbb` colours) for writing."""
-    floating = np.dtype(dtype).kind == "f"
+def _create(path: Path, grid: Grid, colours: Colours | None) -> Iterator[DatasetWriter]:
+    floating = colours is None
     layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "bigtiff": "if_safer"}
     packing = {"compress": "deflate", "zlevel": 1, "num_threads": threads()}
     place = {"crs": grid.crs, "transform": grid.transform, "height": grid.height, "width": grid.width}
     values = {"count": 1, "dtype": "float32" if floating else "uint8", "nodata": np.nan if floating else NO_CLASS}
     try:
-        with (
-            rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES),
-            rasterio.open(path, "w", driver="GTiff", **layout, **packing, **place, **values) as dataset,
-        ):
+        with rasterio.open(path, "w", driver="GTiff", **layout, **packing, **place, **values) as dataset:
             if colours:
                 dataset.write_colormap(1, {code: (*bytes.fromhex(rgb[1:]), 255) for code, rgb in colours.items()})
             yield dataset
@@ -40,44 +121,6 @@ def create_raster(path: Path, grid: Grid, dtype: DTypeLike, colours: Colours | N
             _check_complete(path)  # for a plainer message than GDAL's
         raise
     _check_complete(path)
-
-
-def write_raster(path: Path, array: np.ndarray, grid: Grid, colours: Colours | None = None) -> None:
-    """Write a whole array."""
-    with create_raster(path, grid, array.dtype, colours) as dataset:
-        dataset.write(array.astype(dataset.dtypes[0], copy=False), 1)
-
-
-def read_raster(path: Path, window: Window | None = None) -> np.ndarray:
-    """A raster's values as stored. Each call opens the file, so any thread or worker may make it."""
-    with rasterio.open(path) as dataset:
-        return dataset.read(1, window=window)
-
-
-def overview_step(grid: Grid, side: int) -> int:
-    """How many cells one cell of an overview spans, so that its longer edge is at most `side`."""
-    return -(-max(grid.shape) // side)
-
-
-def read_overview(path: Path, side: int = 900, window: Window | None = None) -> np.ndarray:
-    """Every n-th cell, as float32 with NaN for nodata: a picture of a raster or a window, at most `side` across."""
-    grid = raster_grid(path)
-    window = window or grid.whole
-    step = overview_step(grid.part(window), side)
-    overview = np.empty((-(-window.height // step), -(-window.width // step)), np.float32)
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), rasterio.open(path, num_threads=threads()) as dataset:
-        for top in range(0, window.height, BLOCK):
-            strip = Window(window.col_off, window.row_off + top, window.width, min(BLOCK, window.height - top))
-            rows = dataset.read(1, window=strip)[-top % step :: step, ::step]
-            overview[-(-top // step) :][: len(rows)] = rows
-        overview[overview == dataset.nodata] = np.nan
-    return overview
-
-
-def raster_grid(path: Path) -> Grid:
-    """The grid that one of Floodbook's rasters lies on."""
-    with rasterio.open(path) as dataset:
-        return Grid(dataset.crs, dataset.transform, dataset.height, dataset.width)
 
 
 def _check_complete(path: Path) -> None:

@@ -16,8 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from floodbook.grid import Grid
-from floodbook.io.geotiff import overview_step
+from floodbook.grid import Grid, overview_step
 from floodbook.io.inventory import Record
 from floodbook.plot.style import COLOURS, DRY, FLOODED, PAGE_WIDTH, panels
 from floodbook.sampling.folds import Split

@@ -27,34 +27,43 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def make_area(tmp_path_factory):
-    """Write factor arrays and a raster of labels (1, 0, and -1 for unknown) on 10 m cells, ready for sampling."""
+def make_area():
+    """Sample factor arrays and labels (1, 0, and -1 for unknown) on 10 m cells, as notebook 02 samples a study."""
+    import xarray as xr
+
     from floodbook.catalogue import FACTORS, Factor
     from floodbook.grid import Grid
-    from floodbook.io.geotiff import write_raster
-    from floodbook.io.stack import Stack
     from floodbook.messages import collected
-    from floodbook.sampling.samples import draw_samples, read_record
-    from floodbook.workflow.steps.samples import build_trial
-    from floodbook.workflow.study import Study
+    from floodbook.sampling.samples import sample_background, tables_with_factors
+    from floodbook.sampling.splits import draw_samples, make_splits
 
-    def make(labels, factors=None, described=(), crs="EPSG:32632", size=10, **settings):
-        folder = tmp_path_factory.mktemp("area")
+    def make(labels, factors=None, described=(), crs="EPSG:32632", size=10, seed=0, sampling=None):
         grid = Grid(CRS.from_user_input(crs), Affine(size, 0, 500_000, 0, -size, 5_000_000), *labels.shape)
         arrays = {"elevation": np.ones(grid.shape)} | (factors or {})
-        paths = {name: folder / f"{name}.tif" for name in arrays}
-        for name, values in arrays.items():
-            write_raster(paths[name], values.astype(np.float32), grid)
-        write_raster(folder / "flood.tif", np.where(labels < 0, 9, labels).astype(np.uint8), grid)
-        known = FACTORS | {factor.name: factor for factor in described}
-        stack = Stack(grid, {name: known.get(name, Factor(name, name, direction="falling")) for name in arrays}, paths)
-        inventory = {"path": folder / "flood.tif", "flooded": [1], "dry": [0]}
-        sampling = {"points": 200, "cells": 2000} | settings.pop("sampling", {})
-        study = Study(**{"dem": paths["elevation"], "inventory": inventory, "sampling": sampling} | settings)
+        known = {name: Factor(name, name, direction="falling") for name in arrays} | FACTORS
+        known |= {factor.name: factor for factor in described}
+        rasters = xr.Dataset(
+            {name: grid.raster(values.astype(np.float32), name, known[name].attrs) for name, values in arrays.items()}
+        )
+        flood = np.where((labels < 0) | np.isnan(arrays["elevation"]), np.nan, labels).astype(np.float32)
+        flood = grid.raster(flood, "flooded", {"record": "extent"})
         with collected() as notes:
-            samples = draw_samples(study, stack, read_record(study, stack))
-        trial = build_trial(study, stack, factors or arrays, samples)
-        return SimpleNamespace(study=study, grid=grid, stack=stack, samples=samples, trial=trial, notes=notes)
+            settings = {"points": 200, "cells": 2000} | (sampling or {})
+            drawn = draw_samples(flood, river_distance=rasters.get("distance_to_river"), seed=seed, **settings)
+        points, cells, background = tables_with_factors([*drawn, sample_background(rasters, seed=seed)], rasters)
+        predictors = list(factors or arrays)
+        return SimpleNamespace(
+            grid=grid,
+            factors=rasters,
+            flood=flood,
+            points=points,
+            cells=cells,
+            background=background,
+            splits=make_splits(points, cells, predictors),
+            predictors=predictors,
+            seed=seed,
+            notes=notes,
+        )
 
     return make
 

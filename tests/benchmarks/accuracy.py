@@ -1,27 +1,30 @@
-"""Accuracy on unseen ground: prints the tables of docs/accuracy.md, and fails if a target is missed.
+"""Accuracy on unseen land: prints the tables of docs/accuracy.md, and fails if a target is missed.
 
 FLOODBOOK_DATA=folder python tests/benchmarks/accuracy.py [AREA ...] [--seeds 3]
 """
 
 import argparse
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from harness import data_folder
 
+from floodbook.catalogue import describe, described
 from floodbook.evaluation.scores import score_all
-from floodbook.evaluation.validation import Trial
-from floodbook.factors.landscape import Landscape
+from floodbook.evaluation.validation import held_out, validate
+from floodbook.grid import Grid, values_at
 from floodbook.io.inventory import read_inventory
-from floodbook.io.masks import burn
+from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookWarning
-from floodbook.models.base import Context
-from floodbook.sampling.folds import Split, distance_to
+from floodbook.sampling.folds import distance_to
+from floodbook.sampling.samples import labels_of
+from floodbook.sampling.splits import Split
+from floodbook.workflow.steps.factors import study_factors
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
-from floodbook.workflow.study.models import MODELS
+from floodbook.workflow.study.models import MODELS, build_model
 from floodbook.workflow.study.plan import choose_factors
 
 TARGETS = {  # average precision and CSI
@@ -44,27 +47,33 @@ class Area:
     """Every labelled cell of a study, with its factors and its fold."""
 
     table: pd.DataFrame
-    factors: dict
     predictors: list
     metres_per_unit: float
 
-    def trial(self, seed, predictors, gap_metres=0):
-        """A split for each fold. The seed alone settles the rows, so every model meets the same ones."""
+    def draw(self, seed, predictors, gap_metres=0):
+        """Cells, and a split for each fold. The seed alone settles the rows, so every model meets the same ones."""
         random = np.random.default_rng(seed)
         cells = self.table.iloc[random.permutation(len(self.table))[:CELLS]]
         places, splits = cells[["x", "y"]].to_numpy() * self.metres_per_unit, []
         for fold in range(4):
             tested = cells["fold"].to_numpy() == fold
             near = distance_to(places, places[tested], gap_metres) < gap_metres if gap_metres else tested
-            splits.append(split_of(f"fold {fold}", cells, ~near, {"spatial": np.flatnonzero(tested)}))
-        context = Context(self.factors, tuple(predictors), cells, len(self.table), seed)
-        return Trial({"points": cells, "cells": cells}, splits, context)
+            splits.append(split_of(f"fold {fold}", cells, ~near, {"spatial": np.flatnonzero(tested)}, predictors))
+        return cells, splits
 
 
-def split_of(name, cells, allowed, tests):
+def split_of(name, cells, allowed, tests, predictors):
     """Balanced points and cells at natural prevalence, from the allowed rows of a shuffled table."""
     points = [np.flatnonzero(allowed & (cells["flooded"] == label))[:POINTS] for label in (1, 0)]
-    return Split(name, {"points": np.concatenate(points), "cells": np.flatnonzero(allowed)[:TRAINING_CELLS]}, tests)
+    training = {"points": np.concatenate(points), "cells": np.flatnonzero(allowed)[:TRAINING_CELLS]}
+    return Split(name, training, tests, list(predictors))
+
+
+def fitted(name, parameters, cells, splits, seed, elsewhere=False):
+    model = build_model(name, parameters or {}, background=cells, seed=seed, elsewhere=elsewhere)
+    return validate(
+        {name: model}, cells, cells, splits, background=cells, train_on={name: MODELS[name].design}, seed=seed
+    )
 
 
 def open_study(name):
@@ -79,30 +88,28 @@ def open_study(name):
 def read_area(name, dem_alone=False):
     study = open_study(name)
     given = study.model_copy(update=dict.fromkeys(["rivers", "water", "roads", "land_cover"])) if dem_alone else study
-    landscape, predictors = Landscape(given), choose_factors(given)
-    grid, names = landscape.grid, dict.fromkeys([*predictors, *PAPERS_FACTORS, *MODELS["recommended"].extra_factors])
-    land = landscape.valid & ~burn(study.water, grid) if study.water else landscape.valid
-    labels = read_inventory(study.inventory, grid, land).labels
+    predictors = choose_factors(given)
+    names = list(dict.fromkeys([*predictors, *PAPERS_FACTORS, *MODELS["recommended"].extra_factors]))
+    factors = study_factors(given, names)[names]
+    grid, land = Grid.of(factors), factors["elevation"].notnull()
+    labels = labels_of(read_inventory(study.inventory, land & ~read_mask(study.water, grid) if study.water else land))
     rows, columns = np.nonzero(labels >= 0)
     flooded = labels[rows, columns] == 1
     if name in IN_STRIPS:
         folds = np.searchsorted(np.quantile(columns[flooded], [0.25, 0.5, 0.75]), columns)
     else:
         folds = 2 * (rows > np.median(rows[flooded])) + (columns > np.median(columns[flooded]))
-    landscape.prepare(names)
-    table = pd.DataFrame({factor: landscape.read(factor, grid.whole)[rows, columns] for factor in names})
-    table["x"], table["y"] = grid.centres(rows, columns)
-    table = table.assign(flooded=flooded.astype(int), fold=folds, block=folds)
-    return Area(table, {factor: landscape.describe(factor) for factor in names}, predictors, grid.metres_per_unit)
+    table = values_at(factors, rows, columns).assign(flooded=flooded.astype(int), fold=folds, block=folds)
+    table.attrs = {"record": "extent", "area_cells": len(table)}
+    return Area(described(table, describe(factors)), predictors, grid.metres_per_unit)
 
 
 def pooled(area, seeds, model, predictors, parameters=None, gap_metres=0):
     """AP and CSI of the four folds' pooled predictions, as the mean over the seeds."""
     results = []
     for seed in range(seeds):
-        trial = area.trial(seed, predictors, gap_metres)
-        held_out = trial.held_out(trial.validate({model: parameters or {}}))["spatial"]
-        results.append(score_all(held_out.flooded, held_out.scores[model], held_out.calls[model]))
+        cells, splits = area.draw(seed, predictors, gap_metres)
+        results.append(held_out(fitted(model, parameters, cells, splits, seed), cells)["spatial"].metrics(model))
     return tuple(pd.DataFrame(results)[["average_precision", "csi"]].mean())
 
 
@@ -129,10 +136,9 @@ def transfer(source, target, seeds, model, predictors, barred=()):
     """AP and CSI in one area of a model and a cut-off that come from another."""
     results = []
     for seed in range(seeds):
-        trial = source.trial(seed, predictors)
-        cells, tested = trial.tables["cells"], target.trial(seed, predictors).tables["cells"]
-        split = split_of("all", cells, np.ones(len(cells), bool), {})
-        fit = Trial(trial.tables, [split], replace(trial.context, elsewhere=True).without(barred)).fit(model, {}, split)
+        cells, tested = source.draw(seed, predictors)[0], target.draw(seed, predictors)[0]
+        split = split_of("all", cells, np.ones(len(cells), bool), {}, predictors).without(barred)
+        fit = fitted(model, {}, cells, [split], seed, elsewhere=True)[model]["all"]
         scores = fit.predict(tested)
         results.append(score_all(tested["flooded"] == 1, scores, scores >= fit.cutoff))
     return tuple(pd.DataFrame(results)[["average_precision", "csi"]].mean())

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from floodbook.messages import FloodbookError, FloodbookWarning
+import floodbook as fb
+from floodbook.messages import FloodbookError, FloodbookWarning, collected
 from floodbook.sampling.leaks import find_leak
 
 RANDOM = np.random.default_rng(0)
@@ -48,9 +49,29 @@ def test_points_drawn_from_the_layer(kind):
     assert not find_leak(HEIGHT.flat[cells], np.arange(400) < 200, kind)
 
 
+@pytest.mark.parametrize("name", [*LEAKS, *SOUND])
+def test_sample_refuses_a_leak_unless_the_user_insists(make_area, name):
+    area = make_area(FLOOD * 1, {"extra": (LEAKS | SOUND)[name]})
+    if name in LEAKS:
+        with pytest.raises(FloodbookError, match=r"factor extra .* leak.*allow_leak=\['extra'\]"):
+            fb.sample(area.factors, area.flood)
+    with collected() as notes:
+        fb.sample(area.factors, area.flood, allow_leak=["extra"])
+    assert any("kept by `allow_leak`" in note for note in notes) == (name in LEAKS)
+
+
+def test_what_the_dem_gives_is_no_leak_even_on_a_dead_flat_floodplain(make_area):
+    area = make_area(FLOOD * 1, {"slope": np.maximum(HEIGHT - 3, 0)})
+    assert len(fb.sample(area.factors, area.flood)) == 1700
+
+
 @pytest.mark.parametrize("name", ["depth", "noise with gaps"])
 def test_a_study_is_refused_unless_the_user_insists(make_area, name):
+    from floodbook.workflow.steps.samples import refuse_leaks
+    from floodbook.workflow.study import Study
+
+    cells = make_area(FLOOD * 1, {"extra": LEAKS[name]}).cells
     with pytest.raises(FloodbookError, match=r"layers.extra: .*extra.tif.* leak.*allow_leak"):
-        make_area(FLOOD * 1, {"extra": LEAKS[name]}, layers={"extra": "extra.tif"})
+        refuse_leaks(cells, Study(dem="dem.tif", layers={"extra": "extra.tif"}))
     with pytest.warns(FloodbookWarning, match="kept by `allow_leak`"):
-        make_area(FLOOD * 1, {"extra": LEAKS[name]}, layers={"extra": {"path": "extra.tif", "allow_leak": True}})
+        refuse_leaks(cells, Study(dem="dem.tif", layers={"extra": {"path": "extra.tif", "allow_leak": True}}))

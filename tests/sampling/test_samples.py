@@ -1,151 +1,190 @@
-import geopandas
 import numpy as np
 import pandas as pd
 import pytest
-from shapely import box
+import xarray as xr
+from scipy import ndimage
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import cross_val_score
 
-from floodbook.messages import FloodbookError
-from floodbook.workflow.steps.samples import dry_design_trials
-
-WEST, NORTH, UTM = 500_000, 5_000_000, "EPSG:32632"
-
-
-@pytest.fixture
-def boxes(tmp_path):
-    """Write rectangles, each given as its first and past-the-last row and column."""
-
-    def write(name, *spans, **columns):
-        shapes = [
-            box(WEST + 10 * left, NORTH - 10 * top, WEST + 10 * right, NORTH - 10 * end)
-            for top, end, left, right in spans
-        ]
-        geopandas.GeoDataFrame(columns, geometry=shapes, crs=UTM).to_file(tmp_path / f"{name}.gpkg")
-        return tmp_path / f"{name}.gpkg"
-
-    return write
+import floodbook as fb
+from floodbook.catalogue import Factor, describe
+from floodbook.grid import Grid
+from floodbook.messages import FloodbookError, FloodbookWarning
+from floodbook.sampling.samples import ENOUGH_FLOODS, FEWEST, draw, draw_cells, sample_cells
 
 
-def places(table):
-    return set(zip(table.x, table.y, strict=True))
+@pytest.fixture(scope="module")
+def area(make_area, valley):
+    soil = Factor("soil", "Soil", kind="class", labels={11: "sand", 42: "clay"})
+    codes = np.resize([11.0, 42, 11, 7, 42, 42, 11], valley[0].shape)
+    codes[::40] = np.nan
+    return make_area(valley[0], valley[1] | {"soil": codes}, [soil], sampling={"cells": 60_000})
 
 
-def check_apart(trial):
-    for split in trial.splits:
-        trained = set().union(*(places(trial.tables[design].iloc[rows]) for design, rows in split.training.items()))
-        for rows in split.tests.values():
-            assert len(rows)
-            assert not trained & places(trial.tables["cells"].iloc[rows])
-        assert all(set(trial.rows(design, rows)[1]) == {0, 1} for design, rows in split.training.items())
-
-
-def test_a_cell_is_on_one_side_in_both_tables(make_area, valley):
-    area = make_area(*valley, sampling={"points": 1700, "test_share": 0.2647})
-    points, cells = area.samples.points, area.samples.cells
-    both = points.merge(cells, on=["x", "y"])
-    assert len(both) > 100
-    assert all(both[f"{column}_x"].equals(both[f"{column}_y"]) for column in ("flooded", "split", "fold"))
-    assert points.groupby(["split", "flooded"]).size().tolist() == [225, 225, 625, 625]
-    np.testing.assert_allclose(cells.groupby("split").flooded.mean(), valley[0].mean(), atol=0.005)
-    for table in (points, cells):
-        np.testing.assert_array_equal(table.flooded, valley[0][area.grid.cells(table.x, table.y)])
-    check_apart(area.trial)
-
-
-def test_the_seed_settles_the_samples(make_area, valley):
-    first, again, other = (make_area(*valley, seed=seed).samples for seed in (1, 1, 2))
-    assert first.points.equals(again.points)
-    assert first.cells.equals(again.cells)
-    assert places(first.points) != places(other.points)
-
-
-def test_water_nodata_and_unknown_cells_are_never_sampled(make_area, valley, boxes):
-    labels, elevation = valley[0].copy(), valley[1]["elevation"].copy()
-    labels[:10], elevation[10:20] = -1, np.nan
-    area = make_area(labels, {"elevation": elevation}, water=boxes("lake", (20, 30, 0, 90)), sampling={"cells": 9000})
-    assert len(area.samples.cells) == 50 * 90
-    assert all(area.grid.cells(table.x, table.y)[0].min() == 30 for table in area.trial.tables.values())
-
-
-def test_fewer_floods_than_asked_for(make_area, valley):
-    labels = valley[0] * (np.indices(valley[0].shape)[0] % 10 == 0)
-    area = make_area(labels, sampling={"points": 1700})
-    assert area.samples.points.flooded.value_counts().tolist() == [labels.sum()] * 2
-    assert any(f"allows {labels.sum()} flooded" in note for note in area.notes)
-
-
-def test_a_one_sided_random_split_is_refused(make_area, valley):
-    with pytest.raises(FloodbookError, match="test_share"):
-        make_area(*valley, sampling={"test_share": 0.99})
-
-
-@pytest.mark.parametrize(("kind", "dry"), [("presence", 0), ("points", 70)])
-def test_point_inventories(make_area, valley, tmp_path, kind, dry):
+def test_draws_are_even_and_come_from_the_mask():
     random = np.random.default_rng(0)
-    cells = [random.choice(np.argwhere(valley[0] == label), count, False) for label, count in ((1, 40), (0, dry))]
-    rows, columns = np.concatenate(cells).T
-    table = pd.DataFrame({"x": WEST + 10.0 * columns + 5, "y": NORTH - 10.0 * rows - 5, "wet": [1] * 40 + [0] * dry})
-    pd.concat([table, table[:5]]).to_csv(tmp_path / "points.csv", index=False)
-    area = make_area(*valley, inventory={"path": tmp_path / "points.csv", "crs": UTM, "field": "wet"})
-    assert (area.samples.kind, area.trial.context.extent) == (kind, False)
-    assert area.samples.cells.flooded.value_counts().to_dict() == {1: 40, 0: dry or 40}
-    for own in area.trial.tables.values():
-        assert places(own[own.flooded == 1]) == places(table[:40])
-        assert places(own[own.flooded == 0]) <= places(table[40:]) or kind == "presence"
-    check_apart(area.trial)
+    mask = np.tri(12, 9, -2, bool)
+    np.testing.assert_array_equal(draw(mask, 999, random), np.flatnonzero(mask))
+    assert draw(mask & False, 5, random).size == 0
+    counts = np.bincount(np.concatenate([draw(mask, 27, random) for _ in range(400)]), minlength=mask.size)
+    assert not counts[~mask.ravel()].any()
+    np.testing.assert_allclose(counts[mask.ravel()], 400 * 27 / mask.sum(), rtol=0.2)
 
 
-def test_overlapping_events_are_left_out_in_turn(make_area, valley, boxes):
-    floods = boxes("floods", (0, 40, 10, 30), (30, 55, 20, 40), (5, 15, 15, 25), year=[2000, 2012, 2015])
-    area = make_area(*valley, inventory={"path": floods, "event": "year"})
-    events = {split.name: area.samples.cells.iloc[split.tests["event"]] for split in area.trial.splits[6:]}
-    assert list(events) == ["event 2000", "event 2012", "event 2015"]
-    assert sum(map(len, events.values())) == len(area.samples.cells)
-    floods = events["event 2015"].query("flooded == 1")
-    assert set(area.grid.cells(floods.x, floods.y)[0]) <= set(range(5, 15))
-    assert all(
-        table.flooded.mean() == pytest.approx(area.samples.cells.flooded.mean(), abs=0.08) for table in events.values()
-    )
-    check_apart(area.trial)
+@pytest.mark.parametrize("floods", [300_000, 10_000, 500, 999_000])
+def test_cells_have_the_natural_prevalence_and_enough_of_the_rarer_class(floods):
+    labels = (np.arange(10**6) < floods).astype(np.int8).reshape(1000, 1000)
+    drawn = labels.ravel()[draw_cells(labels, "extent", 2000, np.random.default_rng(0), "")]
+    assert drawn.mean() == pytest.approx(floods / 10**6, 0.01)
+    assert np.bincount(drawn).min() >= ENOUGH_FLOODS
 
 
-def test_many_events_are_grouped_and_an_overwhelming_one_is_not_left_out(make_area, valley, boxes):
-    many = boxes("many", *[(row, row + 3, 10, 30) for row in range(0, 75, 5)], year=range(15))
-    area = make_area(*valley, inventory={"path": many, "event": "year"})
-    assert len(area.trial.splits) == 16
-    check_apart(area.trial)
-    lopsided = boxes("lopsided", (0, 80, 0, 50), (0, 3, 70, 75), year=[1, 2])
-    area = make_area(*valley, inventory={"path": lopsided, "event": "year"}, sampling={"cells": 9000})
-    assert len(area.trial.splits) == 6
-    assert any("no leave-one-event-out" in note for note in area.notes)
+def test_too_few_floods_are_over_sampled_with_a_note_or_refused():
+    labels = (np.arange(10**6) < FEWEST).astype(np.int8).reshape(1000, 1000)
+    with pytest.warns(FloodbookWarning, match="over-sampled"):
+        assert labels.ravel()[draw_cells(labels, "extent", 2000, np.random.default_rng(0), "")].sum() == FEWEST
+    labels[0, 0] = 0
+    with pytest.raises(FloodbookError, match="The record has 9 flooded"):
+        draw_cells(labels, "extent", 2000, np.random.default_rng(0), "The record")
 
 
-def test_the_hold_out_area_trains_nothing_whatever_it_holds(make_area, valley, boxes):
-    evaluation, flipped = {"holdout": boxes("south", (60, 80, 0, 90))}, valley[0].copy()
-    flipped[60:] = 1 - flipped[60:]
-    area, other = (make_area(labels, valley[1], evaluation=evaluation) for labels in (valley[0], flipped))
-    cells = area.samples.cells
-    assert ((area.grid.cells(cells.x, cells.y)[0] >= 60) == (cells.split == "holdout")).all()
-    assert area.grid.cells(area.samples.points.x, area.samples.points.y)[0].max() < 60
-    assert len(area.trial.final.tests["holdout"]) == 20 * 90
-    assert area.samples.points.equals(other.samples.points)
-    for table in (area.samples.points, cells):
-        assert (
-            table.query("split == 'train'").y.min() - cells.query("split == 'holdout'").y.max() >= area.samples.buffer_m
-        )
-    assert area.samples.buffer_m > 10
-    assert cells.query("fold > 0").equals(other.samples.cells.query("fold > 0"))
-    assert all((cells.fold.iloc[split.training["cells"]] > 0).all() for split in area.trial.splits)
-    check_apart(area.trial)
+def test_buffered_dry_points_keep_their_distance_in_metres(make_area, valley):
+    area = make_area(*valley, crs="EPSG:2272", sampling={"dry": "buffered", "buffer_m": 60})
+    dry = area.points.query("flooded == 0")
+    gaps = ndimage.distance_transform_edt(valley[0] == 0)[area.grid.cells(dry.x, dry.y)] * 3.048
+    assert len(dry) == 100
+    assert 60 <= gaps.min() < 65
+    with pytest.raises(FloodbookError, match=r"Lower sampling\.buffer_m"):
+        make_area(*valley, sampling={"dry": "buffered", "buffer_m": 5000})
 
 
-def test_an_independent_inventory_trains_nothing_under_any_dry_design(make_area, valley, boxes):
-    area = make_area(*valley, evaluation={"inventory": boxes("later", (0, 80, 30, 50))}, sampling={"buffer_m": 50})
-    independent = area.samples.cells.iloc[area.trial.final.tests["independent"]]
-    np.testing.assert_array_equal(independent.flooded, independent.x.between(WEST + 300, WEST + 500))
-    assert area.samples.points.equals(make_area(*valley).samples.points)
-    designs = dry_design_trials(area.study, area.stack, area.trial)
-    assert list(designs) == ["random", "buffered", "matched"]
-    for trial in (area.trial, *designs.values()):
-        check_apart(trial)
-        for split, original in zip(trial.splits, area.trial.splits, strict=True):
-            np.testing.assert_equal(split.tests, original.tests)
+def test_matched_dry_points_lie_as_near_the_river_as_the_floods(make_area, valley):
+    labels = valley[0] * (np.indices(valley[0].shape)[0] < 30)
+    means = {}
+    for design in ("random", "matched"):
+        points = make_area(labels, valley[1], sampling={"dry": design}).points
+        assert points.flooded.value_counts().tolist() == [100, 100]
+        assert not points.duplicated(["x", "y"]).any()
+        means[design] = points.groupby("flooded").distance_to_river.mean()
+    assert means["matched"][0] == pytest.approx(means["matched"][1], abs=5)
+    assert means["random"][0] > 5 * means["random"][1]
+
+
+def test_each_point_has_its_cells_label_and_factors(area, valley):
+    samples = fb.sample(area.factors, area.flood, points=200)
+    assert list(samples) == ["x", "y", "flooded", *area.factors]
+    assert samples.flooded.value_counts().tolist() == [100, 100]
+    assert samples.index.equals(pd.RangeIndex(200))
+    rows, columns = ((5_000_000 - samples.y) // 10).astype(int), ((samples.x - 500_000) // 10).astype(int)
+    np.testing.assert_array_equal(samples.flooded, valley[0][rows, columns])
+    for name, raster in area.factors.items():
+        np.testing.assert_array_equal(samples[name].astype(np.float32), raster.to_numpy()[rows, columns])
+    assert samples.soil.cat.categories.tolist() == [7, 11, 42]
+    assert describe(samples[["hand", "soil"]])["soil"].labels == {11: "sand", 42: "clay"}
+    assert samples.attrs["record"] == "points"
+
+
+def test_a_script_draws_the_points_of_a_study_with_the_same_seed(area):
+    samples = fb.sample(area.factors, area.flood, points=200)
+    assert samples[["x", "y", "flooded"]].equals(area.points[["x", "y", "flooded"]])
+    assert not samples.equals(fb.sample(area.factors, area.flood, points=200, seed=1))
+
+
+def test_a_plain_forest_takes_the_table_with_its_classes_and_gaps(area):
+    samples = fb.sample(area.factors, area.flood, points=400)
+    X, y = samples[list(area.factors)], samples.flooded
+    assert X.soil.isna().any()
+    forest = RandomForestClassifier(10, random_state=0)
+    assert cross_val_score(forest, X, y, cv=fb.SpatialFolds(samples), scoring="roc_auc").min() > 0.9
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda flood: flood == 1,
+        lambda flood: flood.astype(np.uint8),
+        lambda flood: flood.chunk(32),
+        lambda flood: flood.T,
+        lambda flood: flood.expand_dims(band=[1]),
+        lambda flood: xr.DataArray(flood.to_numpy(), {"y": flood.y.to_numpy(), "x": flood.x.to_numpy()}),
+    ],
+)
+def test_any_raster_of_ones_and_zeros_on_the_grid_is_a_record(area, change):
+    assert fb.sample(area.factors, change(area.flood), 100).equals(fb.sample(area.factors, area.flood, 100))
+
+
+def test_lazy_factors_and_a_dictionary_give_the_same_table(area):
+    expected = fb.sample(area.factors, area.flood, 100)
+    assert all(fb.sample(own, area.flood, 100).equals(expected) for own in (area.factors.chunk(32), dict(area.factors)))
+
+
+def test_unknown_cells_and_those_outside_the_area_are_never_drawn(area):
+    rows = xr.DataArray(np.arange(80), dims="y")
+    flood = area.flood.where(rows >= 20)
+    samples = fb.sample(area.factors[["hand", "slope"]].where(rows < 60), flood, 400)
+    assert set(area.grid.cells(samples.x, samples.y)[0]) == set(range(20, 60))
+    assert flood.notnull().sum() == 60 * 90
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda flood: flood.fillna(0) * 255, "has 255"),
+        (lambda flood: flood[1:], "not one raster on the factors' grid"),
+        (lambda flood: flood[::-1], "not one raster on the factors' grid"),
+        (lambda flood: flood.assign_coords(x=flood.x + 5), "not one raster on the factors' grid"),
+        (lambda flood: flood.rio.write_crs("EPSG:32633"), "not one raster on the factors' grid"),
+        (lambda flood: flood.to_numpy(), "not one raster on the factors' grid"),
+        (lambda flood: flood.where(flood == 1), "and 0 dry cells"),
+    ],
+)
+def test_a_record_of_other_values_or_cells_is_refused(area, change, message):
+    with pytest.raises(FloodbookError, match=message):
+        fb.sample(area.factors, change(area.flood))
+
+
+def test_a_factor_from_another_grid_is_refused_however_xarray_took_it_in(area):
+    slope = area.factors.slope
+    coarse = area.grid.coarser(3)
+    others = {
+        "has no value": slope.assign_coords(x=slope.x + 3),
+        "one column of every 3": coarse.raster(np.ones(coarse.shape, np.float32)),
+    }
+    for message, other in others.items():
+        factors = area.factors.copy()
+        factors["ndvi"] = other
+        with pytest.raises(FloodbookError, match=f"ndvi .*{message}"):
+            fb.sample(factors, area.flood)
+        with pytest.raises(FloodbookError, match="ndvi is not one raster on the factors' grid"):
+            fb.sample({"slope": slope, "ndvi": other}, area.flood)
+    with pytest.raises(FloodbookError, match="ndvi is not one raster"):
+        fb.sample(area.factors.assign(ndvi=slope.expand_dims(band=2)), area.flood)
+
+
+def test_mistaken_factors_and_arguments_are_refused(area):
+    factors, flood = area.factors, area.flood
+    for message, call in {
+        "cannot be called flooded": lambda: fb.sample(factors.assign(flooded=flood), flood),
+        "must be a Dataset": lambda: fb.sample(factors.slope, flood),
+        "not whole codes": lambda: fb.sample(factors.assign(geology=factors.slope.drop_attrs(deep=False)), flood, 50),
+        "Did you mean 'buffered'": lambda: fb.sample(factors, flood, dry="bufered"),
+        "need the factor distance_to_river": lambda: fb.sample(factors[["hand"]], flood, dry="matched"),
+        r"Lower buffer_m": lambda: fb.sample(factors, flood, dry="buffered", buffer_m=1e4),
+        "at least 20": lambda: fb.sample(factors, flood, points=4),
+    }.items():
+        with pytest.raises(FloodbookError, match=message):
+            call()
+
+
+def test_many_gaps_are_noted(area):
+    factors = area.factors.assign(ndvi=area.factors.slope.where(area.factors.slope > 5))
+    with pytest.warns(FloodbookWarning, match=r"ndvi \(\d\d%\)"):
+        fb.sample(factors, area.flood, 200)
+
+
+def test_cells_alone_keep_the_records_prevalence(area, valley):
+    cells = sample_cells(area.flood, 3000)
+    assert cells.flooded.mean() == pytest.approx(valley[0].mean(), abs=0.001)
+    assert cells.attrs["record"] == "extent"
+    scattered = Grid.of(area.flood).raster(np.where(valley[1]["slope"] < 1, valley[0], np.nan))
+    assert sample_cells(scattered).attrs["record"] == "points"

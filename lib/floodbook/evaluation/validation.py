@@ -1,28 +1,27 @@
-"""Fitting any model in every split of a study, and pooling what it predicts for the held-out cells."""
+"""Fitting any model in every split, and pooling what it predicts for the held-out cells."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from floodbook.evaluation.intervals import COMPARED, metric_table
-from floodbook.evaluation.scores import HeldOut, supported
-from floodbook.messages import progress
-from floodbook.models.base import Context, without_gaps
+from floodbook.evaluation.scores import COMPARED, HeldOut, supported
+from floodbook.messages import FloodbookError, collected, progress, suggest
+from floodbook.models.base import Classifier, without_gaps
 from floodbook.models.cutoffs import choose_cutoff, cross_fitted_cutoff
 from floodbook.models.encoding import Encoded
+from floodbook.models.overlay import Baseline
+from floodbook.models.recommended import Recommended
 from floodbook.parallel import cluster_map
-from floodbook.sampling.folds import Split
-from floodbook.screening.selection import Selection, screen
-from floodbook.workflow.study.models import MODELS, build_model, training_design
-from floodbook.workflow.study.schema import Screening
+from floodbook.sampling.folds import SpatialFolds, flooded_of
+from floodbook.sampling.splits import Split, is_extent, rows_of, thinned
 
 CUTOFF_CELLS = 12_000
 FEWEST_BACKGROUND = 4000
-Models = Mapping[str, Any]
-"""Each model's name, with its parameters or with a scikit-learn classifier of your own."""
+DESIGNS = ("points", "cells")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,9 @@ class Fit:
     """The score from which a cell is called flooded, chosen on training rows that were held out of the fitting."""
     design: str
     """The table that it was trained on: `points` or `cells`."""
+    split: Split
+    factors: list[str]
+    """The factors that it reads."""
     scores: dict[str, np.ndarray]
     """Its scores for each of the split's tests."""
 
@@ -49,177 +51,246 @@ Fits = dict[str, dict[str, Fit]]
 """By model, then by split."""
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A study's samples with their factor values, its splits, and the factors that each split keeps."""
+def validate(
+    models: Mapping[str, Any],
+    points: pd.DataFrame,
+    cells: pd.DataFrame | None = None,
+    splits: Any = None,
+    *,
+    background: pd.DataFrame | None = None,
+    train_on: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> Fits:
+    """Fit a copy of every model in every split, choose its cut-off on the training rows, and score the test rows.
 
-    tables: dict[str, pd.DataFrame]
-    splits: list[Split]
-    context: Context
-    kept: dict[str, list[str]] = field(default_factory=dict)
-    buffer: float = 0
-    """The gap around each spatial fold, in the unit of x and y."""
-    independent_extent: bool = False
-    """Whether the independent inventory, if there is one, maps flooded and dry ground."""
+    Unlike `cross_val_score`, this keeps each fit and its predictions, for `held_out` to pool. Gaps in the training
+    rows are filled at random, so that no model can learn the flood from where they are.
 
-    @property
-    def final(self) -> Split:
-        """The random split, whose fits make the maps."""
-        return self.splits[0]
+    Parameters
+    ----------
+    models : dict
+        Each classifier by a name. One that is not Floodbook's gets its factors standardised and its classes as 0/1
+        columns, so its fit's `estimator` is a wrapper that holds it as `estimator_`.
+    points : DataFrame
+        Samples, as from `sample`: x, y, flooded, and factors in all other columns.
+    cells : DataFrame, optional
+        A second table on which models are scored, such as a study's cells at natural prevalence. By default, `points`.
+    splits : scikit-learn splitter or list of Split, optional
+        By default `SpatialFolds(points)`. A splitter gives the splits `fold 1`, `fold 2` and so on, after `all`, which
+        trains on every row and is the one to map. With `cells`, pass a study's list of splits.
+    background : DataFrame, optional
+        Unlabelled cells of the whole area, over which cut-offs are carried from one fit to another. Floodbook's
+        models that take a `background` get this one if they have none.
+    train_on : dict, optional
+        "points" (the default) or "cells", by a model's name.
+    seed : int
+        For the gaps, the cells that choose a cut-off, and any `random_state` that is None.
 
-    def rows(self, design: str, rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-        """Some rows of the points or cells, as a model sees them, and their labels."""
-        table = self.tables[design].iloc[rows]
-        return table[[*self.context.factors, "x", "y"]], table["flooded"].to_numpy()
+    Returns
+    -------
+    dict
+        By model and then by split, a `Fit` with `estimator`, `cutoff`, `design`, `split`, `factors` and `scores`.
 
-    def filled(self, design: str, rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-        """Rows to learn from, whose gaps are filled so that they cannot tell the label."""
-        table, flooded = self.rows(design, rows)
-        return without_gaps(table, self.context.seed), flooded
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> flood = fb.read_inventory(fb.demo_file("flood.tif"), like=dem)
+    >>> samples = fb.sample(fb.terrain_factors(dem, ["slope", "hand"]), flood, points=200)
+    >>> fits = fb.validate({"logistic": fb.Logistic()}, samples, splits=fb.SpatialFolds(samples, 3))
+    >>> list(fits["logistic"])
+    ['all', 'fold 1', 'fold 2', 'fold 3']
+    """
+    if not isinstance(models, Mapping):
+        raise FloodbookError('Give each model a name, as in validate({"forest": RandomForestClassifier()}, samples).')
+    if not isinstance(splits, Sequence) or not all(isinstance(split, Split) for split in splits):
+        if cells is not None and cells is not points:
+            raise FloodbookError("A splitter divides one table. Leave out `cells`, or pass the splits of both tables.")
+        splits = _folds_as_splits(SpatialFolds(points, random_state=seed) if splits is None else splits, points)
+    tested, designs = points if cells is None else cells, train_on or {}
 
-    def training(self, design: str = "points") -> tuple[pd.DataFrame, np.ndarray]:
-        """The rows that train the mapped models."""
-        return self.filled(design, self.final.training[design])
+    def fit(job: tuple[str, Split]) -> Fit:
+        design = designs.get(job[0], "points")
+        return fit_split(models[job[0]], points, tested, job[1], background=background, design=design, seed=seed)
 
-    def context_of(self, split: Split) -> Context:
-        """The context with the factors that screening kept in this split."""
-        return self.context.only(self.kept.get(split.name, self.context.predictors))
+    jobs = [(name, split) for name in models for split in splits]
+    fits: Fits = {name: {} for name in models}
+    for (name, split), done in zip(jobs, progress(cluster_map(fit, jobs), "Fitting", len(jobs)), strict=True):
+        fits[name][split.name] = done
+    return fits
 
-    def screen(self, settings: Screening) -> dict[str, Selection]:
-        """Choose factors in each split, from its training points alone."""
-        factors = {name: self.context.factors[name] for name in self.context.predictors}
 
-        def choose(split: Split) -> Selection:
-            table, flooded = self.filled("points", split.training["points"])
-            light = split.name != self.final.name
-            return screen(table[list(factors)], flooded, factors, settings, self.context.seed, light=light)
+def fit_split(
+    estimator: Any,
+    points: pd.DataFrame,
+    cells: pd.DataFrame,
+    split: Split,
+    *,
+    background: pd.DataFrame | None = None,
+    design: str = "points",
+    seed: int = 0,
+) -> Fit:
+    """Fit a copy of one model to one split, choose its cut-off there, and only then score the split's tests."""
+    if design not in DESIGNS:
+        raise FloodbookError(f"A model cannot train on '{design}'. {suggest(str(design), DESIGNS)}")
+    model = clone(estimator) if isinstance(estimator, Classifier) else Encoded(estimator, random_state=seed)
+    unset = {name for name, value in model.get_params(deep=False).items() if value is None}
+    model.set_params(
+        **{name: own for name, own in (("background", background), ("random_state", seed)) if name in unset}
+    )
+    source = points if design == "points" else cells
+    columns = [*_factors_for(model, source, split), "x", "y"]
 
-        chosen = progress(cluster_map(choose, self.splits), "Screening", len(self.splits))
-        return {split.name: selection for split, selection in zip(self.splits, chosen, strict=True)}
+    def training(rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+        table, flooded = training_rows(source, rows, seed)
+        return table[columns], flooded
 
-    def keeping(self, selections: dict[str, Selection]) -> "Trial":
-        """The same trial with the factors that `screen` chose."""
-        return replace(self, kept={split: selection.kept for split, selection in selections.items()})
-
-    def fit(self, name: str, given: Any, split: Split) -> Fit:
-        """Fit one model to one split, choose its cut-off there, and only then score the split's tests."""
-        context = self.context_of(split)
-        design = training_design(name, given) if isinstance(given, Mapping) else "points"
-
-        def build(context: Context) -> Any:
-            return build_model(name, given, context) if isinstance(given, Mapping) else Encoded(context, given)
-
-        fit = Fit(build(context).fit(*self.filled(design, split.training[design])), 0.5, design, {})
-        learns = not isinstance(given, Mapping) or MODELS[name].trained
-        stand_in = getattr(fit.estimator, "stand_in", lambda: build(replace(context, tuning_trials=0)))
-        cutoff = self._cutoff(fit, split, stand_in if learns else None)
-        scores = {test: fit.predict(self.rows("cells", rows)[0]) for test, rows in split.tests.items()}
-        return replace(fit, cutoff=cutoff, scores=scores)
-
-    def _cutoff(self, fit: Fit, split: Split, stand_in: Callable[[], Any] | None) -> float:
-        """A model that holds rows out itself brings its cut-off, and to one that learns nothing every row is unseen."""
-        if hasattr(fit.estimator, "cutoff_") and fit.design == "cells":
-            return float(fit.estimator.cutoff_)
-        cells, own = self.thinned(split.training["cells"], CUTOFF_CELLS), split.training[fit.design]
-        table, flooded = self.rows("cells", cells) if len(cells) else self.rows(fit.design, own)
-        extent = self.context.extent and len(cells) > 0
-        if stand_in is None:
-            return choose_cutoff(flooded == 1, fit.predict(table), extent)
-        training = self.filled(fit.design, cells if fit.design == "cells" else own)
-        area = self.context.background[table.columns]
+    own = training(split.training[design])
+    fit = Fit(model.fit(*own), 0.5, design, split, list(model.factors_), {})
+    rows = thinned(cells, split.training["cells"], CUTOFF_CELLS, seed)
+    table, flooded = rows_of(cells, rows) if len(rows) else rows_of(source, split.training[design])
+    extent = is_extent(cells) and len(rows) > 0
+    if isinstance(model, Recommended) and design == "cells":  # it holds rows out itself
+        cutoff = float(model.cutoff_)
+    elif not model.uses_labels:  # so every row is unseen
+        cutoff = choose_cutoff(flooded == 1, fit.predict(table), extent)
+    else:
+        area = table if background is None else background
         area = area.iloc[:: max(len(area) // max(len(table) // 2, FEWEST_BACKGROUND), 1)]
-        return cross_fitted_cutoff(fit.estimator, stand_in, training, (table, flooded), area, extent)
-
-    def validate(self, models: Models) -> Fits:
-        """Fit every model in every split."""
-        jobs = [(name, split) for name in models for split in self.splits]
-        done = cluster_map(lambda job: self.fit(job[0], models[job[0]], job[1]), jobs)
-        fits: Fits = {name: {} for name in models}
-        for (name, split), fit in zip(jobs, progress(done, "Fitting", len(jobs)), strict=True):
-            fits[name][split.name] = fit
-        return fits
-
-    def thinned(self, rows: np.ndarray, count: int) -> np.ndarray:
-        """About `count` of some cells, at their prevalence; more if the rarer class would have under 100."""
-        flooded = self.tables["cells"]["flooded"].to_numpy()[rows]
-        rarer = min(flooded.sum(), len(rows) - flooded.sum())
-        share = max(count / max(len(rows), 1), 100 / max(rarer, 1))
-        return rows[np.random.default_rng(self.context.seed).random(len(rows)) < share]
-
-    def held_out(self, fits: Fits) -> dict[str, HeldOut]:
-        """Every model's predictions for the same cells, pooled over the folds of each kind of test."""
-        pooled = {}
-        for test in dict.fromkeys(test for split in self.splits for test in split.tests):
-            splits = [split for split in self.splits if test in split.tests]
-            parts = {
-                name: [(own[split.name], own[split.name].scores[test]) for split in splits]
-                for name, own in fits.items()
-            }
-            rows = np.concatenate([split.tests[test] for split in splits])
-            extent = self.independent_extent if test == "independent" else self.context.extent
-            folds = np.repeat([split.name for split in splits], [len(split.tests[test]) for split in splits])
-            pooled[test] = _pool(self.tables["cells"].iloc[rows], parts, extent, folds)
-        return pooled
-
-    def metrics(self, fits: Fits, draws: int) -> pd.DataFrame:
-        """Scores with 95% intervals. Those of the split `train` are on each model's own training rows."""
-        tables = [metric_table(self.held_out(fits), draws, self.context.seed)]
-        for design, rows in self.final.training.items():
-            rows = self.thinned(rows, CUTOFF_CELLS) if design == "cells" else rows
-            finals = {name: own[self.final.name] for name, own in fits.items() if own[self.final.name].design == design}
-            parts = {name: [(fit, fit.predict(self.rows(design, rows)[0]))] for name, fit in finals.items()}
-            if parts:
-                own_rows = _pool(self.tables[design].iloc[rows], parts, self.context.extent and design == "cells")
-                tables.append(metric_table({"train": own_rows}, draws, self.context.seed))
-        return pd.concat(tables, ignore_index=True)
-
-    def summary(self, fits: Fits) -> pd.DataFrame:
-        """Each model's main scores on the random and the spatial split, without intervals."""
-        pooled, rows = self.held_out(fits), {}
-        for name in fits:
-            scores = {split: pooled[split].metrics(name) for split in ("random", "spatial")}
-            metrics = supported(COMPARED, scores["spatial"])
-            rows[name] = {f"{split}_{key}": own[key] for key in metrics for split, own in scores.items()}
-        return pd.DataFrame.from_dict(rows, "index").round(3)
-
-    def final_scores(self, finals: Mapping[str, Fit]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-        """The mapped models' scores at the training floods, at the test floods, and over the area."""
-        cells, background = self.tables["cells"], self.context.background
-        sides = [cells[(cells["split"] == side) & (cells["flooded"] == 1)] for side in ("train", "test")]
-        tables = [
-            table.iloc[:: -(-len(table) // (2 * CUTOFF_CELLS))][background.columns] for table in (*sides, background)
-        ]
-        trained, tested, area = (
-            pd.DataFrame({name: fit.predict(table) for name, fit in finals.items()}) for table in tables
+        cutoff = cross_fitted_cutoff(
+            model, training(rows) if design == "cells" else own, (table, flooded), area, extent
         )
-        return trained, tested, area
+    scores = {test: fit.predict(rows_of(cells, rows)[0]) for test, rows in split.tests.items()}
+    return replace(fit, cutoff=cutoff, scores=scores)
 
-    def folds(self, fits: dict[str, Fit]) -> list[tuple[Any, pd.DataFrame, np.ndarray]]:
-        """One model's estimator in each spatial fold, with the cells that it never saw and their labels."""
-        spatial = [split for split in self.splits if "spatial" in split.tests]
-        return [(fits[split.name].estimator, *self.rows("cells", split.tests["spatial"])) for split in spatial]
 
-    def sizes(self) -> pd.DataFrame:
-        """How many rows train and test in each split."""
-        flooded = self.tables["cells"]["flooded"].to_numpy()
-        counts = [
-            (
-                split.name,
-                test,
-                len(split.training["points"]),
-                len(split.training["cells"]),
-                len(rows),
-                flooded[rows].sum(),
-            )
-            for split in self.splits
-            for test, rows in split.tests.items()
+def training_rows(table: pd.DataFrame, rows: np.ndarray, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
+    """Rows to learn from, whose gaps are filled so that they cannot tell the label; and their labels."""
+    factors, flooded = rows_of(table, rows)
+    return without_gaps(factors, seed), flooded
+
+
+def held_out(fits: Fits, cells: pd.DataFrame) -> dict[str, HeldOut]:
+    """Every model's predictions for the rows that it never saw, pooled over the folds of each kind of test.
+
+    Parameters
+    ----------
+    fits : dict
+        From `validate`, with the same splits for every model.
+    cells : DataFrame
+        The table that they were tested on: `validate`'s `cells`, or else its `points`.
+
+    Returns
+    -------
+    dict
+        A `HeldOut` for each kind of test, such as "spatial" or "random", for `score_table`. It has the rows' labels
+        as `flooded`, and a column for each model in `scores` and in `calls` (at each fit's own cut-off).
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> flood = fb.read_inventory(fb.demo_file("flood.tif"), like=dem)
+    >>> samples = fb.sample(fb.terrain_factors(dem, ["slope", "hand"]), flood, points=200)
+    >>> fits = fb.validate({"logistic": fb.Logistic()}, samples)
+    >>> fb.held_out(fits, samples)["spatial"].scores.shape
+    (200, 1)
+    """
+    splits = _shared_splits(fits)
+    if splits and "block" not in cells:
+        with collected(any_thread=False):  # only the blocks are used, for intervals
+            cells = cells.assign(block=SpatialFolds(cells).blocks_)
+    pooled = {}
+    for test in dict.fromkeys(test for split in splits for test in split.tests):
+        folds = [split for split in splits if test in split.tests]
+        parts = {
+            name: [(own[split.name], own[split.name].scores[test]) for split in folds] for name, own in fits.items()
+        }
+        rows = np.concatenate([split.tests[test] for split in folds])
+        extent = cells.attrs.get("independent_record") == "extent" if test == "independent" else is_extent(cells)
+        names = np.repeat([split.name for split in folds], [len(split.tests[test]) for split in folds])
+        pooled[test] = _pool(cells.iloc[rows], parts, extent, names)
+    return pooled
+
+
+def held_in(fits: Fits, points: pd.DataFrame, cells: pd.DataFrame, seed: int = 0) -> list[HeldOut]:
+    """The mapped fits' predictions for their own training rows: first those trained on points, then on cells."""
+    pooled = []
+    for design, table in zip(DESIGNS, (points, cells), strict=True):
+        if finals := {name: fit for name, fit in final_fits(fits).items() if fit.design == design}:
+            rows = next(iter(finals.values())).split.training[design]
+            rows = thinned(cells, rows, CUTOFF_CELLS, seed) if design == "cells" else rows
+            parts = {name: [(fit, fit.predict(rows_of(table, rows)[0]))] for name, fit in finals.items()}
+            pooled.append(_pool(table.iloc[rows], parts, design == "cells" and is_extent(cells)))
+    return pooled
+
+
+def summary(fits: Fits, cells: pd.DataFrame) -> pd.DataFrame:
+    """Each model's main scores on the random and the spatial split, without intervals."""
+    pooled, rows = held_out(fits, cells), {}
+    for name in fits:
+        scores = {split: pooled[split].metrics(name) for split in ("random", "spatial") if split in pooled}
+        metrics = supported(COMPARED, [key for own in scores.values() for key in own])
+        rows[name] = {f"{split}_{key}": own[key] for key in metrics for split, own in scores.items()}
+    return pd.DataFrame.from_dict(rows, "index").round(3)
+
+
+def final_fits(fits: Fits) -> dict[str, Fit]:
+    """Each model's fit to its first split, which is the one that makes its map."""
+    return {name: next(iter(own.values())) for name, own in fits.items()}
+
+
+def final_scores(
+    finals: Mapping[str, Fit], cells: pd.DataFrame, background: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The mapped models' scores at the training floods, at the test floods, and over the area."""
+    sides = [cells[(cells["split"] == side) & (cells["flooded"] == 1)] for side in ("train", "test")]
+    tables = [table.iloc[:: -(-len(table) // (2 * CUTOFF_CELLS))] for table in (*sides, background)]
+    trained, tested, area = (
+        pd.DataFrame({name: fit.predict(table) for name, fit in finals.items()}) for table in tables
+    )
+    return trained, tested, area
+
+
+def fold_tests(fits: Mapping[str, Fit], cells: pd.DataFrame) -> list[tuple[Any, pd.DataFrame, np.ndarray]]:
+    """One model's estimator in each spatial fold, with the cells that it never saw and their labels."""
+    folds = [fit for fit in fits.values() if "spatial" in fit.split.tests]
+    return [(fit.estimator, *rows_of(cells, fit.split.tests["spatial"])) for fit in folds]
+
+
+def _folds_as_splits(splitter: Any, points: pd.DataFrame) -> list[Split]:
+    flooded, test = flooded_of(points), "spatial" if isinstance(splitter, SpatialFolds) else "random"
+    folds = splitter.split(points, flooded) if hasattr(splitter, "split") else splitter
+    return [
+        Split("all", dict.fromkeys(DESIGNS, np.arange(len(points))), {}),
+        *(
+            Split(f"fold {n}", dict.fromkeys(DESIGNS, rows), {test: tested})
+            for n, (rows, tested) in enumerate(folds, 1)
+        ),
+    ]
+
+
+def _factors_for(model: Classifier, table: pd.DataFrame, split: Split) -> list[str]:
+    """The split's factors, then the model's own. A baseline is nothing without its one factor, so none is barred."""
+    names = split.factors_in(table)
+    if missing := [name for name in names if name not in table]:
+        raise FloodbookError(f"The samples have no factor '{missing[0]}'. {suggest(missing[0], table.columns)}")
+    barred = () if isinstance(model, Baseline) else split.barred
+    return [*names, *(name for name in model.own_factors if name in table and name not in (*names, *barred))]
+
+
+def _shared_splits(fits: Fits) -> list[Split]:
+    """The splits of the first model. Scores are compared row for row, so every model must have met the same tests."""
+    first, *others = [[fit.split for fit in own.values()] for own in fits.values()] or [[]]
+
+    def tests(splits: list[Split]) -> list:
+        return [
+            (split.name, test, np.asarray(rows).tobytes()) for split in splits for test, rows in split.tests.items()
         ]
-        return pd.DataFrame(
-            counts, columns=["split", "scored_as", "training_points", "training_cells", "test_cells", "test_floods"]
-        )
 
-    def _repr_html_(self) -> str:
-        return self.sizes().to_html(index=False)
+    if any(tests(own) != tests(first) for own in others):
+        raise FloodbookError("These models were tested on different rows. Validate them with the same splits.")
+    return first
 
 
 def _pool(

@@ -1,22 +1,207 @@
-"""Spatial folds, and which rows train and which are tested in each split."""
+"""Spatial folds: blocks that are held out together, with a buffer around them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
+from sklearn.model_selection import BaseCrossValidator
 
 from floodbook.messages import FloodbookError, note
 from floodbook.parallel import threads
-from floodbook.workflow.study.schema import Sampling
 
 FLOODS_PER_FOLD = 5
-DISTRICTS = 4
 FEWEST_TO_TRAIN = 3  # of each class
 MEASURED = 2000  # so many samples of a stratum, or blocks, stand for them all
 FAINT = 0.1  # the correlation at one range
+EARTH_RADIUS_M = 6_371_000
+
+
+class SpatialFolds(BaseCrossValidator):
+    """Cross-validation that holds out whole blocks of land, and trains on nothing in a buffer around them.
+
+    Near places are alike, so ordinary folds reward a model for remembering where the flood was. Use this as the `cv`
+    of `cross_val_score`, `GridSearchCV` and their like. Every fold has flooded and dry samples.
+
+    Parameters
+    ----------
+    samples : DataFrame
+        With the columns `x`, `y` and `flooded` (1 or 0), as from `sample`.
+    n_splits : int
+        How many folds. There are fewer, with a warning, if a fold would have under five samples of a class.
+    block_m : float, optional
+        The side of a block, in metres. By default four times the range over which floods are correlated, or as near
+        to that as gives every fold both classes.
+    buffer_m : float, optional
+        Samples within so many metres of a tested one do not train. By default one range, or as near to that as leaves
+        two fifths of each class to train on.
+    crs : optional
+        The CRS of `x` and `y`, in metres, feet or degrees. A table from `sample` knows its own; any other is taken to
+        be in metres.
+    random_state : int
+        Settles which blocks go together.
+
+    Attributes
+    ----------
+    folds_, blocks_ : ndarray
+        Each sample's fold, from 1, and its block.
+    range_m_, block_m_, buffer_m_ : float
+        The correlation range, and the block side and buffer in use, in metres.
+
+    Notes
+    -----
+    `X` may be any rows of `samples` in any order, if it is a DataFrame that keeps their index. Given some of the rows,
+    as in nested validation, the folds are made afresh among those. An array must have all of the rows, in order.
+    Rows that do not agree with `samples` in their values or labels are refused.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from sklearn.model_selection import cross_val_score
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> factors = fb.terrain_factors(dem, ["slope", "hand"])
+    >>> samples = fb.sample(factors, fb.read_inventory(fb.demo_file("flood.tif"), like=dem), points=200)
+    >>> X, y = samples[list(factors)], samples.flooded
+    >>> cross_val_score(RandomForestClassifier(20), X, y, cv=fb.SpatialFolds(samples), scoring="roc_auc").shape
+    (5,)
+    """
+
+    def __init__(
+        self,
+        samples: pd.DataFrame,
+        n_splits: int = 5,
+        *,
+        block_m: float | None = None,
+        buffer_m: float | None = None,
+        crs: Any = None,
+        random_state: int = 0,
+    ) -> None:
+        if not isinstance(n_splits, Integral) or n_splits < 2:
+            raise FloodbookError(f"n_splits must be a whole number of 2 or more, not {n_splits!r}.")
+        if (block_m is not None and not block_m > 0) or (buffer_m is not None and not buffer_m >= 0):
+            raise FloodbookError("block_m must be over 0, and buffer_m cannot be under 0.")
+        self._places, self._flooded = _metres(samples, crs), flooded_of(samples)
+        self.samples, self.n_splits, self.crs, self.random_state = samples.copy(), n_splits, crs, random_state
+        self.block_m, self.buffer_m = block_m, buffer_m
+        self._whole = whole = self._fold(np.arange(len(samples)))
+        self.folds_, self.blocks_ = whole.folds, whole.blocks
+        self.range_m_, self.block_m_, self.buffer_m_ = whole.range_m, whole.block_m, whole.buffer_m
+
+    def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The positions in `X` of each fold's training rows and test rows. `groups` is not used."""
+        places, folds, buffer_m = self._match(X, y)
+        for fold in range(1, folds.max() + 1):
+            yield clear_of(places, folds != fold, places[folds == fold], buffer_m), np.flatnonzero(folds == fold)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """How many folds `split` gives for these rows."""
+        return int(self._match(X, y)[1].max())
+
+    def __repr__(self) -> str:
+        lengths = f"block_m={self.block_m_:.0f}, buffer_m={self.buffer_m_:.0f}"
+        return f"SpatialFolds({len(self.samples):,} samples, n_splits={self.folds_.max()}, {lengths})"
+
+    def _fold(self, rows: np.ndarray) -> "Folds":
+        flooded = self._flooded[rows]
+        if min(flooded.sum(), (~flooded).sum()) < 2 * FEWEST_TO_TRAIN:
+            raise FloodbookError(
+                f"Spatial folds need at least {2 * FEWEST_TO_TRAIN} flooded samples and as many dry ones, but there "
+                f"are {flooded.sum()} and {(~flooded).sum()}."
+            )
+        design = self.n_splits, self.block_m, self.buffer_m, self.random_state
+        return spatial_folds(self._places[rows], flooded, [np.ones(len(rows), bool)], *design)
+
+    def _match(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, float]:
+        """The place and fold of each row of X, and the buffer."""
+        rows = np.arange(len(self.samples)) if X is None else _rows_among(self.samples, X, y)
+        used, positions = np.unique(rows, return_inverse=True)
+        folds = self._whole if len(used) == len(self.samples) else self._fold(used)
+        return self._places[rows], folds.folds[positions], folds.buffer_m
+
+
+def flooded_of(samples: pd.DataFrame) -> np.ndarray:
+    """Which samples are flooded. Any label but 1 and 0 is refused."""
+    if "flooded" not in samples or not samples["flooded"].isin([0, 1]).all():
+        raise FloodbookError("The samples need a column `flooded`, with 1 or 0 in every row.")
+    return samples["flooded"].to_numpy(bool)
+
+
+def _metres(samples: pd.DataFrame, crs: Any) -> np.ndarray:
+    """The samples' x and y in metres."""
+    if not isinstance(samples, pd.DataFrame) or not {"x", "y"} <= set(samples):
+        raise FloodbookError("SpatialFolds needs the whole table of samples, with its columns x, y and flooded.")
+    places = samples[["x", "y"]].to_numpy(float)
+    if not np.isfinite(places).all() or not len(places) or not np.ptp(places, axis=0).any():
+        raise FloodbookError("Every sample needs an x and a y, and they cannot all lie in one place.")
+    if crs is None:
+        return places * samples.attrs.get("metres_per_unit", 1)
+    from pyproj import CRS
+
+    crs = CRS.from_user_input(crs)
+    places = places * crs.axis_info[0].unit_conversion_factor  # to metres, or to radians
+    if not crs.is_geographic:
+        return places
+    east = (places[:, 0] - places[0, 0] + np.pi) % (2 * np.pi) - np.pi
+    return EARTH_RADIUS_M * np.column_stack([east * np.cos(places[:, 1].mean()), places[:, 1]])
+
+
+def _rows_among(samples: pd.DataFrame, X: Any, y: Any) -> np.ndarray:
+    """The position in `samples` of each row of X: by its index, or for an array by its own position."""
+    rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+    if isinstance(X, pd.DataFrame | pd.Series) and not X.index.equals(samples.index):
+        rows = samples.index.get_indexer(X.index) if samples.index.is_unique else np.full(len(X), -1)
+    elif len(rows) != len(samples):
+        rows[:] = -1
+    if (rows < 0).any() or not _agree(samples.iloc[rows], X, y):
+        raise FloodbookError(
+            f"SpatialFolds was made for {len(samples):,} samples, and cannot tell which of them these {len(rows):,} "
+            "rows are. Pass X as a DataFrame that keeps the samples' own, unique index (no reset_index or to_numpy "
+            "after choosing or shuffling rows), or make the folds from just these rows."
+        )
+    return rows
+
+
+def _agree(samples: pd.DataFrame, X: Any, y: Any) -> bool:
+    """Whether X holds these samples, row for row. An index alone proves nothing, since it may have been reset.
+
+    A column that keeps the order of one of theirs shows that it does, even after scaling. One with the same name, or
+    the same values in another order, shows that it does not. Failing both, as with principal components, labels decide.
+    """
+    own = _varied(samples.drop(columns="flooded"))
+    given = _varied(pd.DataFrame(X)) if isinstance(X, pd.DataFrame | pd.Series | np.ndarray) and X.ndim < 3 else {}
+    named = [(own[name], values) for name, values in given.items() if name in own]
+    pairs = named or [(first, second) for first in own.values() for second in given.values()]
+    if any(_in_step(*pair) for pair in pairs):
+        return True
+    if named or any(_same_values(*pair) for pair in pairs):
+        return False
+    if y is None:
+        return True
+    labels = pd.factorize(np.ravel(y))[0]
+    return np.array_equal(labels, pd.factorize(samples["flooded"])[0])
+
+
+def _varied(table: pd.DataFrame) -> dict[Any, np.ndarray]:
+    """The numeric columns that have enough values to tell rows apart."""
+    numbers = table.select_dtypes("number")
+    return {name: column.to_numpy(float, na_value=np.nan) for name, column in numbers.items() if column.nunique() > 9}
+
+
+def _in_step(first: np.ndarray, second: np.ndarray) -> bool:
+    known = ~np.isnan(first + second)
+    steps = np.diff(second[known][np.argsort(first[known], kind="stable")])
+    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+
+
+def _same_values(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two columns hold the same values in any order, but for a linear scaling."""
+    first, second = (np.sort(values[np.isfinite(values)]) for values in (first, second))
+    return len(first) == len(second) and np.corrcoef(first, second)[0, 1] > 1 - 1e-9
 
 
 @dataclass(frozen=True)
@@ -31,32 +216,49 @@ class Folds:
 
 
 def spatial_folds(
-    places: np.ndarray, flooded: np.ndarray, tables: list[np.ndarray], settings: Sampling, seed: int
+    places: np.ndarray,
+    flooded: np.ndarray,
+    tables: list[np.ndarray],
+    folds: int,
+    block_m: float | None,
+    buffer_m: float | None,
+    seed: int,
+    names: tuple[str, str, str] = ("n_splits", "block_m", "buffer_m"),
 ) -> Folds:
     """Folds for samples at `places` (x and y in metres). Each mask in `tables` gets both classes in every fold.
 
     A block is four correlation ranges wide, or as near to that as lets every fold have both classes.
     The buffer is one range, or as near to that as leaves enough to train on.
+    `names` are what the user calls `folds`, `block_m` and `buffer_m`, for refusals.
     """
     random = np.random.default_rng(seed)
     strata = [random.permutation(np.flatnonzero(table & (flooded == wet))) for table in tables for wet in (True, False)]
     rarest = min(map(len, strata))
-    count = min(settings.folds, max(rarest // FLOODS_PER_FOLD, 2))
-    if count < settings.folds:
-        note(f"With only {rarest} samples of one class there are {count} spatial folds, not {settings.folds}.")
+    count = min(folds, max(rarest // FLOODS_PER_FOLD, 2))
+    if count < folds:
+        note(f"With only {rarest} samples of one class there are {count} spatial folds, not {folds}.")
     reach = correlation_range(places, flooded, random)
-    for side in [settings.block_m] if settings.block_m else _block_sides(places, strata, count, reach):
+    side = block_m or reach
+    for side in [block_m] if block_m else _block_sides(places, strata, count, reach):
         blocks = _blocks(places - places.min(axis=0), side)
-        folds = _deal(blocks, strata, count, random)
-        tallies = np.array([np.bincount(folds[rows] - 1, minlength=count) for rows in strata])
+        dealt = _deal(blocks, strata, count, random)
+        tallies = np.array([np.bincount(dealt[rows] - 1, minlength=count) for rows in strata])
         if tallies.min() > 0 and (tallies.sum(axis=1) - tallies.max(axis=1)).min() >= FEWEST_TO_TRAIN:
             break
     else:
         raise FloodbookError(
             f"Blocks of {side:,.0f} m leave a spatial fold without flooded or dry samples to test or to train on. "
-            "Lower sampling.block_m or sampling.folds."
+            f"Lower {names[1]} or {names[0]}."
         )
-    return Folds(blocks, folds, reach, side, _buffer(settings.fold_buffer_m, reach, buffer_room(places, strata, folds)))
+    room = buffer_room(places, strata, dealt)
+    if buffer_m is not None and buffer_m > room:
+        raise FloodbookError(f"A buffer over {room:,.0f} m leaves too little to train on. Lower {names[2]}.")
+    if buffer_m is None and room < reach / 2:
+        note(
+            f"Floods here are correlated over {reach:,.0f} m, but there is room for only {room:,.0f} m between "
+            "training and test areas, so even the spatial scores may flatter the models."
+        )
+    return Folds(blocks, dealt, reach, side, min(reach, room) if buffer_m is None else buffer_m)
 
 
 def correlation_range(places: np.ndarray, flooded: np.ndarray, random: np.random.Generator, most: int = 8000) -> float:
@@ -101,33 +303,16 @@ def effective_blocks(blocks: np.ndarray) -> float:
     return float(sizes.sum() ** 2 / max(sizes @ sizes, 1))
 
 
-def inner_districts(places: np.ndarray, flooded: np.ndarray) -> np.ndarray:
-    """Four districts with equal shares of the flood, from cutting it in two across its longest axis, twice.
-
-    Where that leaves too little to train on, as with a handful of points, rows are dealt out in turn instead.
-    """
-    districts = np.zeros(len(places), int)
-    for _ in range(2 if flooded.sum() >= 2 * DISTRICTS else 0):
-        halves = districts * 2
-        for district in np.unique(districts[flooded]):
-            inside = districts == district
-            centred = places[inside] - places[inside & flooded].mean(axis=0)
-            floods = centred[flooded[inside]]
-            along = centred @ np.linalg.eigh(floods.T @ floods)[1][:, -1]
-            halves[inside] += along > np.median(along[flooded[inside]])
-        districts = halves
-    shares = [
-        np.bincount(districts[flooded == label], minlength=DISTRICTS) / np.sum(flooded == label) for label in (1, 0)
-    ]
-    if shares[0].min() == 0 or np.max(shares) > 0.97:
-        districts[np.argsort(flooded, kind="stable")] = np.arange(len(places)) % DISTRICTS
-    return districts
-
-
 def distance_to(places: np.ndarray, others: np.ndarray, limit: float = np.inf) -> np.ndarray:
     """Each place's distance from the nearest of the others; infinite where that is over `limit`."""
     tree = KDTree(others, leafsize=32, balanced_tree=False)
     return tree.query(places, distance_upper_bound=limit, workers=threads())[0]
+
+
+def clear_of(places: np.ndarray, allowed: np.ndarray, tested: np.ndarray, buffer: float) -> np.ndarray:
+    """The positions of the `allowed` places that lie at least `buffer` from every tested one."""
+    rows = np.flatnonzero(allowed)
+    return rows[distance_to(places[rows], tested, buffer) >= buffer]
 
 
 def _blocks(offsets: np.ndarray, side: float) -> np.ndarray:
@@ -158,19 +343,6 @@ def _deal(blocks: np.ndarray, strata: list[np.ndarray], count: int, random: np.r
     return owners[blocks] + 1
 
 
-def _buffer(asked: float | None, reach: float, room: float) -> float:
-    if asked is not None and asked > room:
-        raise FloodbookError(
-            f"A buffer over {room:,.0f} m leaves too little to train on. Lower sampling.fold_buffer_m."
-        )
-    if asked is None and room < reach / 2:
-        note(
-            f"Floods here are correlated over {reach:,.0f} m, but there is room for only {room:,.0f} m between "
-            "training and test ground, so even the spatial scores may flatter the models."
-        )
-    return min(reach, room) if asked is None else asked
-
-
 def buffer_room(places: np.ndarray, strata: list[np.ndarray], folds: np.ndarray) -> float:
     """The widest buffer that leaves every fold two fifths of its training samples in each stratum."""
     widest = np.inf
@@ -180,67 +352,3 @@ def buffer_room(places: np.ndarray, strata: list[np.ndarray], folds: np.ndarray)
         for own in np.split(distances, np.cumsum([len(rows) for rows in training])[:-1]):
             widest = min(widest, np.sort(own)[::-1][max(len(own) * 2 // 5, FEWEST_TO_TRAIN - 1)])
     return float(widest) * (1 - 1e-6)  # lest rounding cost the samples at just that distance
-
-
-@dataclass(frozen=True)
-class Split:
-    """One training set, and the cells that test whatever is fitted to it."""
-
-    name: str
-    training: dict[str, np.ndarray]
-    """Row numbers in the table of `points` and in that of `cells`."""
-    tests: dict[str, np.ndarray]
-    """Row numbers in the table of cells, under the name that their scores get, such as `spatial`."""
-
-
-def make_splits(tables: dict[str, pd.DataFrame], buffer: float) -> list[Split]:
-    """The random split, whose fits make the maps, then each spatial fold and each event. `buffer` is in x's unit."""
-    cells = tables["cells"]
-    sides = {"random": "test", "holdout": "holdout", "independent": "independent"}
-    tests = {name: np.flatnonzero(cells["split"] == side) for name, side in sides.items()}
-    training = {design: np.flatnonzero(table["split"] == "train") for design, table in tables.items()}
-    splits = [Split("random", training, {name: rows for name, rows in tests.items() if len(rows)})]
-    for fold in sorted(set(cells["fold"]) - {0}):
-        tested = np.flatnonzero(cells["fold"] == fold)
-        training = {
-            design: _clear_of(table, cells.iloc[tested], buffer, ~table["fold"].isin([0, fold]))
-            for design, table in tables.items()
-        }
-        splits.append(Split(f"fold {fold}", training, {"spatial": tested}))
-    for event in sorted(cells["event"].dropna().unique()) if "event" in cells else []:
-        training = {
-            design: np.flatnonzero((table["event"] != event) & (table["fold"] > 0)) for design, table in tables.items()
-        }
-        splits.append(Split(f"event {event}", training, {"event": np.flatnonzero(cells["event"] == event)}))
-    return splits
-
-
-def near_holdout(places: np.ndarray, strata: list[np.ndarray], holdout: np.ndarray, buffer_m: float) -> np.ndarray:
-    """Which places (x and y in metres) lie within the buffer round the hold-out's cells, and so must not train.
-
-    Each of `strata` masks training samples, of which two fifths are always left.
-    """
-    sides = np.repeat([0, 1], [len(places), len(holdout)])
-    rows = [np.random.default_rng(0).permutation(np.flatnonzero(stratum)) for stratum in strata]
-    room = buffer_room(np.vstack([places, holdout]), rows, sides)
-    if room < buffer_m:
-        note(
-            f"There is room for only {room:,.0f} m between the hold-out area and the training ground, not "
-            f"{buffer_m:,.0f} m, so its scores may flatter the models."
-        )
-    return distance_to(places, holdout, buffer_m) < min(room, buffer_m)
-
-
-def join_splits(points: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
-    """Give further points the sides, folds and events of their nearest cells, so that no test cell ever trains."""
-    drawn = cells[cells["fold"] > 0]
-    nearest = KDTree(drawn[["x", "y"]]).query(points[["x", "y"]])[1]
-    points = points.join(drawn.filter(["split", "fold", "block", "event"]).iloc[nearest].set_axis(points.index))
-    independent = points.set_index(["x", "y"]).index.isin(cells[cells["fold"] == 0].set_index(["x", "y"]).index)
-    return points.assign(split=points["split"].mask(independent, "test"))
-
-
-def _clear_of(table: pd.DataFrame, tested: pd.DataFrame, buffer: float, allowed: pd.Series) -> np.ndarray:
-    rows = np.flatnonzero(allowed)
-    distances = distance_to(table[["x", "y"]].to_numpy()[rows], tested[["x", "y"]].to_numpy(), buffer)
-    return rows[distances >= buffer]

@@ -1,15 +1,11 @@
 """Layers that give the answer away: the flood itself under another name, or gaps in its shape."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from floodbook.catalogue import Factor
-from floodbook.io.files import file_name
-from floodbook.io.sources import Layer, Source
-from floodbook.messages import FloodbookError, note
-from floodbook.workflow.study import Study
 
 LEAST_FLOODS = 30
 """With fewer samples, a sound layer may match them by chance."""
@@ -17,34 +13,11 @@ LEAST_OVERLAP = 0.85
 """The CSI from which a pattern is the flood's own, allowing for a shifted or coarser copy."""
 
 
-def refuse_leaks(samples: pd.DataFrame, kind: str, factors: Mapping[str, Factor], study: Study) -> None:
-    """Refuse each factor from a user's file that repeats the record, unless its layer has `allow_leak`."""
-    problems = []
-    for name, factor in factors.items():
-        used = sources_of(factor, study)
-        leak = used and find_leak(samples[name].to_numpy(), samples["flooded"].to_numpy(bool), kind, factor.kind)
-        if not leak:
-            continue
-        setting, source = next(iter(used.items()))
-        if any(isinstance(each, Layer) and each.allow_leak for each in used.values()):
-            note(f"The factor {name} {leak}. It is kept by `allow_leak`, so the scores may be no test at all.")
-        else:
-            insist = "set its `allow_leak: true`" if isinstance(source, Layer) else "leave it out of `factors`"
-            problems.append(
-                f"{setting}: {name}, from {file_name(source)}, {leak}. That is a leak: a model would read the answer "
-                f"from it. Remove it, or use one from before the flood. If it owes nothing to the record, {insist}."
-            )
-    if problems:
-        raise FloodbookError("\n".join(problems))
-
-
-def sources_of(factor: Factor, study: Study) -> dict[str, Source]:
-    """The files that could carry the flood into a factor, by their settings. The DEM and stations cannot."""
-    needs = [option.split(".")[0] for need in factor.needs for option in need.split(" or ")]
-    settings = (f"layers.{factor.name}", *needs, *["rivers"] * (factor.name == "distance_to_river"))
-    return {
-        setting: source for setting, source in study.sources().items() if setting in settings and setting != "stations"
-    }
+def leaks_in(cells: pd.DataFrame, factors: Iterable[Factor]) -> dict[str, str]:
+    """How each of these factors gives away the labels of cells at natural prevalence, for those that do."""
+    flooded, record = cells["flooded"].to_numpy(bool), cells.attrs["record"]
+    found = {factor.name: find_leak(cells[factor.name].to_numpy(), flooded, record, factor.kind) for factor in factors}
+    return {name: leak for name, leak in found.items() if leak}
 
 
 def find_leak(values: np.ndarray, flooded: np.ndarray, kind: str = "extent", factor_kind: str = "continuous") -> str:

@@ -1,31 +1,173 @@
-"""From a record of floods to tables of samples: balanced points, and cells at natural prevalence."""
+"""From a record of floods to tables of samples: balanced points, cells at natural prevalence, and a background."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from floodbook.grid import Grid
-from floodbook.io.inventory import Record, read_inventory
-from floodbook.io.masks import burn, read_water, without_water
-from floodbook.io.sources import Inventory
-from floodbook.io.stack import Stack
-from floodbook.messages import FloodbookError, note
-from floodbook.sampling.folds import FEWEST_TO_TRAIN, FLOODS_PER_FOLD, near_holdout, spatial_folds
-from floodbook.workflow.study import Study
-from floodbook.workflow.study.schema import Sampling
+from floodbook.catalogue import FACTORS, NOT_FACTORS, Factor, describe, described
+from floodbook.grid import BLOCK, Grid, values_at
+from floodbook.messages import FloodbookError, collected, note, suggest
+from floodbook.parallel import compute
+from floodbook.sampling.leaks import leaks_in
 
 FEWEST = 10  # of each class
+CELLS = 60_000
+BACKGROUND_CELLS = 200_000
 ENOUGH_FLOODS = 200  # among the cells that score the models
 MOST_CELLS = 500_000  # that are drawn to find so many
 CANDIDATES = 30  # dry cells considered for each one that a design picks
-Distances = Callable[[np.ndarray], np.ndarray]
-"""From cells to their distances from a river."""
+DRY_DESIGNS = ("random", "buffered", "matched")
+_PLACE_IT = "Put it there with fb.read_layer(path, like=dem), or with .rio.reproject_match(dem)."
 
-MOST_EVENT_FOLDS = 10
+
+def sample(
+    factors: xr.Dataset | Mapping[str, xr.DataArray],
+    flood: xr.DataArray,
+    points: int = 1700,
+    *,
+    dry: str = "random",
+    buffer_m: float = 200,
+    allow_leak: Collection[str] = (),
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Draw equal numbers of flooded and dry cells, with the value of each factor there.
+
+    Parameters
+    ----------
+    factors : Dataset
+        Rasters on one grid, as from `terrain_factors` and `read_layer`. The area is where `elevation` has a value, or
+        without that, where any factor has one.
+    flood : DataArray
+        1 for flooded, 0 for dry and NaN for unknown, on the same grid, as from `read_inventory`. A mask will do.
+    points : int
+        How many in all. There are fewer, with a warning, if the record has too few of either class.
+    dry : {"random", "buffered", "matched"}
+        Where dry points lie: anywhere, at least `buffer_m` from any flood, or as far from rivers as the flooded
+        points are, which needs the factor `distance_to_river`.
+    buffer_m : float
+        The gap for `dry="buffered"`, in metres.
+    allow_leak : list of str
+        Factors to keep although they redraw the flood, as its depth or an image taken during it does. Any other that
+        does is refused, since it would score perfectly and predict nothing. Factors made from the DEM are not tested.
+    seed : int
+        The same seed draws the same cells.
+
+    Returns
+    -------
+    DataFrame
+        `x` and `y` in the grid's CRS, `flooded` (1 or 0), and a column for each factor: float32 with NaN for gaps, or
+        for a class factor a categorical of its codes. `attrs` carry the factors' descriptions and the unit of `x`.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> flood = fb.read_inventory(fb.demo_file("flood.tif"), like=dem)
+    >>> samples = fb.sample(fb.terrain_factors(dem, ["slope", "hand"]), flood, points=200)
+    >>> list(samples), int(samples.flooded.sum())
+    (['x', 'y', 'flooded', 'slope', 'hand'], 100)
+    """
+    if not points >= 2 * FEWEST:
+        raise FloodbookError(f"`points` must be at least {2 * FEWEST}, not {points}.")
+    factors = _aligned(factors)
+    grid, facts = Grid.of(factors), describe(factors)
+    flood = on_grid(flood, grid, "The flood record")
+    labels = labels_of(flood)
+    record = record_of(flood, labels)
+    labels[~_checked_area(factors)] = -1
+    random = np.random.default_rng(seed)
+    with collected(any_thread=False):  # these cells only look for leaks, so their prevalence is no news
+        cells = draw_cells(labels, record, CELLS, random, "The flood record")
+    drawn = draw_points(labels, grid, int(points), random, dry, buffer_m, factors.get("distance_to_river"))
+    table = with_factors(labelled(grid, labels, np.concatenate([drawn, cells]), record), factors)
+    _refuse_leaks(table[len(drawn) :], [allow_leak] if isinstance(allow_leak, str) else allow_leak)
+    table = table[: len(drawn)].reset_index(drop=True)
+    table = table.assign(**{name: _categories(table[name]) for name in facts if facts[name].kind == "class"})
+    table.attrs["record"] = record_of_points(record)
+    if gaps := [f"{name} ({share:.0%})" for name, share in table.isna().mean().items() if share > 0.05]:
+        note(
+            f"Some factors have no value at many of the points: {', '.join(gaps)}. If their gaps follow the flood, a "
+            "model that takes NaN as it is will learn that; fb.validate fills them first."
+        )
+    return table
+
+
+def sample_cells(flood: xr.DataArray, count: int = CELLS, seed: int = 0) -> pd.DataFrame:
+    """The x, y and `flooded` of about `count` cells at the record's own prevalence."""
+    labels = labels_of(flood)
+    record = record_of(flood, labels)
+    cells = draw_cells(labels, record, count, np.random.default_rng(seed), "The inventory")
+    return labelled(Grid.of(flood), labels, cells, record).reset_index(drop=True)
+
+
+def sample_background(factors: xr.Dataset, count: int = BACKGROUND_CELLS, seed: int = 0) -> pd.DataFrame:
+    """The x and y of unlabelled cells drawn evenly from the area, whose number of cells is `attrs["area_cells"]`."""
+    grid, area = Grid.of(factors), compute(_area(factors))[0].to_numpy()
+    x, y = grid.centres(*np.divmod(draw(area, count, np.random.default_rng(seed)), grid.width))
+    table = pd.DataFrame({"x": x, "y": y})
+    table.attrs["area_cells"] = int(np.count_nonzero(area))
+    return table
+
+
+def with_factors(table: pd.DataFrame, factors: xr.Dataset) -> pd.DataFrame:
+    """The table with each factor's value at its x and y, and their descriptions."""
+    return tables_with_factors([table], factors)[0]
+
+
+def tables_with_factors(tables: list[pd.DataFrame], factors: xr.Dataset) -> list[pd.DataFrame]:
+    """As `with_factors` for each of several tables, in one pass over the rasters."""
+    facts = describe(factors)
+    places = np.vstack([table[["x", "y"]].to_numpy() for table in tables])
+    values = values_at(factors, *Grid.of(factors).cells(*places.T))[list(facts)].astype(np.float32)
+    joined, start = [], 0
+    for table in tables:
+        own = values.iloc[start : (start := start + len(table))].set_axis(table.index)
+        both = pd.concat([table.drop(columns=list(facts), errors="ignore"), own], axis=1)
+        both.attrs = table.attrs
+        joined.append(described(both, facts))
+    return joined
+
+
+def labels_of(flood: xr.DataArray) -> np.ndarray:
+    """A record as int8, with -1 for unknown. It is read in strips, so that no larger copy is made."""
+    labels = np.empty(flood.shape, np.int8)
+    for top in range(0, len(labels), BLOCK):
+        strip = np.asarray(compute(flood.data[top : top + BLOCK])[0])
+        wet, dry = strip == 1, strip == 0
+        if (others := ~(wet | dry | pd.isna(strip))).any():
+            raise FloodbookError(
+                f"A flood record may hold only 1 (flooded), 0 (dry) and NaN (unknown), but this one has "
+                f"{strip[others][0]}. Recode it, or read its file with fb.read_inventory(path, like=dem, flooded=...)."
+            )
+        labels[top : top + BLOCK] = wet.view(np.int8) - ~(wet | dry)
+    return labels
+
+
+def record_of(flood: xr.DataArray, labels: np.ndarray) -> str:
+    """`extent`, `points` or `presence`. A raster that does not say is of points if its known cells mostly lie alone."""
+    if "record" in flood.attrs:
+        return flood.attrs["record"]
+    known = labels >= 0
+    return "extent" if 2 * np.count_nonzero(known[:, 1:] & known[:, :-1]) > np.count_nonzero(known) else "points"
+
+
+def record_of_points(record: str) -> str:
+    """The kind of record that balanced points are, which never tell what share of the area floods."""
+    return "points" if record == "extent" else record
+
+
+def labelled(grid: Grid, labels: np.ndarray, cells: np.ndarray, record: str) -> pd.DataFrame:
+    """The x, y and `flooded` of some cells, under their flat indices."""
+    x, y = grid.centres(*np.divmod(cells, grid.width))
+    table = pd.DataFrame({"x": x, "y": y, "flooded": labels.ravel()[cells].astype(int)}, index=cells)
+    table.attrs = {"record": record, "metres_per_unit": grid.metres_per_unit}
+    return table
 
 
 def draw(mask: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -38,21 +180,15 @@ def draw(mask: np.ndarray, count: int, random: np.random.Generator) -> np.ndarra
     return np.concatenate([np.empty(0, np.int64), *found])
 
 
-def count_classes(labels: np.ndarray, where: str) -> tuple[int, int]:
-    """How many cells are flooded and dry; too few of either is refused."""
+def draw_cells(labels: np.ndarray, record: str, count: int, random: np.random.Generator, where: str) -> np.ndarray:
+    """Cells at the record's own prevalence; where it has floods alone, as many background cells as floods."""
     flooded, dry = int(np.count_nonzero(labels == 1)), int(np.count_nonzero(labels == 0))
     if min(flooded, dry) < FEWEST:
         raise FloodbookError(
             f"{where} has {flooded:,} flooded and {dry:,} dry cells to use, and at least {FEWEST} of each are needed. "
-            "Add records, or set a smaller grid.cell_size if several points share a cell."
+            "Add records, or set a smaller cell size (grid.cell_size in a study) if several points share a cell."
         )
-    return flooded, dry
-
-
-def draw_cells(record: Record, count: int, random: np.random.Generator, where: str) -> np.ndarray:
-    """Cells at the record's own prevalence; where it has floods alone, as many background cells as floods."""
-    flooded, dry = count_classes(record.labels, where)
-    if record.kind == "presence":
+    if record == "presence":
         floods = others = min(flooded, dry, count // 2)
     else:
         rarer = min(flooded, dry) / (flooded + dry)
@@ -60,26 +196,33 @@ def draw_cells(record: Record, count: int, random: np.random.Generator, where: s
         floods, others = (max(round(share * total), FEWEST) for total in (flooded, dry))
         if round(share * min(flooded, dry)) < FEWEST:
             note(f"{where} is so one-sided that its rarer class is over-sampled, which overstates that class's share.")
-    return np.concatenate([draw(record.labels == 1, floods, random), draw(record.labels == 0, others, random)])
+    return np.concatenate([draw(labels == 1, floods, random), draw(labels == 0, others, random)])
 
 
 def draw_points(
-    labels: np.ndarray, cell_size: float, river_distances: Distances, settings: Sampling, random: np.random.Generator
+    labels: np.ndarray,
+    grid: Grid,
+    points: int,
+    random: np.random.Generator,
+    design: str,
+    buffer_m: float,
+    river_distance: xr.DataArray | None,
+    setting: str = "buffer_m",
 ) -> np.ndarray:
-    """Equal numbers of flooded and dry cells, the dry ones by the design that `settings.dry` names."""
-    wanted = settings.points // 2
+    """Equal numbers of flooded and dry cells, the dry ones by one of `DRY_DESIGNS`. `setting` names `buffer_m`."""
+    if design not in DRY_DESIGNS:
+        raise FloodbookError(f"'{design}' is not a design for dry points. {suggest(str(design), DRY_DESIGNS)}")
+    wanted = points // 2
     flooded = draw(labels == 1, wanted, random)
-    dry = draw(labels == 0, len(flooded) * (1 if settings.dry == "random" else CANDIDATES), random)
-    if settings.dry == "buffered":
-        dry = dry[_distance_to_flood(labels, dry) * cell_size >= settings.buffer_m]
+    dry = draw(labels == 0, len(flooded) * (1 if design == "random" else CANDIDATES), random)
+    if design == "buffered":
+        dry = dry[_distance_to_flood(labels, dry) * grid.cell_size >= buffer_m]
         if len(dry) < FEWEST:
-            raise FloodbookError(
-                f"Hardly any dry cell is {settings.buffer_m:g} m from a flood. Lower sampling.buffer_m."
-            )
+            raise FloodbookError(f"Hardly any dry cell is {buffer_m:g} m from a flood. Lower {setting}.")
     count = min(len(flooded), len(dry))
     flooded = random.permutation(flooded)[:count]
     dry = random.permutation(dry)
-    dry = _matched(river_distances, flooded, dry) if settings.dry == "matched" else dry[:count]
+    dry = _matched(river_distance, flooded, dry) if design == "matched" else dry[:count]
     if count < wanted:
         note(f"The inventory allows {count:,} flooded and {count:,} dry points, not the {wanted:,} of each asked for.")
     return np.concatenate([np.sort(flooded), np.sort(dry)])
@@ -91,9 +234,13 @@ def _distance_to_flood(labels: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return KDTree(shore).query(np.column_stack(np.divmod(cells, labels.shape[1])))[0]
 
 
-def _matched(river_distances: Distances, flooded: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+def _matched(river_distance: xr.DataArray | None, flooded: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """For each flood in turn, the unused candidate whose distance from a river is most like its own."""
-    wanted, offered = np.split(river_distances(np.concatenate([flooded, candidates])), [len(flooded)])
+    if river_distance is None:
+        raise FloodbookError("Matched dry points need the factor distance_to_river. Add it, or use another design.")
+    cells = np.divmod(np.concatenate([flooded, candidates]), river_distance.sizes["x"])
+    distances = values_at(river_distance.rename("distance"), *cells)["distance"].to_numpy(float)
+    wanted, offered = np.split(distances, [len(flooded)])
     order = np.argsort(offered, kind="stable")
     nearest = np.searchsorted(offered[order], np.sort(wanted))
     steps = np.arange(len(wanted))
@@ -101,145 +248,79 @@ def _matched(river_distances: Distances, flooded: np.ndarray, candidates: np.nda
     return candidates[order[unused]]
 
 
-@dataclass(frozen=True)
-class Samples:
-    """Both tables have the columns x, y, flooded, split, fold and block, and event where the record has events.
+def _aligned(factors: xr.Dataset | Mapping[str, xr.DataArray]) -> xr.Dataset:
+    """The factors as a Dataset of plain rasters on one grid."""
+    if not isinstance(factors, Mapping) or not factors:
+        raise FloodbookError("`factors` must be a Dataset with one raster or more, as from fb.terrain_factors(dem).")
+    if taken := [str(name) for name in factors if name in NOT_FACTORS]:
+        raise FloodbookError(f"A factor cannot be called {' or '.join(taken)}, which tables of samples use. Rename it.")
+    grid = Grid.of(next(iter(factors.values())).squeeze(drop=True))
+    return xr.Dataset({name: on_grid(raster, grid, f"The factor {name}") for name, raster in factors.items()})
 
-    `split` is `train`, `test`, or `buffer` beside the hold-out area; among the cells also `holdout` or `independent`,
-    whose fold is 0. A cell that is in both tables is on the same side of every split in both.
+
+def on_grid(raster: xr.DataArray, grid: Grid, what: str) -> xr.DataArray:
+    """The raster with the grid's own coordinates, if its cells are the grid's. It need not carry a CRS."""
+    if isinstance(raster, xr.DataArray) and set((raster := raster.squeeze(drop=True)).dims) == {"y", "x"}:
+        raster = raster.transpose("y", "x")
+        centres = grid.centres(np.arange(grid.height), np.arange(grid.width))
+        if (
+            raster.shape == grid.shape
+            and raster.rio.crs in (None, grid.crs)
+            and np.allclose(np.r_[raster["x"], raster["y"]], np.concatenate(centres), 0, grid.transform.a / 1000)
+        ):
+            return grid.raster(raster.data, attrs=raster.attrs)
+    raise FloodbookError(f"{what} is not one raster on the factors' grid, which is {grid}. {_PLACE_IT}")
+
+
+def _area(factors: xr.Dataset) -> xr.DataArray:
+    if "elevation" in factors:
+        return factors["elevation"].notnull()
+    return reduce(or_, (raster.notnull() for raster in factors.values()))
+
+
+def _checked_area(factors: xr.Dataset) -> np.ndarray:
+    """The area's cells. Refuses what xarray leaves of a raster from another grid that was put into a Dataset.
+
+    That is no value at all, or if the two grids share some cell centres, values in every so many columns.
     """
-
-    points: pd.DataFrame
-    cells: pd.DataFrame
-    kind: str
-    range_m: float
-    block_m: float
-    buffer_m: float
-    independent_extent: bool = False
-    """Whether `evaluation.inventory` is an extent."""
-
-
-def read_record(study: Study, stack: Stack) -> Record:
-    """The study's inventory on the grid, without permanent water."""
-    if study.inventory is None:
-        raise FloodbookError(f"The study '{study.name}' has no `inventory`. Add a record of floods to its file.")
-    if study.inventory == "simulation":
-        from floodbook.factors.landscape import Landscape
-        from floodbook.workflow.steps.inundation import simulated_record
-
-        record = simulated_record(Landscape(study))
-        return _without(record, ~without_water(study, stack.grid, stack.valid()))
-    return _read(study.inventory, study, stack)
+    found, area = compute(factors.notnull().any("y"), _area(factors))
+    for name in factors:
+        columns = np.flatnonzero(found[name])
+        if not len(columns):
+            raise FloodbookError(f"The factor {name} has no value. It may have come from another grid. {_PLACE_IT}")
+        if len(columns) > 2 and (step := np.gcd.reduce(np.diff(columns))) > 1:
+            raise FloodbookError(
+                f"The factor {name} has values in only one column of every {step}, so it came from a coarser grid. "
+                + _PLACE_IT
+            )
+    return area.to_numpy()
 
 
-def training_record(study: Study, grid: Grid, record: Record) -> Record:
-    """The record without the hold-out area."""
-    return _without(record, burn(study.evaluation.holdout, grid)) if study.evaluation.holdout else record
+def _categories(codes: pd.Series) -> pd.Series:
+    if (codes.dropna() % 1).any():
+        raise FloodbookError(
+            f"{codes.name} is a class factor, but its values are not whole codes. If it is a measurement, read it with "
+            'kind="continuous"; if it was resampled, use the nearest neighbour.'
+        )
+    known = np.unique(codes.dropna())
+    places = np.where(codes.isna(), -1, known.searchsorted(codes))
+    return pd.Series(pd.Categorical.from_codes(places, known.astype(int)), codes.index)
 
 
-def draw_samples(study: Study, stack: Stack, record: Record) -> Samples:
-    """Draw the points and cells, and give each its side of the random split, its spatial fold and its event."""
-    independent = _read(study.evaluation.inventory, study, stack) if study.evaluation.inventory else None
-    return split_record(study, stack.grid, record, independent, stack.river_distances)
+def _refuse_leaks(cells: pd.DataFrame, allowed: Collection[str]) -> None:
+    problems = []
+    for name, leak in leaks_in(cells, filter(_may_leak, describe(cells).values())).items():
+        if name in allowed:
+            note(f"The factor {name} {leak}. It is kept by `allow_leak`, so the scores may be no test at all.")
+        else:
+            problems.append(
+                f"The factor {name} {leak}. That is a leak: a model would read the answer from it. Remove it, or use "
+                f"one from before the flood. If it owes nothing to the record, pass allow_leak=[{name!r}]."
+            )
+    if problems:
+        raise FloodbookError("\n".join(problems))
 
 
-def split_record(
-    study: Study, grid: Grid, record: Record, independent: Record | None, river_distances: Distances
-) -> Samples:
-    """As `draw_samples`, with no need of the factors: `floodbook check` rehearses the run with it."""
-    random, settings = np.random.default_rng(study.seed), study.sampling
-    usable = training_record(study, grid, record)
-    cells = draw_cells(
-        usable,
-        settings.cells,
-        random,
-        "The inventory" + ", less `evaluation.holdout`," * bool(study.evaluation.holdout),
-    )
-    points = draw_points(usable.labels, grid.cell_size, river_distances, settings, random)
-    table = _table(grid, usable, np.union1d(cells, points))
-    is_point, is_cell, flooded = table.index.isin(points), table.index.isin(cells), table["flooded"].to_numpy(bool)
-    places = table[["x", "y"]].to_numpy() * grid.metres_per_unit
-    folds = spatial_folds(places, flooded, [is_point, is_cell], settings, study.seed)
-    tested = _stratified_share(flooded * 2 + is_point, is_cell, settings.test_share, random)
-    table = table.assign(split=np.where(tested, "test", "train"), fold=folds.folds, block=folds.blocks)
-    if len(usable.events) > 1:
-        table = _with_events(table, usable, [is_point, is_cell], random)
-    _check_sides(table[is_point])
-    _check_sides(table[is_cell])
-    further = _further_tests(study, grid, record, usable, independent, table, folds.block_m)
-    if study.evaluation.holdout:
-        trains, held_out = ~tested, further[0][["x", "y"]].to_numpy() * grid.metres_per_unit
-        strata = [trains & own & (flooded == wet) for own in (is_point, is_cell) for wet in (True, False)]
-        table.loc[trains & near_holdout(places, strata, held_out, folds.buffer_m), "split"] = "buffer"
-    cells_table = pd.concat([table[is_cell], *further], ignore_index=True)
-    points_table = table.loc[points].reset_index(drop=True)
-    is_extent = independent is not None and independent.kind == "extent"
-    return Samples(points_table, cells_table, record.kind, folds.range_m, folds.block_m, folds.buffer_m, is_extent)
-
-
-def _read(inventory: Inventory, study: Study, stack: Stack) -> Record:
-    return read_inventory(inventory, stack.grid, stack.valid(), read_water(study, stack.grid))
-
-
-def _without(record: Record, mask: np.ndarray) -> Record:
-    return replace(record, labels=np.where(mask, np.int8(-1), record.labels))
-
-
-def _table(grid: Grid, record: Record, cells: np.ndarray) -> pd.DataFrame:
-    x, y = grid.centres(*np.divmod(cells, grid.width))
-    return pd.DataFrame({"x": x, "y": y, "flooded": record.labels.ravel()[cells].astype(int)}, index=cells)
-
-
-def _stratified_share(strata: np.ndarray, parts: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
-    """A random share of each stratum, spread evenly over the parts that it is made of."""
-    chosen = np.zeros(len(strata), bool)
-    for stratum in range(strata.max() + 1):
-        members = random.permutation(np.flatnonzero(strata == stratum))
-        members = members[np.argsort(parts[members], kind="stable")]
-        chosen[members] = np.diff(np.round(share * np.arange(len(members) + 1))) > 0
-    return chosen
-
-
-def _check_sides(table: pd.DataFrame) -> None:
-    counts = table.groupby(["split", "flooded"]).size()
-    if len(counts) < 4 or counts["train"].min() < FEWEST_TO_TRAIN:
-        raise FloodbookError("One side of the random split has too few samples. Bring sampling.test_share nearer 0.3.")
-
-
-def _with_events(
-    table: pd.DataFrame, record: Record, tables: list[np.ndarray], random: np.random.Generator
-) -> pd.DataFrame:
-    """A flooded cell belongs to the smallest event that reached it; dry cells are shared out in proportion."""
-    events = pd.Series(None, table.index, object)
-    flooded = table["flooded"] == 1
-    for name, cells in sorted(record.events.items(), key=lambda event: -len(event[1])):
-        events[flooded & table.index.isin(cells)] = name
-    names = events.value_counts().index
-    if len(names) > MOST_EVENT_FOLDS:
-        note(f"The {len(names)} flood events are left out in {MOST_EVENT_FOLDS} groups, not one at a time.")
-        events = events.map({name: f"group {rank % MOST_EVENT_FOLDS + 1}" for rank, name in enumerate(names)})
-    events[~flooded] = random.choice(events[flooded].to_numpy(), (~flooded).sum())
-    sides = [events[own & (flooded == wet)] for own in tables for wet in (True, False)]
-    if len(names) < 2 or any((side != name).sum() < FLOODS_PER_FOLD for side in sides for name in side.mode()):
-        note("One event holds nearly all sampled floods, so there are no leave-one-event-out scores.")
-        return table
-    return table.assign(event=events)
-
-
-def _further_tests(
-    study: Study, grid: Grid, record: Record, usable: Record, second: Record | None, drawn: pd.DataFrame, block_m: float
-) -> list[pd.DataFrame]:
-    """Cells of the hold-out area and of the independent inventory, none of which trains anything."""
-    records = {}
-    if study.evaluation.holdout:
-        records["holdout"] = _without(record, usable.labels >= 0)
-    if second:
-        records["independent"] = replace(second, labels=second.labels.copy())
-        records["independent"].labels.flat[drawn.index[drawn["split"] == "train"].to_numpy()] = -1
-    random, tables = np.random.default_rng([study.seed, 1]), []
-    for split, other in records.items():
-        where = "evaluation.holdout" if split == "holdout" else "evaluation.inventory, less the training cells,"
-        table = _table(grid, other, draw_cells(other, study.sampling.cells, random, where))
-        squares = table[["x", "y"]] * grid.metres_per_unit // (block_m / 2)
-        tables.append(table.assign(split=split, fold=0, block=squares.groupby(["x", "y"]).ngroup()))
-    return tables
+def _may_leak(factor: Factor) -> bool:
+    """What the DEM alone gives cannot carry the flood, however well it separates; a file of rivers can."""
+    return factor.name not in FACTORS or bool(factor.needs) or factor.simulated or factor.name == "distance_to_river"

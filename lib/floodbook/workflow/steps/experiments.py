@@ -1,114 +1,116 @@
-"""The areas and maps of notebooks 09 and 10."""
+"""What a study asks of notebooks 09 and 10: its experiments, its models, and the areas to transfer between."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from floodbook.breaks import classify
-from floodbook.evaluation.experiments import Outcome
-from floodbook.evaluation.transfer import near_training, note_cell_sizes, watershed_trials
-from floodbook.evaluation.validation import Fit, Trial
-from floodbook.factors.landscape import Landscape
+from floodbook.catalogue import describe
+from floodbook.evaluation.transfer import Tables, near_training, note_cell_sizes, watershed_samples
+from floodbook.factors.routing import route
 from floodbook.factors.streams import split_watersheds
-from floodbook.io.geotiff import NO_CLASS, write_raster
-from floodbook.io.stack import Stack
-from floodbook.mapping import CLASS_KEY, bounds_of, class_table
+from floodbook.grid import NO_CLASS, Grid, with_classes
+from floodbook.io.geotiff import open_raster, write_rasters
+from floodbook.mapping import coded_like
 from floodbook.messages import FloodbookError, collected, note
-from floodbook.plot.comparisons import class_shares
-from floodbook.plot.maps import class_sheet
 from floodbook.plot.style import COLOURS
-from floodbook.sampling.samples import draw_samples, read_record
-from floodbook.workflow.runs.step import Step
-from floodbook.workflow.steps.factors import (
-    SHEET_SIDE,
-    basemap_of,
-    new_rasters,
-    open_map,
-    open_stack,
-    raster_path,
-    write_factors,
-)
-from floodbook.workflow.steps.models import label_of
-from floodbook.workflow.steps.samples import build_trial
+from floodbook.sampling.samples import sample_background, tables_with_factors
+from floodbook.sampling.splits import Split, is_extent, random_split
+from floodbook.screening.selection import FactorScreen
+from floodbook.workflow.runs.run import Run
+from floodbook.workflow.steps.factors import check_cover, open_factors, study_factors
+from floodbook.workflow.steps.layers import study_dem
+from floodbook.workflow.steps.samples import open_samples, refuse_leaks, study_inventory, study_samples
+from floodbook.workflow.steps.screening import screen_splits, study_screen
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
-from floodbook.workflow.study.plan import choose_factors, leading_model, like, needed_factors
-from floodbook.workflow.study.schema import Transfer
+from floodbook.workflow.study.models import MODELS, build_model
+from floodbook.workflow.study.plan import choose_factors, like, needed_factors, pick_models
+from floodbook.workflow.study.schema import Experiments, Transfer
 
 WATERSHEDS = 3
 
 
-def save_fit_maps(step: Step, fits: Mapping[str, Fit], name: str, caption: str) -> None:
-    """Save a sheet with each fit's five classes, and their shares of the area as a figure and a table."""
-    stack = open_stack(step.run)
-    inside, cells = stack.lattice(SHEET_SIDE)
-    maps, bounds, counts = {}, {}, {}
-    for title, fit in fits.items():
-        scores = fit.predict(cells)
-        bounds[title] = bounds_of(scores, step.study.classes.method)
-        maps[title] = np.zeros(inside.shape, np.uint8)
-        maps[title][inside] = classify(scores, bounds[title])
-        counts[title] = np.bincount(maps[title][inside], minlength=len(CLASS_KEY) + 1)
-    areas = class_table(counts, bounds, step.run.facts["area_km2"] / len(cells))
-    step.save_figure(f"{name}_maps", class_sheet(basemap_of(stack), maps, CLASS_KEY, "Susceptibility"), f"{caption}.")
-    step.save_figure(f"{name}_classes", class_shares(areas), f"{caption}: the share of the area in each class.")
-    step.save_table(f"{name}_classes", areas.rename(columns={"model": "variant"}))
+def planned_experiments(study: Study) -> tuple[Experiments, list[str]]:
+    """The experiments that a study asks for, or else sizes and the jackknife; and the models to run them on."""
+    settings = study.experiments or Experiments()
+    if not (settings.sizes or settings.design_points or settings.groups or settings.jackknife):
+        settings = settings.model_copy(update={"sizes": [30, 100, 300, 1000], "jackknife": True})
+    first = [name for name in study.models if MODELS[name].trained][:1] or list(study.models)[:1]
+    return settings, list(pick_models(study, settings.models or first, "experiments.models"))
 
 
-def save_variant_maps(step: Step, outcome: Outcome, name: str, caption: str) -> None:
-    """Map every variant of an experiment, for its first model."""
-    model = outcome.scores["model"].iloc[0]
-    fits = {variant: fit for (variant, own), fit in outcome.fits.items() if own == model}
-    save_fit_maps(step, fits, f"experiment_{name}", f"{label_of(model)}'s map, {caption}")
+def planned_transfer(study: Study) -> tuple[Transfer, list[str]]:
+    """The transfer that a study asks for, or else one between its watersheds; and the models to transfer."""
+    settings = study.transfer or Transfer()
+    if not (settings.watersheds or settings.studies):
+        settings = settings.model_copy(update={"watersheds": WATERSHEDS})
+    return settings, list(pick_models(study, settings.models, "transfer.models"))
 
 
-def open_areas(step: Step, trial: Trial, settings: Transfer) -> dict[str, Trial]:
-    """Each area's samples, by its name: this study's watersheds or its whole area, then the other studies."""
-    if settings.watersheds or not settings.studies:
-        areas = _watersheds(step, trial, settings.watersheds or WATERSHEDS)
-    else:
-        areas = {step.study.name: trial}
-    for path in settings.studies:
-        with collected() as notes:
-            other = like(load_study(path), step.study, trial.context.predictors)
-            name = other.name if other.name not in areas else f"{other.name} ({len(areas) + 1})"
-            areas[name] = _other_trial(other, open_stack(step.run), trial)
-        for text in notes:
-            step.note(f"In {name}: {text}")
-    if not areas:
-        raise FloodbookError("No watershed has enough flooded and dry samples to train on. Lower transfer.watersheds.")
-    return areas
+def untuned_models(study: Study, names: Iterable[str], cells: pd.DataFrame) -> dict[str, Any]:
+    """Some of the study's models with its parameters and seed, but with no search for better ones."""
+    return {name: build_model(name, study.models[name], extent=is_extent(cells), seed=study.seed) for name in names}
 
 
-def save_transfer_maps(step: Step, fits: dict[tuple[str, str], Fit]) -> None:
-    """Map this study's area with the leading model, or else the first, as trained in each area."""
-    names = [name for _, name in fits]
-    model = leading_model(step.study) if leading_model(step.study) in names else names[0]
-    own = {f"trained on {area}": fit for (area, name), fit in fits.items() if name == model}
-    save_fit_maps(step, own, "transfer", f"{label_of(model)}'s map of {step.study.name}, by training area")
+def screened(study: Study, points: pd.DataFrame, splits: list[Split]) -> tuple[list[Split], FactorScreen]:
+    """The splits with those of their factors that the study's screening keeps, and the first one's fitted screen."""
+    screens = screen_splits(study_screen(study), points, splits)
+    return [replace(split, factors=screens[split.name].kept_) for split in splits], screens[splits[0].name]
 
 
-def _watersheds(step: Step, trial: Trial, count: int) -> dict[str, Trial]:
+def study_watersheds(study: Study, count: int) -> xr.DataArray:
+    """The study's area, split along its divides into a class map of `count` watersheds."""
     if count >= NO_CLASS:
         raise FloodbookError(f"transfer.watersheds must be under {NO_CLASS}.")
-    stack, numbers = open_stack(step.run), split_watersheds(Landscape(step.study), count)
+    dem, area = study_dem(study)
+    grid = Grid.of(dem)
+    numbers = split_watersheds(route(dem.to_numpy(), grid.cell_size), area.to_numpy(), count)
     key = {number: (str(number), COLOURS[(number - 1) % 6]) for number in range(1, numbers.max() + 1)}
-    with new_rasters(step, ["watersheds"]) as paths:
-        codes = np.where(numbers > 0, numbers, NO_CLASS).astype(np.uint8)
-        write_raster(paths["watersheds"], codes, stack.grid, {number: colour for number, (_, colour) in key.items()})
-    figure = class_sheet(basemap_of(stack), {"Watersheds": open_map(step.run, "watersheds")}, key)
-    step.save_figure("watersheds", figure, "The watersheds that models are transferred between.")
-    return watershed_trials(trial, numbers, stack.grid)
+    return with_classes(grid.raster(np.where(numbers > 0, numbers, NO_CLASS).astype(np.uint8), "watersheds"), key)
 
 
-def _other_trial(study: Study, own: Stack, home: Trial) -> Trial:
+def open_areas(
+    run: Run, study: Study, watersheds: xr.DataArray | None, others: Iterable[str]
+) -> tuple[dict[str, Tables], list[str]]:
+    """The points, cells and background of each area by its name, and the factors that all of them have.
+
+    The areas are the study's watersheds, or else its whole area, and then the `others`, sampled as it was.
+    """
+    home, shared = open_samples(run), run.facts["predictors"]
+    areas = {study.name: home} if watersheds is None else watershed_samples(*home, watersheds)
+    for path in others:
+        with collected() as notes:
+            other = like(load_study(path), study, run.facts["predictors"])
+            name = other.name if other.name not in areas else f"{other.name} ({len(areas) + 1})"
+            areas[name], own = _sample_other(other, open_factors(run), *home[:2]), choose_factors(other)
+        shared = [factor for factor in shared if factor in own]
+        for text in notes:
+            note(f"In {name}: {text}")
+    if not areas:
+        raise FloodbookError("No watershed has enough flooded and dry samples to train on. Lower transfer.watersheds.")
+    return areas, shared
+
+
+def _sample_other(study: Study, home: xr.Dataset, points: pd.DataFrame, cells: pd.DataFrame) -> Tables:
+    """Another study's samples, with its classes numbered as at home."""
     with tempfile.TemporaryDirectory() as folder:
-        paths = {name: raster_path(Path(folder), name, "") for name in needed_factors(study)}
-        stack = write_factors(Landscape(study), paths).coded_like(own.factors)
-        note_cell_sizes(own.grid, stack.grid)
-        samples = draw_samples(study, stack, read_record(study, stack))
-        if (share := near_training(home, own.grid, samples.cells, stack.grid).mean()) > 0.01:
-            note(f"{share:.0%} of its cells lie on or beside this study's training ground, so are not unseen ground.")
-        return build_trial(study, stack, choose_factors(study), samples)
+        lazy = study_factors(study, needed_factors(study))
+        paths = {str(name): Path(folder, f"{number}.tif") for number, name in enumerate(lazy)}
+        write_rasters({path: lazy[name] for name, path in paths.items()}, local=True)
+        factors = xr.Dataset({name: open_raster(path, name, lazy[name].attrs) for name, path in paths.items()})
+        check_cover(factors)
+        factors, grids = coded_like(factors, describe(home)), (Grid.of(home), Grid.of(factors))
+        note_cell_sizes(*grids)
+        drawn = study_samples(study, study_inventory(study, factors["elevation"]), factors.get("distance_to_river"))
+        near = near_training(points, cells, random_split(points, cells), grids[0], drawn[1], grids[1])
+        if (share := near.mean()) > 0.01:
+            note(f"{share:.0%} of its cells lie in or beside this study's training area, so are not unseen.")
+        points, cells, background = tables_with_factors([*drawn, sample_background(factors, seed=study.seed)], factors)
+    refuse_leaks(cells, study)
+    return points, cells, background

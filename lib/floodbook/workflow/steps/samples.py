@@ -1,110 +1,159 @@
-"""The samples and splits of a run folder."""
+"""A study's record and samples: from its files, and from its run folder."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import get_args
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from floodbook.evaluation.validation import Trial
-from floodbook.io.inventory import Record
-from floodbook.io.stack import Stack
+from floodbook.catalogue import NOT_FACTORS, Factor, describe
+from floodbook.grid import Grid
+from floodbook.io.files import file_name
+from floodbook.io.inventory import read_inventory
+from floodbook.io.sources import Layer, Source
+from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookError, note
-from floodbook.models.base import Context
-from floodbook.sampling.folds import join_splits, make_splits
-from floodbook.sampling.leaks import refuse_leaks
-from floodbook.sampling.samples import Samples, draw, draw_points, read_record, training_record
+from floodbook.sampling.leaks import leaks_in
+from floodbook.sampling.samples import (
+    DRY_DESIGNS,
+    draw_points,
+    labelled,
+    labels_of,
+    sample_background,
+    tables_with_factors,
+)
+from floodbook.sampling.splits import Split, draw_samples, join_splits, make_splits, with_design
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.runs.step import Step
-from floodbook.workflow.steps.factors import open_stack
+from floodbook.workflow.steps.factors import open_factors
+from floodbook.workflow.steps.inundation import simulated_inventory
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.schema import DryDesign
 
-BACKGROUND_CELLS = 200_000
+_LENGTHS = ("range_m", "block_m", "buffer_m")
 
 
-def build_trial(study: Study, stack: Stack, predictors: Iterable[str], samples: Samples) -> Trial:
-    """Read the factors at the samples, and at an unlabelled background, in one pass over the rasters."""
-    grid, valid = stack.grid, stack.valid()
-    spread = np.divmod(draw(valid, BACKGROUND_CELLS, np.random.default_rng(study.seed)), grid.width)
-    labelled = {"points": samples.points, "cells": samples.cells}
-    places = [*(grid.cells(table["x"], table["y"]) for table in labelled.values()), spread]
-    values = stack.at(*np.concatenate(places, axis=1))
-    ends = np.cumsum([0, *(len(rows) for rows, _ in places)])
-    *parts, background = (values[ends[index] : ends[index + 1]].reset_index(drop=True) for index in range(len(places)))
-    tables = {
-        design: table.assign(**part[list(stack.factors)])
-        for (design, table), part in zip(labelled.items(), parts, strict=True)
+def study_inventory(study: Study, dem: xr.DataArray) -> xr.DataArray:
+    """`read_inventory` for the study's record, or else its simulated flood; without permanent water."""
+    if study.inventory is None:
+        raise FloodbookError(f"The study '{study.name}' has no `inventory`. Add a record of floods to its file.")
+    if study.inventory != "simulation":
+        return read_inventory(study.inventory, dem, water=study.water)
+    flood = simulated_inventory(study)
+    return flood.where(~read_mask(study.water, dem)).assign_attrs(flood.attrs) if study.water else flood
+
+
+def study_samples(
+    study: Study,
+    flood: xr.DataArray,
+    river_distance: xr.DataArray | None = None,
+    independent: xr.DataArray | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`draw_samples` with the study's settings and hold-out area."""
+    holdout = read_mask(study.evaluation.holdout, Grid.of(flood)) if study.evaluation.holdout else None
+    rasters = {"river_distance": river_distance, "holdout": holdout, "independent": independent}
+    return draw_samples(flood, **study.sampling.model_dump(), **rasters, seed=study.seed)
+
+
+def refuse_leaks(cells: pd.DataFrame, study: Study) -> None:
+    """Refuse each factor from a user's file that repeats the record, unless its layer has `allow_leak`."""
+    factors, problems = describe(cells), []
+    drawn = cells[cells["fold"] > 0] if "fold" in cells else cells
+    for name, leak in leaks_in(drawn, [factor for factor in factors.values() if sources_of(factor, study)]).items():
+        used = sources_of(factors[name], study)
+        setting, source = next(iter(used.items()))
+        if any(isinstance(each, Layer) and each.allow_leak for each in used.values()):
+            note(f"The factor {name} {leak}. It is kept by `allow_leak`, so the scores may be no test at all.")
+        else:
+            insist = "set its `allow_leak: true`" if isinstance(source, Layer) else "leave it out of `factors`"
+            problems.append(
+                f"{setting}: {name}, from {file_name(source)}, {leak}. That is a leak: a model would read the answer "
+                f"from it. Remove it, or use one from before the flood. If it owes nothing to the record, {insist}."
+            )
+    if problems:
+        raise FloodbookError("\n".join(problems))
+
+
+def sources_of(factor: Factor, study: Study) -> dict[str, Source]:
+    """The files that could carry the flood into a factor, by their settings. The DEM and stations cannot."""
+    needs = [option.split(".")[0] for need in factor.needs for option in need.split(" or ")]
+    settings = (f"layers.{factor.name}", *needs, *["rivers"] * (factor.name == "distance_to_river"))
+    return {
+        setting: source for setting, source in study.sources().items() if setting in settings and setting != "stations"
     }
-    cells = tables["cells"]
-    refuse_leaks(cells[cells["fold"] > 0], samples.kind, stack.factors, study)
-    context = Context(
-        stack.factors,
-        tuple(predictors),
-        background,
-        int(np.count_nonzero(valid)),
-        study.seed,
-        study.tuning_trials,
-        extent=samples.kind == "extent",
-    )
-    buffer = samples.buffer_m / grid.metres_per_unit
-    return Trial(
-        tables, make_splits(tables, buffer), context, buffer=buffer, independent_extent=samples.independent_extent
-    )
 
 
-def save_samples(step: Step, record: Record, samples: Samples) -> Trial:
-    """Save `samples.csv`, with the factors at each point, and `cells.csv`."""
-    predictors = step.run.facts["predictors"]
-    trial = build_trial(step.study, open_stack(step.run), predictors, samples)
-    step.save_table("samples", trial.tables["points"][[*samples.points, *predictors]])
-    step.save_table("cells", samples.cells)
-    flooded, dry = (int(np.count_nonzero(record.labels == label)) for label in (1, 0))
-    step.save_facts(
-        design={
-            name: getattr(samples, name) for name in ("kind", "range_m", "block_m", "buffer_m", "independent_extent")
+def sample_tables(points: pd.DataFrame, cells: pd.DataFrame, predictors: list[str]) -> dict[str, pd.DataFrame]:
+    """`samples.csv`, with the study's factors at each point, and `cells.csv`, with none."""
+    design = [name for name in cells if name in NOT_FACTORS]
+    return {"samples": points[[*design, *predictors]], "cells": cells[design]}
+
+
+def sample_facts(study: Study, flood: xr.DataArray, points: pd.DataFrame, cells: pd.DataFrame) -> dict[str, Any]:
+    """What the report says of the record and the design, and what `open_samples` needs."""
+    labels, design = labels_of(flood), cells.attrs
+    flooded, dry = (int(np.count_nonzero(labels == label)) for label in (1, 0))
+    return {
+        "design": {
+            "kind": design["record"],
+            **{name: design[name] for name in _LENGTHS},
+            "independent_extent": design["independent_record"] == "extent",
         },
-        sample_sizes={"flooded": flooded, "dry": dry, "points": len(samples.points), "cells": len(samples.cells)},
-        record_counts=record.counts,
-        record_inferred=record.inferred and not getattr(step.study.inventory, "mapped", None),
-        simulated_record=step.study.simulated_record,
-        folds=int(samples.cells["fold"].max()),
-    )
-    return step.run.cached("trial", _key(step.run), lambda: trial)
+        "sample_sizes": {"flooded": flooded, "dry": dry, "points": len(points), "cells": len(cells)},
+        "record_counts": flood.attrs["counts"],
+        "record_inferred": bool(flood.attrs.get("inferred")) and not getattr(study.inventory, "mapped", None),
+        "simulated_record": study.simulated_record,
+        "folds": int(cells["fold"].max()),
+    }
 
 
-def open_trial(run: Run) -> Trial:
-    """The samples that notebook 02 drew, with the factors that notebook 03 kept in each split, if it has run."""
-    facts, study = run.facts, run.study
-
-    def rebuild() -> Trial:
-        samples = Samples(run.table("samples"), run.table("cells"), **facts["design"])
-        return build_trial(study, open_stack(run), facts["predictors"], samples)
-
-    trial = run.cached("trial", _key(run), rebuild)
-    return replace(trial, context=replace(trial.context, tuning_trials=study.tuning_trials), kept=facts.get("kept", {}))
+def open_samples(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The points, cells and background that notebook 02 drew, with every factor of the run."""
+    return _saved(run)[:3]
 
 
-def dry_design_trials(study: Study, stack: Stack, trial: Trial) -> dict[str, Trial]:
-    """The trial with its dry points redrawn by each design. The cells that test it stay the same."""
-    labels, trials = training_record(study, stack.grid, read_record(study, stack)).labels, {}
-    cells = trial.tables["cells"]
-    for design in get_args(DryDesign):
-        settings = study.sampling.model_copy(update={"dry": design})
+def open_splits(run: Run) -> list[Split]:
+    """The splits of those samples, each with the factors that notebook 03 kept in it, if that has run."""
+    kept = run.facts.get("kept", {})
+    return [replace(split, factors=kept.get(split.name, split.factors)) for split in _saved(run)[3]]
+
+
+def dry_designs(
+    study: Study, factors: xr.Dataset, cells: pd.DataFrame, splits: list[Split]
+) -> dict[str, tuple[pd.DataFrame, list[Split]]]:
+    """The points and splits with the dry points redrawn by each design. The cells that test them stay the same."""
+    grid, labels, tables = Grid.of(factors), labels_of(study_inventory(study, factors["elevation"])), {}
+    if study.evaluation.holdout:
+        labels[read_mask(study.evaluation.holdout, grid).to_numpy()] = -1
+    count, rest = study.sampling.points, (study.sampling.buffer_m, factors.get("distance_to_river"))
+    for design in DRY_DESIGNS:
         try:
             drawn = draw_points(
-                labels, stack.grid.cell_size, stack.river_distances, settings, np.random.default_rng(study.seed)
+                labels, grid, count, np.random.default_rng(study.seed), design, *rest, "sampling.buffer_m"
             )
         except FloodbookError as error:
             note(f"The {design} design of dry points is left out of the comparison. {error}")
-            continue
-        points = stack.at(*np.divmod(drawn, stack.grid.width)).assign(flooded=labels.ravel()[drawn].astype(int))
-        tables = {"points": join_splits(points, cells), "cells": cells}
-        trials[design] = replace(trial, tables=tables, splits=make_splits(tables, trial.buffer))
-    return trials
+        else:
+            tables[design] = join_splits(labelled(grid, labels, drawn, "points").reset_index(drop=True), cells)
+    designs = {}
+    for design, points in zip(tables, tables_with_factors(list(tables.values()), factors), strict=True):
+        pairs = zip(make_splits(points, cells), splits, strict=True)
+        designs[design] = points, [replace(old, training=new.training) for new, old in pairs]
+    return designs
 
 
-def _key(run: Run) -> list:
-    files = run.manifest.files
-    tables = [files[f"tables/{name}.csv"].sha256 for name in ("samples", "cells")]
-    return [run.steps["01"].stamp, run.facts["design"], run.study.seed, tables]
+def _saved(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
+    def rebuild() -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
+        factors, design = open_factors(run), run.facts["design"]
+        drawn = with_design(
+            run.table("samples"),
+            run.table("cells"),
+            record=design["kind"],
+            independent_record="extent" if design["independent_extent"] else None,
+            metres_per_unit=Grid.of(factors).metres_per_unit,
+            **{name: design[name] for name in _LENGTHS},
+        )
+        unlabelled = sample_background(factors, seed=run.study.seed)
+        points, cells, background = tables_with_factors([*drawn, unlabelled], factors)
+        return points, cells, background, make_splits(points, cells, run.facts["predictors"])
+
+    return run.fits("02", rebuild)

@@ -1,0 +1,286 @@
+"""A study's design: its points and cells, and which of their rows train and which are tested in each split."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.spatial import KDTree
+
+from floodbook.catalogue import NOT_FACTORS
+from floodbook.grid import Grid
+from floodbook.messages import FloodbookError, note
+from floodbook.sampling.folds import FEWEST_TO_TRAIN, FLOODS_PER_FOLD, buffer_room, clear_of, distance_to, spatial_folds
+from floodbook.sampling.samples import (
+    CELLS,
+    draw_cells,
+    draw_points,
+    labelled,
+    labels_of,
+    on_grid,
+    record_of,
+    record_of_points,
+)
+
+MOST_EVENT_FOLDS = 10
+_SETTINGS = ("sampling.folds", "sampling.block_m", "sampling.fold_buffer_m")
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One training set, and the cells that test whatever is fitted to it."""
+
+    name: str
+    training: dict[str, np.ndarray]
+    """Row numbers in the table of `points` and in that of `cells`."""
+    tests: dict[str, np.ndarray]
+    """Row numbers in the table of cells, under the name that their scores get, such as `spatial`."""
+    factors: list[str] | None = None
+    """The factors that models get, such as those that screening kept here; None for all that the tables have."""
+    barred: frozenset[str] = frozenset()
+    """Factors that even a model which brings its own must not use: `elevation`, in a transfer."""
+
+    def factors_in(self, table: pd.DataFrame) -> list[str]:
+        """The factors that models get here, from a table of samples."""
+        names = [name for name in table if name not in NOT_FACTORS] if self.factors is None else self.factors
+        return [name for name in names if name not in self.barred]
+
+    def without(self, names: Iterable[str]) -> Self:
+        """The same split with these factors barred from every model."""
+        barred = self.barred | set(names)
+        kept = None if self.factors is None else [name for name in self.factors if name not in barred]
+        return replace(self, factors=kept, barred=barred)
+
+    def __repr__(self) -> str:
+        training, tests = ({name: len(rows) for name, rows in own.items()} for own in (self.training, self.tests))
+        return f"Split({self.name!r}, training={training}, tests={tests}, factors={self.factors})"
+
+
+def draw_samples(
+    flood: xr.DataArray,
+    *,
+    points: int = 1700,
+    cells: int = CELLS,
+    test_share: float = 0.3,
+    dry: str = "random",
+    buffer_m: float = 200,
+    folds: int = 5,
+    block_m: float | None = None,
+    fold_buffer_m: float | None = None,
+    river_distance: xr.DataArray | None = None,
+    holdout: xr.DataArray | None = None,
+    independent: xr.DataArray | None = None,
+    seed: int = 0,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Draw balanced points and cells at natural prevalence, each with its side of the random split and its fold.
+
+    Parameters
+    ----------
+    flood : DataArray
+        1, 0 and NaN, as from `read_inventory`.
+    points, cells : int
+        How many of each. More cells are drawn if floods are rare.
+    test_share : float
+        The share that the random split holds out.
+    dry, buffer_m
+        As in `sample`. `dry="matched"` needs the raster `river_distance`.
+    folds, block_m, fold_buffer_m
+        As `n_splits`, `block_m` and `buffer_m` of `SpatialFolds`.
+    holdout : DataArray of bool, optional
+        An area that trains nothing, and is tested apart.
+    independent : DataArray, optional
+        A second record, which only tests.
+
+    Returns
+    -------
+    points, cells : DataFrame
+        With x, y, flooded, split, fold and block, and event where the record has events. `split` is `train`, `test`,
+        or `buffer` beside the hold-out area; among the cells also `holdout` or `independent`, whose fold is 0. A cell
+        that is in both tables is on the same side of every split in both. The cells' `attrs` have the kind of `record`
+        and of `independent_record`, and the folds' `range_m`, `block_m` and `buffer_m`.
+    """
+    grid, random, labels = Grid.of(flood), np.random.default_rng(seed), labels_of(flood)
+    record, others = record_of(flood, labels), {}
+    if holdout is not None:
+        inside = on_grid(holdout, grid, "The hold-out area").to_numpy()
+        others["holdout"] = np.where(inside, labels, np.int8(-1)), record
+        labels[inside] = -1
+    where = "The inventory" + ", less `evaluation.holdout`," * (holdout is not None)
+    drawn_cells = draw_cells(labels, record, cells, random, where)
+    drawn_points = draw_points(labels, grid, points, random, dry, buffer_m, river_distance, "sampling.buffer_m")
+    table = labelled(grid, labels, np.union1d(drawn_cells, drawn_points), record)
+    is_point, is_cell = table.index.isin(drawn_points), table.index.isin(drawn_cells)
+    places, flooded = table[["x", "y"]].to_numpy() * grid.metres_per_unit, table["flooded"].to_numpy(bool)
+    dealt = spatial_folds(places, flooded, [is_point, is_cell], folds, block_m, fold_buffer_m, seed, _SETTINGS)
+    tested = _stratified_share(flooded * 2 + is_point, is_cell, test_share, random)
+    table = table.assign(split=np.where(tested, "test", "train"), fold=dealt.folds, block=dealt.blocks)
+    if len(events := flood.attrs.get("events", {})) > 1:
+        table = _with_events(table, events, [is_point, is_cell], random)
+    _check_sides(table[is_point])
+    _check_sides(table[is_cell])
+
+    second = None
+    if independent is not None:
+        own = labels_of(on_grid(independent, grid, "The independent inventory"))
+        others["independent"] = own, (second := record_of(independent, own))
+        own.flat[table.index[~tested].to_numpy()] = -1
+    further = _further_tests(others, grid, cells, dealt.block_m, seed)
+    if holdout is not None:
+        trains, held_out = ~tested, further[0][["x", "y"]].to_numpy() * grid.metres_per_unit
+        strata = [trains & own & (flooded == wet) for own in (is_point, is_cell) for wet in (True, False)]
+        table.loc[trains & near_holdout(places, strata, held_out, dealt.buffer_m), "split"] = "buffer"
+    return with_design(
+        table.loc[drawn_points].reset_index(drop=True),
+        pd.concat([table[is_cell], *further], ignore_index=True),
+        record=record,
+        independent_record=second,
+        metres_per_unit=grid.metres_per_unit,
+        range_m=dealt.range_m,
+        block_m=dealt.block_m,
+        buffer_m=dealt.buffer_m,
+    )
+
+
+def with_design(points: pd.DataFrame, cells: pd.DataFrame, **design: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The two tables, with the facts of their design as `attrs`."""
+    points.attrs, cells.attrs = design | {"record": record_of_points(design["record"])}, design
+    return points, cells
+
+
+def is_extent(cells: pd.DataFrame) -> bool:
+    """Whether the cells have the area's own share of floods, as those of a mapped extent do and points do not."""
+    return cells.attrs.get("record") == "extent"
+
+
+def random_split(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str] | None = None) -> Split:
+    """The split whose fits make the maps. It also tests them on any hold-out area and independent inventory."""
+    sides = {"random": "test", "holdout": "holdout", "independent": "independent"}
+    tests = {name: rows for name, side in sides.items() if len(rows := np.flatnonzero(cells["split"] == side))}
+    training = {
+        "points": np.flatnonzero(points["split"] == "train"),
+        "cells": np.flatnonzero(cells["split"] == "train"),
+    }
+    return Split("random", training, tests, None if factors is None else list(factors))
+
+
+def make_splits(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str] | None = None) -> list[Split]:
+    """The random split, then each spatial fold and each event, for the tables of `draw_samples`."""
+    tables, splits = {"points": points, "cells": cells}, [random_split(points, cells, factors)]
+    places = {design: table[["x", "y"]].to_numpy() for design, table in tables.items()}
+    buffer, names = cells.attrs["buffer_m"] / cells.attrs["metres_per_unit"], splits[0].factors
+    for fold in sorted(set(cells["fold"]) - {0}):
+        tested = np.flatnonzero(cells["fold"] == fold)
+        training = {
+            design: clear_of(places[design], ~table["fold"].isin([0, fold]).to_numpy(), places["cells"][tested], buffer)
+            for design, table in tables.items()
+        }
+        splits.append(Split(f"fold {fold}", training, {"spatial": tested}, names))
+    for event in sorted(cells["event"].dropna().unique()) if "event" in cells else []:
+        training = {
+            design: np.flatnonzero((table["event"] != event) & (table["fold"] > 0)) for design, table in tables.items()
+        }
+        splits.append(Split(f"event {event}", training, {"event": np.flatnonzero(cells["event"] == event)}, names))
+    return splits
+
+
+def split_sizes(splits: list[Split], cells: pd.DataFrame) -> pd.DataFrame:
+    """How many rows train and test in each split."""
+    flooded = cells["flooded"].to_numpy()
+    counts = [
+        (split.name, test, len(split.training["points"]), len(split.training["cells"]), len(rows), flooded[rows].sum())
+        for split in splits
+        for test, rows in split.tests.items()
+    ]
+    return pd.DataFrame(
+        counts, columns=["split", "scored_as", "training_points", "training_cells", "test_cells", "test_floods"]
+    )
+
+
+def rows_of(table: pd.DataFrame, rows: np.ndarray | slice = slice(None)) -> tuple[pd.DataFrame, np.ndarray]:
+    """Some rows of the points or cells as a model sees them, with the factors, x and y; and their labels."""
+    factors = [name for name in table if name not in NOT_FACTORS]
+    return table[[*factors, "x", "y"]].iloc[rows], table["flooded"].to_numpy()[rows]
+
+
+def thinned(cells: pd.DataFrame, rows: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """About `count` of some rows, at their prevalence; more if the rarer class would have under 100."""
+    flooded = cells["flooded"].to_numpy()[rows]
+    rarer = min(flooded.sum(), len(rows) - flooded.sum())
+    share = max(count / max(len(rows), 1), 100 / max(rarer, 1))
+    return rows[np.random.default_rng(seed).random(len(rows)) < share]
+
+
+def join_splits(points: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    """Give further points the sides, folds and events of their nearest cells, so that no test cell ever trains."""
+    drawn = cells[cells["fold"] > 0]
+    nearest = KDTree(drawn[["x", "y"]]).query(points[["x", "y"]])[1]
+    points = points.assign(**drawn.filter(["split", "fold", "block", "event"]).iloc[nearest].set_axis(points.index))
+    independent = points.set_index(["x", "y"]).index.isin(cells[cells["fold"] == 0].set_index(["x", "y"]).index)
+    return points.assign(split=points["split"].mask(independent, "test"))
+
+
+def near_holdout(places: np.ndarray, strata: list[np.ndarray], holdout: np.ndarray, buffer_m: float) -> np.ndarray:
+    """Which places (x and y in metres) lie within the buffer round the hold-out's cells, and so must not train.
+
+    Each of `strata` masks training samples, of which two fifths are always left.
+    """
+    sides = np.repeat([0, 1], [len(places), len(holdout)])
+    rows = [np.random.default_rng(0).permutation(np.flatnonzero(stratum)) for stratum in strata]
+    room = buffer_room(np.vstack([places, holdout]), rows, sides)
+    if room < buffer_m:
+        note(
+            f"There is room for only {room:,.0f} m between the hold-out area and the training area, not "
+            f"{buffer_m:,.0f} m, so its scores may flatter the models."
+        )
+    return distance_to(places, holdout, buffer_m) < min(room, buffer_m)
+
+
+def _stratified_share(strata: np.ndarray, parts: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """A random share of each stratum, spread evenly over the parts that it is made of."""
+    chosen = np.zeros(len(strata), bool)
+    for stratum in range(strata.max() + 1):
+        members = random.permutation(np.flatnonzero(strata == stratum))
+        members = members[np.argsort(parts[members], kind="stable")]
+        chosen[members] = np.diff(np.round(share * np.arange(len(members) + 1))) > 0
+    return chosen
+
+
+def _check_sides(table: pd.DataFrame) -> None:
+    counts = table.groupby(["split", "flooded"]).size()
+    if len(counts) < 4 or counts["train"].min() < FEWEST_TO_TRAIN:
+        raise FloodbookError("One side of the random split has too few samples. Bring sampling.test_share nearer 0.3.")
+
+
+def _with_events(
+    table: pd.DataFrame, floods: Mapping[str, np.ndarray], tables: list[np.ndarray], random: np.random.Generator
+) -> pd.DataFrame:
+    """A flooded cell belongs to the smallest event that reached it; dry cells are shared out in proportion."""
+    events = pd.Series(None, table.index, object)
+    flooded = table["flooded"] == 1
+    for name, cells in sorted(floods.items(), key=lambda event: -len(event[1])):
+        events[flooded & table.index.isin(cells)] = name
+    names = events.value_counts().index
+    if len(names) > MOST_EVENT_FOLDS:
+        note(f"The {len(names)} flood events are left out in {MOST_EVENT_FOLDS} groups, not one at a time.")
+        events = events.map({name: f"group {rank % MOST_EVENT_FOLDS + 1}" for rank, name in enumerate(names)})
+    events[~flooded] = random.choice(events[flooded].to_numpy(), (~flooded).sum())
+    sides = [events[own & (flooded == wet)] for own in tables for wet in (True, False)]
+    if len(names) < 2 or any((side != name).sum() < FLOODS_PER_FOLD for side in sides for name in side.mode()):
+        note("One event holds nearly all sampled floods, so there are no leave-one-event-out scores.")
+        return table
+    return table.assign(event=events)
+
+
+def _further_tests(
+    records: dict[str, tuple[np.ndarray, str]], grid: Grid, count: int, block_m: float, seed: int
+) -> list[pd.DataFrame]:
+    """Cells of the hold-out area and of the independent inventory, from the labels and the kind of each."""
+    random, tables = np.random.default_rng([seed, 1]), []
+    for split, (labels, record) in records.items():
+        where = "evaluation.holdout" if split == "holdout" else "evaluation.inventory, less the training cells,"
+        table = labelled(grid, labels, draw_cells(labels, record, count, random, where), record)
+        squares = table[["x", "y"]] * grid.metres_per_unit // (block_m / 2)
+        tables.append(table.assign(split=split, fold=0, block=squares.groupby(["x", "y"]).ngroup()))
+    return tables

@@ -1,7 +1,5 @@
 """D8 directions under which every cell drains, found without filling the DEM.
 
-Arrays are flattened, and have a border of nodata.
-
 Steepest descent settles most cells. Flats then drain to their nearest lower edge, pits are cut through narrow
 barriers such as embankments, and what remains spills over its lowest pass. No step sorts all cells.
 
@@ -13,7 +11,6 @@ import math
 import numpy as np
 from numba import njit
 
-from floodbook.parallel import thread_map
 
 # Directions 0 to 7 run clockwise from north.
 ROW_STEPS = np.array([-1, -1, 0, 1, 1, 1, 0, -1])
@@ -21,11 +18,8 @@ COLUMN_STEPS = np.array([0, 1, 1, 1, 0, -1, -1, -1])
 STEP_LENGTHS = np.hypot(ROW_STEPS, COLUMN_STEPS)
 OUTLET, UNDECIDED, OUTSIDE = 8, 9, 255
 
-BAND_CELLS = 1 << 17
 _PAIR_SLOTS = 1 << 14
 
-CULVERT_METRES = 60
-CULVERT_CELLS = (4, 40)
 _STRAIGHT_FIRST = np.array([0, 2, 4, 6, 1, 3, 5, 7])
 
 
@@ -34,23 +28,12 @@ def neighbour_steps(width: int) -> np.ndarray:
     return ROW_STEPS * width + COLUMN_STEPS
 
 
-def bands(size: int) -> list[tuple[int, int]]:
-    """The start and stop of runs of cells to share among threads."""
-    return [(start, min(start + BAND_CELLS, size)) for start in range(0, size, BAND_CELLS)]
 
 
-def spill_pits(
-    heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, basins: np.ndarray, pits: np.ndarray, open_rim: bool
-) -> None:
-    """Turn `directions` so that the cells `pits` drain too. `basins` is int32 room for a number per cell."""
-    _label_basins(directions, steps, pits, basins)
-    passes = thread_map(lambda band: _find_passes(heights, basins, steps, open_rim, *band), bands(basins.size))
-    levels, cells, ways = map(np.concatenate, zip(*passes, strict=True))
-    _spill(directions, steps, basins, len(pits), cells, ways, np.argsort(levels, kind="stable"))
 
 
 @njit(cache=True, nogil=True)
-def _label_basins(directions: np.ndarray, steps: np.ndarray, pits: np.ndarray, basins: np.ndarray) -> None:
+def label_basins(directions: np.ndarray, steps: np.ndarray, pits: np.ndarray, basins: np.ndarray) -> None:
     """Number each cell by its pit, from 1; cells that already drain get 0, and nodata -1."""
     for cell in range(basins.size):
         basins[cell] = -1 if directions[cell] == OUTSIDE else 0 if directions[cell] == OUTLET else -2
@@ -67,7 +50,7 @@ def _label_basins(directions: np.ndarray, steps: np.ndarray, pits: np.ndarray, b
 
 
 @njit(cache=True, nogil=True)
-def _find_passes(
+def find_passes(
     heights: np.ndarray, basins: np.ndarray, steps: np.ndarray, open_rim: bool, start: int, stop: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The level, cell and direction of the lowest pass between neighbouring basins. A pair may be listed twice."""
@@ -96,7 +79,7 @@ def _find_passes(
 
 
 @njit(cache=True, nogil=True)
-def _spill(
+def spill(
     directions: np.ndarray,
     steps: np.ndarray,
     basins: np.ndarray,
@@ -131,37 +114,12 @@ def _spill(
         directions[cell] = way
 
 
-def bridge_holes(dem: np.ndarray) -> np.ndarray:
-    """A copy of the DEM with a border of NaN, in which enclosed nodata takes the nearest height."""
-    surface = np.pad(dem.astype(np.float32, copy=False), 1, constant_values=np.nan)
-    missing = np.count_nonzero(np.isnan(surface))
-    if missing > surface.size - dem.size:
-        _fill_enclosed(surface.ravel(), neighbour_steps(surface.shape[1]), np.empty(missing, np.int32))
-    return surface
 
 
-def drain(surface: np.ndarray, cell_size: float, outlets: np.ndarray | None) -> np.ndarray:
-    """The direction of each cell inside the NaN border of `surface`, which is overwritten. See `routing.route`."""
-    heights, steps = surface.ravel(), neighbour_steps(surface.shape[1])
-    directions = np.full(surface.shape, OUTSIDE, np.uint8)
-    flat = directions.ravel()
-    list(thread_map(lambda band: _descend(heights, flat, steps, *band), bands(flat.size)))
-    if outlets is not None:
-        directions[1:-1, 1:-1][outlets & (directions[1:-1, 1:-1] != OUTSIDE)] = OUTLET
-    open_rim = outlets is None
-
-    scratch = np.empty(flat.size, np.int32)
-    closed = _drain_flats(heights, flat, steps, scratch, open_rim)
-    reach = int(np.clip(math.ceil(CULVERT_METRES / cell_size), *CULVERT_CELLS))
-    _cut_culverts(heights, flat, steps, scratch, closed.copy(), reach)
-    pits = _gather_pits(heights, flat, steps, scratch, closed)
-    if len(pits):
-        spill_pits(heights, flat, steps, scratch, pits, open_rim)
-    return directions[1:-1, 1:-1].copy()
 
 
 @njit(cache=True, nogil=True)
-def _fill_enclosed(heights: np.ndarray, steps: np.ndarray, queue: np.ndarray) -> None:
+def fill_enclosed(heights: np.ndarray, steps: np.ndarray, queue: np.ndarray) -> None:
     seen = np.zeros(heights.size, np.bool_)
     seen[0], queue[0], head, tail = True, 0, 0, 1
     while head < tail:  # the nodata that is joined to the border
@@ -191,7 +149,7 @@ def _fill_enclosed(heights: np.ndarray, steps: np.ndarray, queue: np.ndarray) ->
 
 
 @njit(cache=True, nogil=True)
-def _descend(heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, start: int, stop: int) -> None:
+def descend(heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, start: int, stop: int) -> None:
     for cell in range(start, stop):
         height = np.float64(heights[cell])
         if not np.isnan(height):
@@ -218,10 +176,10 @@ def _spread(heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queu
 
 
 @njit(cache=True, nogil=True)
-def _drain_flats(
+def drain_flats(
     heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, open_rim: bool
 ) -> np.ndarray:
-    """Drain flats to lower ground or, failing that, over the rim. Return the cells of closed pits and flats."""
+    """Drain flats to lower land or, failing that, over the rim. Return the cells of closed pits and flats."""
     tail = np.int64(0)
     for cell in range(heights.size):
         if directions[cell] == UNDECIDED:
@@ -252,10 +210,10 @@ def _drain_flats(
 
 
 @njit(cache=True, nogil=True)
-def _cut_culverts(
+def cut_culverts(
     heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, cells: np.ndarray, reach: int
 ) -> None:
-    """Join pits, and the shores of closed flats, to lower ground within `reach` cells: shortest cuts first."""
+    """Join pits, and the shores of closed flats, to lower land within `reach` cells: shortest cuts first."""
     width, count = steps[4], len(cells)
     for radius in range(1, reach + 1):
         waiting = 0
@@ -300,7 +258,7 @@ def _cut(
 
 
 @njit(cache=True, nogil=True)
-def _gather_pits(
+def gather_pits(
     heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, cells: np.ndarray
 ) -> np.ndarray:
     """Make one cell of each closed flat its outlet for now, and return those cells."""

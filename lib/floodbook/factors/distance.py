@@ -1,31 +1,57 @@
 """Exact distance from every cell's centre to lines, polygons or marked cells.
 
-The grid is halved again and again, and each part keeps only the segments that can be nearest somewhere in it
-(the filter of Kanungo et al. 2002). A segment is a row of column, row, column, row, with cell centres at whole numbers.
+A segment is a row of column, row, column, row, with cell centres at whole numbers.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from numba import njit
+from rasterio.features import rasterize
 from rasterio.windows import Window
 
+from floodbook._kernels.nearest import measure
 from floodbook.factors.routing import shore
 from floodbook.grid import Grid
+from floodbook.messages import FloodbookError
 from floodbook.parallel import thread_map
 
 PART = 1024
-LEAF_CELLS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Mapped rivers, roads or railways: exact `shapes` in the grid's CRS, or else a raster's marked `cells`."""
+
+    name: str
+    """What messages call them."""
+    shapes: np.ndarray | None = None
+    cells: np.ndarray | None = None
+
+    def distance(self, grid: Grid, also: np.ndarray | None = None) -> np.ndarray:
+        """Metres to the nearest feature, on the grid or off it, or to the mask `also` if nearer; 0 inside polygons."""
+        inside = np.zeros(grid.shape, bool) if self.cells is None else self.cells
+        segments = cell_segments(inside) if self.shapes is None else shape_segments(self.shapes, grid)
+        if not len(segments):
+            raise FloodbookError(f"{self.name} marks no cell to measure a distance to. Mark them with 1, not 0.")
+        if self.shapes is not None:
+            near = shapely.intersects(shapely.envelope(self.shapes), shapely.box(*grid.bounds))
+            if len(polygons := self.shapes[near & (shapely.get_dimensions(self.shapes) == 2)]):
+                inside = rasterize(polygons, grid.shape, transform=grid.transform, dtype="uint8").view(bool)
+        if also is not None:
+            segments, inside = np.vstack([segments, cell_segments(also)]), inside | also
+        return distance_to(segments, inside, grid)
 
 
 def distance_to(segments: np.ndarray, inside: np.ndarray, grid: Grid) -> np.ndarray:
     """Float32 metres to the nearest of one or more segments, and 0 in the mask `inside`."""
     distances = np.empty(grid.shape, np.float32)
 
-    def measure(window: Window) -> None:
+    def fill(window: Window) -> None:
         (top, bottom), (left, right) = window.toranges()
-        _measure(segments, distances, top, bottom, left, right, grid.cell_size)
+        measure(segments, distances, top, bottom, left, right, grid.cell_size)
 
-    list(thread_map(measure, grid.blocks(PART)))
+    list(thread_map(fill, grid.blocks(PART)))
     distances[inside] = 0
     return distances
 
@@ -57,69 +83,7 @@ def line_pieces(shapes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray,
     return rows[on], columns[on], np.hypot(*(segments[on, 2:] - segments[on, :2]).T)
 
 
-@njit(cache=True, nogil=True)
-def _measure(
-    segments: np.ndarray, distances: np.ndarray, top: int, bottom: int, left: int, right: int, cell_size: float
-) -> None:
-    parts = [(top, bottom, left, right, segments)]
-    while parts:
-        top, bottom, left, right, near = parts.pop()
-        height, width = bottom - top, right - left
-        near = _contenders(near, (left + right - 1) / 2, (top + bottom - 1) / 2, (width - 1) / 2, (height - 1) / 2)
-        if height * width <= LEAF_CELLS:
-            _nearest(near, distances, top, bottom, left, right, cell_size)
-        elif height >= width:
-            parts.append((top, top + height // 2, left, right, near))
-            parts.append((top + height // 2, bottom, left, right, near))
-        else:
-            parts.append((top, bottom, left, left + width // 2, near))
-            parts.append((top, bottom, left + width // 2, right, near))
 
 
-@njit(cache=True, nogil=True)
-def _contenders(segments: np.ndarray, x: float, y: float, half_width: float, half_height: float) -> np.ndarray:
-    """Drop the segments that are farther from all of a box than the segment's end that is nearest to its centre."""
-    least, best_x, best_y = np.inf, 0.0, 0.0
-    for index in range(len(segments)):
-        end_x, end_y = segments[index, 0] - x, segments[index, 1] - y
-        if end_x**2 + end_y**2 < least:
-            least, best_x, best_y = end_x**2 + end_y**2, end_x, end_y
-    kept, count = np.empty(len(segments), np.int32), 0
-    for index in range(len(segments)):
-        lead = np.inf  # the least, over the box, by which an end's squared distance passes the best's
-        for end in (0, 2):
-            end_x, end_y = segments[index, end] - x, segments[index, end + 1] - y
-            swing = half_width * abs(end_x - best_x) + half_height * abs(end_y - best_y)
-            lead = min(lead, end_x**2 + end_y**2 - least - 2 * swing)
-        sag = ((segments[index, 2] - segments[index, 0]) ** 2 + (segments[index, 3] - segments[index, 1]) ** 2) / 4
-        kept[count] = index
-        count += lead <= sag
-    near = np.empty((count, 4))
-    for index in range(count):
-        for part in range(4):
-            near[index, part] = segments[kept[index], part]
-    return near
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _nearest(
-    segments: np.ndarray, distances: np.ndarray, top: int, bottom: int, left: int, right: int, cell_size: float
-) -> None:
-    width, count, zero, one = right - left, (bottom - top) * (right - left), np.float32(0), np.float32(1)
-    xs, ys, squares = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
-    for row in range(bottom - top):
-        for column in range(width):
-            cell = row * width + column
-            xs[cell], ys[cell], squares[cell] = column, row, 1e30
-    for index in range(len(segments)):
-        x, y = np.float32(segments[index, 0] - left), np.float32(segments[index, 1] - top)
-        run_x = np.float32(segments[index, 2] - segments[index, 0])
-        run_y = np.float32(segments[index, 3] - segments[index, 1])
-        scale = one / max(run_x * run_x + run_y * run_y, np.float32(1e-20))
-        for cell in range(count):
-            along = min(max(((xs[cell] - x) * run_x + (ys[cell] - y) * run_y) * scale, zero), one)
-            gap_x, gap_y = xs[cell] - x - along * run_x, ys[cell] - y - along * run_y
-            squares[cell] = min(squares[cell], gap_x * gap_x + gap_y * gap_y)
-    for row in range(bottom - top):
-        for column in range(width):
-            distances[top + row, left + column] = np.sqrt(squares[row * width + column]) * cell_size

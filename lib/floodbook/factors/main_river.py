@@ -5,15 +5,13 @@ pieces if water may leave anywhere on the rim. So water leaves only at a few out
 it enters by its gentle gradient, since gradient falls as a river grows (Flint's law).
 """
 
-import heapq
-
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
-from floodbook._kernels.drainage import OUTLET, OUTSIDE, bridge_holes, neighbour_steps
+from floodbook._kernels.drainage import OUTLET, OUTSIDE, neighbour_steps
+from floodbook._kernels.flow import grow
 from floodbook.factors.coarse import Coarse
-from floodbook.factors.routing import accumulate, carry_up, follow, shore
+from floodbook.factors.routing import accumulate, bridge_holes, carry_up, follow, shore
 
 BARRIER_METRES = (3.0, 15.0)
 """The bounds on how high a bridge, a weir or an error in the DEM may be, and not divide a river in two."""
@@ -39,12 +37,12 @@ class Rivers:
 
     def __init__(self, coarse: Coarse, mapped: np.ndarray | None = None, sea: np.ndarray | None = None) -> None:
         self.coarse = coarse
-        self.ground = bridge_holes(coarse.lowest)[1:-1, 1:-1]
-        land = ~np.isnan(self.ground)
+        self.heights = bridge_holes(coarse.lowest)[1:-1, 1:-1]
+        land = ~np.isnan(self.heights)
         drawn = np.zeros_like(land) if mapped is None else coarse.pool(mapped, np.maximum) > 0
-        bottom, self.lowland, middle = np.percentile(self.ground[land], [1, 25, 50])
+        bottom, self.lowland, middle = np.percentile(self.heights[land], [1, 25, 50])
         self.barrier = float(np.clip((middle - bottom) / 4, *BARRIER_METRES))
-        self._route(self.ground - np.float32(self.barrier / 2) * drawn)
+        self._route(self.heights - np.float32(self.barrier / 2) * drawn)
 
         quarter = self.upslope_km2.max() / 4
         crossing, gradient = self._crossing(self.upslope_km2 >= quarter, drawn)
@@ -65,7 +63,7 @@ class Rivers:
     def level(self, channels: np.ndarray) -> np.ndarray:
         """A surface through the levels of these channels, in metres, from which bridges have been removed."""
         side = self.coarse.side(BRIDGE_METRES)
-        eroded = ndimage.minimum_filter(np.where(channels, self.ground, np.inf), side)
+        eroded = ndimage.minimum_filter(np.where(channels, self.heights, np.inf), side)
         opened = ndimage.maximum_filter(np.where(channels, eroded, -np.inf), side)
         return self.coarse.spread(np.where(channels, opened, np.nan))
 
@@ -79,7 +77,7 @@ class Rivers:
         directions, passes = np.full(bordered.shape, OUTSIDE, np.uint8), bordered.copy()
         rim, steps = shore(~np.isnan(surface)), neighbour_steps(bordered.shape[1])
         self.notches = rim & (surface == ndimage.minimum_filter(np.where(rim, surface, np.inf), 3))
-        _grow(bordered.ravel(), np.flatnonzero(np.pad(rim, 1)), self.barrier, steps, directions.ravel(), passes.ravel())
+        grow(bordered.ravel(), np.flatnonzero(np.pad(rim, 1)), self.barrier, steps, directions.ravel(), passes.ravel())
         self.flow = follow(directions[1:-1, 1:-1].copy(), ~np.isnan(surface), self.coarse.cell_size)
         self.surface, self.passes = surface, passes[1:-1, 1:-1]
         self.upslope_km2 = self.flow.upslope / self.flow.cells_in(1)
@@ -141,27 +139,3 @@ def _confirmed(found: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     return np.isin(networks, shown) if len(shown) else found
 
 
-@njit(cache=True, nogil=True)
-def _grow(
-    heights: np.ndarray, rim: np.ndarray, barrier: float, steps: np.ndarray, directions: np.ndarray, passes: np.ndarray
-) -> None:
-    """Grow drainage uphill, lowest cell first, so that it follows channels through their pits (a least-cost search).
-
-    A rim cell becomes an outlet only if no other outlet's drainage reaches it before rising `barrier` above it.
-    `passes` becomes the highest ground on each cell's way out.
-    """
-    waiting = [(np.float64(heights[cell]) + barrier, 0, cell) for cell in rim]
-    heapq.heapify(waiting)
-    turn = 0
-    while waiting:
-        _, reached, cell = heapq.heappop(waiting)
-        if not reached:
-            if directions[cell] != OUTSIDE:
-                continue
-            directions[cell] = OUTLET
-        for way in (0, 2, 4, 6, 1, 3, 5, 7):
-            other = cell + steps[way]
-            if directions[other] == OUTSIDE and not np.isnan(heights[other]):
-                directions[other], passes[other] = (way + 4) % 8, max(passes[other], passes[cell])
-                turn += 1
-                heapq.heappush(waiting, (np.float64(heights[other]), turn, other))

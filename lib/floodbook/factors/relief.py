@@ -20,7 +20,7 @@ from floodbook.messages import FloodbookError
 
 BYTES_PER_SQUARE, HELD_BYTES_PER_CELL = 140, 22
 LEAST_RELIEF = 0.1
-"""Metres added to a window's standard deviation, so that noise on level ground does not pass for a hill."""
+"""Metres added to a window's standard deviation, so that noise on level land does not pass for a hill."""
 
 
 def valley_cells(grid: Grid, asked: int | None = None) -> int:
@@ -31,7 +31,8 @@ def valley_cells(grid: Grid, asked: int | None = None) -> int:
     if enough > step:
         raise FloodbookError(
             f"The factors of a cell's place in the valley need about {cells * BYTES_PER_SQUARE / step**2 / 1e9:,.1f} "
-            f"GB for {grid}, and {room / 1e9:,.1f} GB is left. Set `grid.valley_cells` to {enough}, or clip the DEM."
+            f"GB for {grid}, and {room / 1e9:,.1f} GB is left. Set `valley_cells` to {enough} (in a study, "
+            "`grid.valley_cells`), or clip the DEM."
         )
     return step
 
@@ -70,7 +71,7 @@ class Relief:
         return self.above(self.rivers.level(channels))
 
     def above_lowest(self, metres: float) -> Reader:
-        """Height above the lowest ground in a square of this width."""
+        """Height above the lowest point in a square of this width."""
         lowest = np.nan_to_num(self.coarse.lowest, nan=np.nanmax(self.coarse.lowest))
         return self.above(ndimage.minimum_filter(lowest, self.coarse.side(metres)))
 
@@ -100,7 +101,7 @@ class Relief:
 
     def main_density(self) -> np.ndarray:
         """Kilometres of main river per km², blurred over 3 km. It is greatest beside winding, sluggish reaches."""
-        cells = np.where(np.isnan(self.rivers.ground), np.nan, self.rivers.main)
+        cells = np.where(np.isnan(self.rivers.heights), np.nan, self.rivers.main)
         return np.maximum(self.coarse.blur(cells, 3000), 0) * 1000 / self.coarse.cell_size
 
 

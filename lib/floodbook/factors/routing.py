@@ -1,18 +1,25 @@
 """Flow over a DEM, and what can be carried along it."""
 
+import math
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from affine import Affine
-from numba import njit
 
-from floodbook._kernels.drainage import OUTLET, OUTSIDE, STEP_LENGTHS, bridge_holes, drain, neighbour_steps
+from floodbook._kernels import drainage
+from floodbook._kernels import flow as passes
+from floodbook._kernels.drainage import OUTLET, OUTSIDE, STEP_LENGTHS, neighbour_steps
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
+from floodbook.parallel import thread_map
 
 BYTES_PER_CELL = {"dinf": 150, "mfd": 300}
-LEAST_DROP = 1e-6
+BAND_CELLS = 1 << 17
+CULVERT_METRES = 60
+CULVERT_CELLS = (4, 40)
+ESRI_CODES = np.pad(np.array([64, 128, 1, 2, 4, 8, 16, 32], np.uint8), (0, 248))
+"""The code that GIS tools give each of `Flow.directions`; 0 for an outlet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +55,61 @@ def route(dem: np.ndarray, cell_size: float, outlets: np.ndarray | None = None) 
     return follow(drain(bridge_holes(dem), cell_size, outlets), ~np.isnan(dem), cell_size)
 
 
+def bridge_holes(dem: np.ndarray) -> np.ndarray:
+    """A copy of the DEM with a border of NaN, in which enclosed nodata takes the nearest height."""
+    surface = np.pad(dem.astype(np.float32, copy=False), 1, constant_values=np.nan)
+    missing = np.count_nonzero(np.isnan(surface))
+    if missing > surface.size - dem.size:
+        drainage.fill_enclosed(surface.ravel(), neighbour_steps(surface.shape[1]), np.empty(missing, np.int32))
+    return surface
+
+
+def drain(surface: np.ndarray, cell_size: float, outlets: np.ndarray | None) -> np.ndarray:
+    """The direction of each cell inside the NaN border of `surface`, which is overwritten. See `route`."""
+    heights, steps = surface.ravel(), neighbour_steps(surface.shape[1])
+    directions = np.full(surface.shape, OUTSIDE, np.uint8)
+    flat = directions.ravel()
+    list(thread_map(lambda band: drainage.descend(heights, flat, steps, *band), _bands(flat.size)))
+    if outlets is not None:
+        directions[1:-1, 1:-1][outlets & (directions[1:-1, 1:-1] != OUTSIDE)] = OUTLET
+    open_rim = outlets is None
+
+    scratch = np.empty(flat.size, np.int32)
+    closed = drainage.drain_flats(heights, flat, steps, scratch, open_rim)
+    reach = int(np.clip(math.ceil(CULVERT_METRES / cell_size), *CULVERT_CELLS))
+    drainage.cut_culverts(heights, flat, steps, scratch, closed.copy(), reach)
+    pits = drainage.gather_pits(heights, flat, steps, scratch, closed)
+    if len(pits):
+        _spill_pits(heights, flat, steps, scratch, pits, open_rim)
+    return directions[1:-1, 1:-1].copy()
+
+
+def _spill_pits(
+    heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, basins: np.ndarray, pits: np.ndarray, open_rim: bool
+) -> None:
+    """Turn `directions` so that the cells `pits` drain too. `basins` is int32 room for a number per cell."""
+    drainage.label_basins(directions, steps, pits, basins)
+    passes = thread_map(lambda band: drainage.find_passes(heights, basins, steps, open_rim, *band), _bands(basins.size))
+    levels, cells, ways = map(np.concatenate, zip(*passes, strict=True))
+    drainage.spill(directions, steps, basins, len(pits), cells, ways, np.argsort(levels, kind="stable"))
+
+
+def _bands(size: int) -> list[tuple[int, int]]:
+    """The start and stop of runs of cells to share among threads."""
+    return [(start, min(start + BAND_CELLS, size)) for start in range(0, size, BAND_CELLS)]
+
+
 def follow(directions: np.ndarray, sources: np.ndarray, cell_size: float) -> Flow:
     """The flow along these directions, in which the cells of the mask `sources` are counted."""
     upslope = sources.astype(np.int32, order="C")
-    order = _sort_and_count(directions.ravel(), neighbour_steps(directions.shape[1]), upslope.ravel())
+    order = passes.sort_and_count(directions.ravel(), neighbour_steps(directions.shape[1]), upslope.ravel())
     return Flow(directions, order, upslope, cell_size)
 
 
 def accumulate(flow: Flow, weights: np.ndarray) -> np.ndarray:
     """The float32 sum of `weights` over each cell and all that drains through it."""
     totals = weights.astype(np.float32, order="C")
-    _carry_down(flow.directions.ravel(), flow.order, flow.steps, totals.ravel())
+    passes.carry_down(flow.directions.ravel(), flow.order, flow.steps, totals.ravel())
     return totals
 
 
@@ -67,7 +118,7 @@ def carry_up(flow: Flow, stops: np.ndarray, values: np.ndarray, per_cell: float 
 
     `values` is a C-ordered float32 array, and is changed in place.
     """
-    _carry_up(flow.directions.ravel(), flow.order, flow.steps, stops.ravel(), values.ravel(), STEP_LENGTHS * per_cell)
+    passes.carry_up(flow.directions.ravel(), flow.order, flow.steps, stops.ravel(), values.ravel(), STEP_LENGTHS * per_cell)
     return values
 
 
@@ -124,42 +175,10 @@ def _stranded(flow: Flow, streams: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return exits, banks[nearest], gaps
 
 
-@njit(cache=True, nogil=True)
-def _sort_and_count(directions: np.ndarray, steps: np.ndarray, upslope: np.ndarray) -> np.ndarray:
-    waiting = np.zeros(directions.size, np.uint8)
-    for cell in range(directions.size):
-        if directions[cell] < OUTLET:
-            waiting[cell + steps[directions[cell]]] += 1
-    order, count = np.empty(directions.size, np.int32), 0
-    for start in range(directions.size):
-        cell = start
-        while cell <= start and waiting[cell] == 0 and directions[cell] != OUTSIDE:
-            order[count] = cell
-            count += 1
-            if directions[cell] == OUTLET:
-                break
-            below = cell + steps[directions[cell]]
-            upslope[below] += upslope[cell]
-            waiting[below] -= 1
-            cell = below
-    return order[:count]
 
 
-@njit(cache=True, nogil=True)
-def _carry_down(directions: np.ndarray, order: np.ndarray, steps: np.ndarray, totals: np.ndarray) -> None:
-    for cell in order:
-        if directions[cell] < OUTLET:
-            totals[cell + steps[directions[cell]]] += totals[cell]
 
 
-@njit(cache=True, nogil=True)
-def _carry_up(
-    directions: np.ndarray, order: np.ndarray, steps: np.ndarray, stops: np.ndarray, values: np.ndarray, add: np.ndarray
-) -> None:
-    for cell in order[::-1]:
-        way = directions[cell]
-        if way < OUTLET and not stops[cell]:
-            values[cell] = values[cell + steps[way]] + add[way]
 
 
 def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
@@ -167,8 +186,8 @@ def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
     needed, memory = dem.size * BYTES_PER_CELL[method], memory_bytes()
     if needed > memory:
         raise FloodbookError(
-            f"`routing: {method}` needs about {needed / 1e9:.0f} GB for {dem.size:,} cells, and this machine has "
-            f"{memory / 1e9:.0f} GB. Use `routing: d8`, a larger `grid.cell_size` or `precomputed.upslope_area`."
+            f"The routing '{method}' needs about {needed / 1e9:.0f} GB for {dem.size:,} cells, and this machine has "
+            f"{memory / 1e9:.0f} GB. Set `routing` to d8, use larger cells, or give a precomputed `upslope_area`."
         )
     # pysheds gives no direction to the outermost cells, so the land is set inside a wall.
     surface = np.pad(draining_surface(flow, dem), 1, constant_values=np.nan)
@@ -191,13 +210,7 @@ def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
 def draining_surface(flow: Flow, dem: np.ndarray) -> np.ndarray:
     """The DEM in float64, cut down along the D8 paths just enough that each of them always falls."""
     surface = bridge_holes(dem)[1:-1, 1:-1].astype(np.float64, order="C")
-    _carve(flow.directions.ravel(), flow.order, flow.steps, surface.ravel())
+    passes.carve(flow.directions.ravel(), flow.order, flow.steps, surface.ravel())
     return surface
 
 
-@njit(cache=True, nogil=True)
-def _carve(directions: np.ndarray, order: np.ndarray, steps: np.ndarray, heights: np.ndarray) -> None:
-    for cell in order:
-        if directions[cell] < OUTLET:
-            below = cell + steps[directions[cell]]
-            heights[below] = min(heights[below], heights[cell] - LEAST_DROP)

@@ -1,24 +1,19 @@
 """Factors from weather stations: climate indices, and interpolation by inverse distance (Shepard 1968)."""
 
 import itertools
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from numba import njit
+import xarray as xr
 from rasterio.windows import Window
 from scipy.spatial import KDTree
 
-from floodbook.grid import Grid
-from floodbook.io.files import file_name, listing
-from floodbook.io.sources import Stations
-from floodbook.io.stations import read_daily, read_stations
-from floodbook.messages import FloodbookError, note
-
-if TYPE_CHECKING:
-    from floodbook.factors.landscape import Landscape
+from floodbook._kernels.nearest import weigh
+from floodbook.catalogue import Factor
+from floodbook.factors.area import Area
 
 LEAST_DAYS = 15
 """A station needs this many records, over all its years, in each month that an index covers."""
@@ -70,6 +65,64 @@ def _yearly(daily: pd.DataFrame, column: str, index: Index) -> pd.Series:
     return (means * days).sum(axis="columns", skipna=False) / (days.sum() if index.mean else 1)
 
 
+def station_factors(
+    stations: pd.DataFrame, like: xr.DataArray, names: Iterable[str] | None = None, neighbours: int = 8, power: float = 2
+) -> xr.Dataset:
+    """Spread stations' values over an area by inverse distance.
+
+    Parameters
+    ----------
+    stations : pandas.DataFrame
+        `x` and `y` in the CRS of `like`, and a column for each field, with NaN for gaps. Its `attrs` may give the
+        fields' `units`, by name, and list those that are `simulated`.
+    like : xarray.DataArray
+        A raster on the grid. The results are NaN where it is NaN or False.
+    names : list of str, optional
+        The fields to spread; by default all.
+    neighbours : int
+        How many of the nearest stations a cell uses.
+    power : float
+        The power of distance in the weights.
+
+    Returns
+    -------
+    xarray.Dataset
+        A raster for each field.
+    """
+    area, rasters = Area(like), {}
+
+    def read(points: np.ndarray, values: np.ndarray, window: Window) -> np.ndarray:
+        part = area.grid.part(window)
+        targets = np.stack(part.centres(*np.indices(part.shape)), axis=-1).reshape(-1, 2)
+        return idw(points, values, targets, neighbours, power).reshape(part.shape)
+
+    for name in _fields(stations) if names is None else names:
+        factor, unit = Factor.named(name), stations.attrs.get("units", {}).get(name)
+        factor = replace(factor, unit=unit or factor.unit, simulated=name in stations.attrs.get("simulated", ()))
+        rasters[name] = area.raster(partial(read, *_known(stations, name)), factor)
+    return xr.Dataset(rasters)
+
+
+def station_errors(stations: pd.DataFrame, neighbours: int = 8, power: float = 2) -> pd.DataFrame:
+    """How well each field is estimated at each station from the others, beside its mean and standard deviation."""
+    rows = []
+    for name in _fields(stations):
+        points, values = _known(stations, name)
+        misses = leave_one_out(points, values, neighbours, power) - values if len(values) > 1 else np.array([np.nan])
+        sizes = misses.mean(), np.abs(misses).mean(), np.sqrt(np.mean(misses**2))
+        rows.append((name, len(values), values.mean(), values.std(), *sizes))
+    return pd.DataFrame(rows, columns=["factor", "stations", "mean", "deviation", "bias", "mae", "rmse"])
+
+
+def _fields(stations: pd.DataFrame) -> list[str]:
+    return [name for name in stations.columns if name not in ("station", "x", "y")]
+
+
+def _known(stations: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:
+    known = stations.dropna(subset=name)
+    return known[["x", "y"]].to_numpy(float), known[name].to_numpy(float)
+
+
 def idw(points: np.ndarray, values: np.ndarray, targets: np.ndarray, neighbours: int, power: float) -> np.ndarray:
     """Float32 estimates at `targets` from the `neighbours` nearest `points`; both are rows of x and y.
 
@@ -97,98 +150,10 @@ def _estimate(
     found = tree.query_ball_point(centres, reach * (1 + 1e-9))
     candidates = np.fromiter(itertools.chain.from_iterable(found), np.int64)
     bounds = np.cumsum([0, *map(len, found)])
-    return _weigh(points, values, targets, candidates, bounds, run, neighbours, float(power), leave_out)
+    return weigh(points, values, targets, candidates, bounds, run, neighbours, float(power), leave_out)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _weigh(
-    points: np.ndarray,
-    values: np.ndarray,
-    targets: np.ndarray,
-    candidates: np.ndarray,
-    bounds: np.ndarray,
-    run: int,
-    neighbours: int,
-    power: float,
-    leave_out: bool,
-) -> np.ndarray:
-    estimates, squares = np.empty(len(targets), np.float32), np.empty(len(points))
-    for target in range(len(targets)):
-        # The run's nearest points are kept at the front of its candidates, in order, for the next target.
-        first = bounds[target // run]
-        for index in range(bounds[target // run + 1] - first):
-            point = candidates[first + index]
-            square = (points[point, 0] - targets[target, 0]) ** 2 + (points[point, 1] - targets[target, 1]) ** 2
-            square = np.inf if leave_out and point == target else square
-            place = index
-            while place > 0:
-                before = min(place, neighbours) - 1
-                if square > squares[before] or (square == squares[before] and point > candidates[first + before]):
-                    break
-                squares[place], candidates[first + place] = squares[before], candidates[first + before]
-                place = before
-            squares[place], candidates[first + place] = square, point
-        total = weights = 0.0
-        for index in range(neighbours):
-            ratio = squares[0] / squares[index] if squares[index] > 0 else 1.0
-            weight = ratio if power == 2 else ratio ** (power / 2)
-            total += weight * values[candidates[first + index]]
-            weights += weight
-        estimates[target] = total / weights
-    return estimates
 
 
-class Weather:
-    """A study's stations, with their fields and the indices of their daily records."""
-
-    def __init__(self, stations: Stations, grid: Grid, storms: Collection[str] = ()) -> None:
-        self._settings, self._grid = stations, grid
-        self.table = read_stations(stations, grid, storms)
-        self.units: dict[str, str] = self.table.attrs["units"]
-        self.names = list(stations.fields)
-        if stations.daily:
-            daily = read_daily(stations, self.table["station"])
-            indices = climate_indices(daily).drop(columns=self.names, errors="ignore")
-            self.table = self.table.join(self._match(indices, file_name(stations.daily)), on="station")
-            self.names += list(indices)
-
-    def read(self, name: str, window: Window) -> np.ndarray:
-        """One field over a window, by inverse distance."""
-        part = self._grid.part(window)
-        targets = np.stack(part.centres(*np.indices(part.shape)), axis=-1).reshape(-1, 2)
-        return idw(*self._known(name), targets, self._settings.neighbours, self._settings.power).reshape(part.shape)
-
-    def errors(self, name: str) -> dict[str, float]:
-        """How well each station is estimated from the others, in the field's unit."""
-        points, values = self._known(name)
-        misses = np.array([np.nan])
-        if len(values) > 1:
-            misses = leave_one_out(points, values, self._settings.neighbours, self._settings.power) - values
-        sizes = {"bias": misses.mean(), "mae": np.abs(misses).mean(), "rmse": np.sqrt(np.mean(misses**2))}
-        return {"stations": len(values), "mean": values.mean(), "deviation": values.std(), **sizes}
-
-    def _known(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        known = self.table.dropna(subset=name)
-        return known[["x", "y"]].to_numpy(float), known[name].to_numpy(float)
-
-    def _match(self, indices: pd.DataFrame, daily: str) -> pd.DataFrame:
-        located = indices.index.isin(self.table["station"])
-        if indices[located].isna().all().any():
-            raise FloodbookError(
-                f"No station with a full year of records in {daily} is in {file_name(self._settings)}. "
-                "Give stations the same names in both."
-            )
-        skipped = indices.index[~located | indices.isna().any(axis="columns")]
-        if len(skipped):
-            note(
-                f"{len(skipped)} stations of the daily records ({listing(skipped)}) are left out of "
-                f"some climate indices: they have no position, or under {LEAST_DAYS} days on record in some month."
-            )
-        return indices
 
 
-def station_errors(landscape: "Landscape") -> pd.DataFrame:
-    """Each station field's leave-one-out error beside its mean and standard deviation; empty without stations."""
-    names = landscape.weather.names if landscape.study.stations else []
-    rows = [{"factor": name, **landscape.weather.errors(name)} for name in names]
-    return pd.DataFrame(rows, columns=["factor", "stations", "mean", "deviation", "bias", "mae", "rmse"])

@@ -9,6 +9,8 @@ from floodbook._kernels.drainage import COLUMN_STEPS, ROW_STEPS
 
 FLAT = -1
 SUN_AZIMUTH, SUN_ALTITUDE = 315, 45
+OF_NEIGHBOURS = ("slope", "aspect", "curvature", "plan_curvature", "profile_curvature", "roughness", "tri", "tpi", "hillshade")
+"""The factors that are methods of `Patch`."""
 
 LEAST_GRADIENT = 0.001
 LEAST_HAND = 0.1
@@ -23,7 +25,7 @@ class Patch:
         rows, columns = dem.shape
         heights = dem[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]
         beyond = (int(top == 0), int(bottom == rows)), (int(left == 0), int(right == columns))
-        heights = np.pad(heights, beyond, "reflect", reflect_type="odd")  # the ground goes straight on past the edge
+        heights = np.pad(heights, beyond, "reflect", reflect_type="odd")  # the surface goes straight on past the edge
         self._heights, self._size = heights, cell_size
         self._gaps = bool(np.isnan(heights).any())
         self._corners = [(-row, -column) for row in (0, 1) for column in (0, 1) if beyond[0][row] and beyond[1][column]]
@@ -38,7 +40,7 @@ class Patch:
         return np.degrees(np.arctan(self.gradient()))
 
     def aspect(self) -> np.ndarray:
-        """The way the ground faces, in degrees clockwise from north; -1 where it is flat."""
+        """The way the slope faces, in degrees clockwise from north; -1 where it is flat."""
         east, north = self._horn()
         bearing = np.degrees(np.arctan2(east, north)) + 180
         return np.where((east == 0) & (north == 0), FLAT, np.where(bearing >= 360, 0, bearing))

@@ -29,6 +29,7 @@ from .sampling.folds import SpatialFolds as SpatialFolds
 from .sampling.samples import sample as sample
 from .screening.selection import FactorScreen as FactorScreen
 from .screening.vsurf import VSURF as VSURF
+from .terrain import cover_factors as cover_factors
 from .terrain import terrain_factors as terrain_factors
 from .workflow.demo import demo_file as demo_file
 from .workflow.runs.runner import run_study as run_study

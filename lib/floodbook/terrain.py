@@ -14,8 +14,8 @@ from rasterio.windows import Window
 
 from floodbook.catalogue import FACTORS, Factor, Reader
 from floodbook.factors import cover, slopes
-from floodbook.factors import routing as flows
 from floodbook.factors import relief as valleys
+from floodbook.factors import routing as flows
 from floodbook.factors.area import Area, find_sea, held
 from floodbook.factors.distance import Features
 from floodbook.factors.streams import Network, catchment
@@ -36,7 +36,16 @@ SeaLevel = float | Literal["none"] | None
 WETNESS = {"twi": slopes.twi, "spi": slopes.spi, "log_spi": slopes.log_spi}
 WAYS = {"distance_to_road": "roads", "distance_to_railway": "railways"}
 OF_STREAMS = ("gfi", "hand", "flow_distance", "distance_to_river", "river_density")
-TERRAIN = (*OF_STREAMS, "flow_direction", *WAYS, "upslope_area", *WETNESS, *valleys.RELIEF, *slopes.OF_NEIGHBOURS, "elevation")
+TERRAIN = (
+    *OF_STREAMS,
+    "flow_direction",
+    *WAYS,
+    "upslope_area",
+    *WETNESS,
+    *valleys.RELIEF,
+    *slopes.OF_NEIGHBOURS,
+    "elevation",
+)
 """What `terrain_factors` can make, in the order that it does so: those that need the most room come first."""
 USUAL = ("elevation", "slope", "curvature", "twi", "hand", "distance_to_river", "river_height", "valley_height")
 SHARES = {"forest_cover": "forest", "impervious_cover": "impervious"}
@@ -155,7 +164,11 @@ def terrain_factors(
 
     whole_grids: dict[str, Callable[[], np.ndarray]] = {
         "gfi": gfi,
-        "hand": lambda: flows.hand(flow(), heights, streams().mask) if hand is None else read_hand(hand, dem.where(inside)).to_numpy(),
+        "hand": lambda: (
+            flows.hand(flow(), heights, streams().mask)
+            if hand is None
+            else read_hand(hand, dem.where(inside)).to_numpy()
+        ),
         "flow_direction": lambda: flows.ESRI_CODES[flow().directions],
         "flow_distance": lambda: flows.flow_distance(flow(), streams().mask),
         "distance_to_river": lambda: streams().distance(),
@@ -176,7 +189,9 @@ def terrain_factors(
         return partial(_of_neighbours, name, heights, grid.cell_size)
 
     def described(name: str) -> Factor:
-        files = [ways[WAYS[name]]] if name in WAYS else [dem, *[rivers, water] * (name in (*OF_STREAMS, "river_height"))]
+        files = (
+            [ways[WAYS[name]]] if name in WAYS else [dem, *[rivers, water] * (name in (*OF_STREAMS, "river_height"))]
+        )
         return replace(FACTORS[name], simulated=_simulated(*files))
 
     cells = Area(inside)
@@ -307,7 +322,9 @@ def _known(names: Iterable[str], known: tuple[str, ...]) -> list[str]:
         if name not in known:
             makers = {"terrain_factors": TERRAIN, "cover_factors": COVER}
             other = [f"It comes from fb.{maker}." for maker, own in makers.items() if name in own]
-            raise FloodbookError(f"'{name}' is not a factor that can be made here. {''.join(other) or suggest(name, known)}")
+            raise FloodbookError(
+                f"'{name}' is not a factor that can be made here. {''.join(other) or suggest(name, known)}"
+            )
     return names
 
 
@@ -333,7 +350,10 @@ def _in_metres(dem: xr.DataArray) -> xr.DataArray:
             "with fb.read_dem(path), which chooses one that is."
         )
     dem = compute(dem.transpose("y", "x"))[0]
-    stored, fills = dem.to_numpy(), {key: dem.attrs[key] for key in ("_FillValue", "missing_value", "nodata") if key in dem.attrs}
+    stored, fills = (
+        dem.to_numpy(),
+        {key: dem.attrs[key] for key in ("_FillValue", "missing_value", "nodata") if key in dem.attrs},
+    )
     with np.errstate(over="ignore"):
         heights = np.ascontiguousarray(stored, np.float32)
         for fill in fills.values():
@@ -356,7 +376,9 @@ def _cells(source: Any, like: xr.DataArray) -> np.ndarray | None:
 
 
 def _of_neighbours(name: str, heights: np.ndarray, cell_size: float, window: Window) -> np.ndarray:
-    return heights[window.toslices()] if name == "elevation" else getattr(slopes.Patch(heights, window, cell_size), name)()
+    return (
+        heights[window.toslices()] if name == "elevation" else getattr(slopes.Patch(heights, window, cell_size), name)()
+    )
 
 
 def _wetness(index: Callable, upslope_km2: Reader, heights: np.ndarray, cell_size: float, window: Window) -> np.ndarray:
@@ -385,7 +407,7 @@ def _curve_number_rows(land_cover: xr.DataArray, rows: Mapping[int, tuple], tabl
     if table is None:
         return rows
     given, factor = read_curve_numbers(table), Factor.named("land_cover", land_cover.attrs)
-    names = {int(code): factor.class_name(code) for code in land_cover.attrs["codes"]}
+    names = {int(code): factor.class_name(code) for code in land_cover.attrs.get("codes", ())}
     keys = {code: re.sub(r"^0+(?=\d+$)", "", name).casefold() for code, name in names.items()}
     rows = {code: given.get(str(code), row) for code, row in rows.items()}
     rows |= {code: given[key] for code, key in keys.items() if key in given}

@@ -11,7 +11,6 @@ import math
 import numpy as np
 from numba import njit
 
-
 # Directions 0 to 7 run clockwise from north.
 ROW_STEPS = np.array([-1, -1, 0, 1, 1, 1, 0, -1])
 COLUMN_STEPS = np.array([0, 1, 1, 1, 0, -1, -1, -1])
@@ -26,10 +25,6 @@ _STRAIGHT_FIRST = np.array([0, 2, 4, 6, 1, 3, 5, 7])
 def neighbour_steps(width: int) -> np.ndarray:
     """How far each direction moves in a flattened array."""
     return ROW_STEPS * width + COLUMN_STEPS
-
-
-
-
 
 
 @njit(cache=True, nogil=True)
@@ -112,10 +107,6 @@ def spill(
             directions[cell] = way
             cell, way = cell + steps[former], (former + 4) % 8
         directions[cell] = way
-
-
-
-
 
 
 @njit(cache=True, nogil=True)

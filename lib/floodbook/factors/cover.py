@@ -48,7 +48,9 @@ def curve_number(
     if soil_group is None:
         rated = xr.apply_ufunc(partial(rate, groups=None), land_cover, dask="parallelized", output_dtypes=[np.float32])
     else:
-        rated = xr.apply_ufunc(rate, land_cover, soil_group, join="override", dask="parallelized", output_dtypes=[np.float32])
+        rated = xr.apply_ufunc(
+            rate, land_cover, soil_group, join="override", dask="parallelized", output_dtypes=[np.float32]
+        )
     return rated.drop_attrs(deep=False).assign_attrs(FACTORS["curve_number"].attrs).rename("curve_number")
 
 

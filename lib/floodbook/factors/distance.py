@@ -81,9 +81,3 @@ def line_pieces(shapes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray,
     columns, rows = np.round((segments[:, :2] + segments[:, 2:]) / 2).astype(np.int64).T
     on = grid.contains(rows, columns)
     return rows[on], columns[on], np.hypot(*(segments[on, 2:] - segments[on, :2]).T)
-
-
-
-
-
-

@@ -137,5 +137,3 @@ def _confirmed(found: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     numbers = np.arange(1, count + 1)
     shown = numbers[ndimage.mean(ndimage.maximum_filter(drawn, 5), networks, numbers) >= 0.25]
     return np.isin(networks, shown) if len(shown) else found
-
-

@@ -118,7 +118,9 @@ def carry_up(flow: Flow, stops: np.ndarray, values: np.ndarray, per_cell: float 
 
     `values` is a C-ordered float32 array, and is changed in place.
     """
-    passes.carry_up(flow.directions.ravel(), flow.order, flow.steps, stops.ravel(), values.ravel(), STEP_LENGTHS * per_cell)
+    passes.carry_up(
+        flow.directions.ravel(), flow.order, flow.steps, stops.ravel(), values.ravel(), STEP_LENGTHS * per_cell
+    )
     return values
 
 
@@ -175,12 +177,6 @@ def _stranded(flow: Flow, streams: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return exits, banks[nearest], gaps
 
 
-
-
-
-
-
-
 def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
     """How many cells drain through each cell, as float32, by pysheds' `dinf` or `mfd`."""
     needed, memory = dem.size * BYTES_PER_CELL[method], memory_bytes()
@@ -212,5 +208,3 @@ def draining_surface(flow: Flow, dem: np.ndarray) -> np.ndarray:
     surface = bridge_holes(dem)[1:-1, 1:-1].astype(np.float64, order="C")
     passes.carve(flow.directions.ravel(), flow.order, flow.steps, surface.ravel())
     return surface
-
-

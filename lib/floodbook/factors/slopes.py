@@ -9,7 +9,17 @@ from floodbook._kernels.drainage import COLUMN_STEPS, ROW_STEPS
 
 FLAT = -1
 SUN_AZIMUTH, SUN_ALTITUDE = 315, 45
-OF_NEIGHBOURS = ("slope", "aspect", "curvature", "plan_curvature", "profile_curvature", "roughness", "tri", "tpi", "hillshade")
+OF_NEIGHBOURS = (
+    "slope",
+    "aspect",
+    "curvature",
+    "plan_curvature",
+    "profile_curvature",
+    "roughness",
+    "tri",
+    "tpi",
+    "hillshade",
+)
 """The factors that are methods of `Patch`."""
 
 LEAST_GRADIENT = 0.001

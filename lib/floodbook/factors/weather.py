@@ -66,7 +66,11 @@ def _yearly(daily: pd.DataFrame, column: str, index: Index) -> pd.Series:
 
 
 def station_factors(
-    stations: pd.DataFrame, like: xr.DataArray, names: Iterable[str] | None = None, neighbours: int = 8, power: float = 2
+    stations: pd.DataFrame,
+    like: xr.DataArray,
+    names: Iterable[str] | None = None,
+    neighbours: int = 8,
+    power: float = 2,
 ) -> xr.Dataset:
     """Spread stations' values over an area by inverse distance.
 
@@ -151,9 +155,3 @@ def _estimate(
     candidates = np.fromiter(itertools.chain.from_iterable(found), np.int64)
     bounds = np.cumsum([0, *map(len, found)])
     return weigh(points, values, targets, candidates, bounds, run, neighbours, float(power), leave_out)
-
-
-
-
-
-

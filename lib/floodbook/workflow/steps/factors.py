@@ -1,100 +1,199 @@
-"""The factor rasters and maps of a run folder."""
+"""A study's factors: making them, checking them, and opening those of a run folder."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from rasterio.windows import Window
+import xarray as xr
 
-from floodbook.catalogue import Factor
-from floodbook.factors.landscape import Landscape, groups
-from floodbook.io.geotiff import raster_grid, read_overview
-from floodbook.io.stack import Stack
-from floodbook.mapping import write_blocks
+from floodbook.catalogue import FACTORS, Factor, describe
+from floodbook.factors.relief import RELIEF, valley_cells
+from floodbook.factors.weather import station_factors
+from floodbook.grid import Grid, each_block
+from floodbook.io.dem import analysis_grid, read_hand, read_upslope_area
+from floodbook.io.geotiff import open_raster
+from floodbook.io.layers import read_layer
+from floodbook.io.sources import Layer
 from floodbook.messages import FloodbookError, note
-from floodbook.plot.maps import Basemap
-from floodbook.workflow.runs.job import folder_name
+from floodbook.parallel import compute
+from floodbook.terrain import COVER, TERRAIN, WAYS, cover_factors, read_features, terrain_factors
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.runs.step import Step
-
-SHEET_SIDE = 500  # cells across one panel of a sheet of maps
-PAGE_SIDE = 1400  # and across a map that fills the page
-
-
-def raster_path(folder: Path, name: str, kind: str = "maps") -> Path:
-    """Where a map or a factor lies in a run folder."""
-    return folder / kind / f"{folder_name(name)}.tif"
+from floodbook.workflow.steps.layers import locate, read_study_dem, study_dem, study_stations
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.plan import choose_factors, layer_files, storms
 
 
-@contextmanager
-def new_rasters(step: Step, names: Iterable[str], kind: str = "maps") -> Iterator[dict[str, Path]]:
-    """Yield paths to write these rasters to. They take their places in the run folder if the block succeeds."""
-    with ExitStack() as outputs:
-        yield {name: outputs.enter_context(step.output(raster_path(Path(), name, kind).as_posix())) for name in names}
+class Origins(NamedTuple):
+    """The factors to make, sorted by where they come from."""
+
+    terrain: list[str]
+    layers: dict[str, Layer]
+    weather: list[str]
+    cover: list[str]
 
 
-def write_factors(landscape: Landscape, paths: Mapping[str, Path]) -> Stack:
-    """Write factors block by block, a few at a time so that few whole grids are in memory at once."""
-    covered: list[tuple[str, int]] = []
+def factor_origins(study: Study, names: Iterable[str]) -> Origins:
+    """Sort these factors, with elevation and any storm that they need, by the function that makes them."""
+    names, files = [*names, "elevation"], layer_files(study)
+    if "effective_precipitation" in names and isinstance(study.storm_mm, str):
+        names.append(study.storm_mm)
+    names = list(dict.fromkeys(names))
+    return Origins(
+        terrain=[name for name in names if name in TERRAIN],
+        layers={name: files[name] for name in names if name in files and name not in COVER},
+        weather=[name for name in names if name not in FACTORS and name not in files],
+        cover=[name for name in names if name in COVER],
+    )
 
-    def read(names: list[str], window: Window) -> dict[str, np.ndarray]:
-        layers = {name: landscape.read(name, window) for name in names}
-        covered.extend([(name, int(np.isfinite(values).sum())) for name, values in layers.items()])
-        return layers
 
-    for group in groups(paths):
-        landscape.prepare(group)
-        write_blocks(landscape.grid, partial(read, group), {name: paths[name] for name in group}, local=True)
-        landscape.release()
-    gaps = 1 - pd.DataFrame(covered).groupby(0, sort=False)[1].sum() / np.count_nonzero(landscape.valid)
+def outlet_of(study: Study, dem: xr.DataArray) -> dict[str, Any]:
+    """The study's `outlet`, if it has one, as arguments of `terrain_factors`."""
+    outlet = study.outlet
+    return {"outlet": locate(study, Grid.of(dem), outlet, "outlet"), "snap_m": outlet.snap_m} if outlet else {}
+
+
+def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) -> xr.Dataset:
+    """These factors of a study and its elevation, as notebook 01 makes them; on another `grid` if one is given."""
+    names = list(names)
+    dem, wanted = read_study_dem(study, grid), factor_origins(study, names)
+    terrain = terrain_factors(
+        dem,
+        wanted.terrain,
+        rivers=study.rivers,
+        water=study.water,
+        roads=study.roads,
+        railways=study.railways,
+        area=study.area,
+        sea_level=study.dem.sea_level,
+        routing=study.routing,
+        stream_area_km2=study.streams.area_km2,
+        valley_cells=study.grid.valley_cells,
+        upslope_area=study.precomputed.upslope_area,
+        hand=study.precomputed.hand,
+        **outlet_of(study, dem),
+    )
+    return join_factors(study, names, terrain, _from_files(study, wanted, compute(terrain["elevation"].notnull())[0]))
+
+
+def join_factors(study: Study, names: Iterable[str], *parts: Mapping[Any, xr.DataArray]) -> xr.Dataset:
+    """These factors and elevation in one Dataset, from `parts`. The simulated depth is made here, if it is named."""
+    names = list(dict.fromkeys([*names, "elevation"]))
+    made = {name: raster for part in parts for name, raster in part.items()}
+    if "simulated_depth" in names:
+        from floodbook.workflow.steps.inundation import simulated_depth
+
+        made["simulated_depth"] = simulated_depth(study)
+    return xr.Dataset({name: made[name] for name in names})
+
+
+def _from_files(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any, xr.DataArray]:
+    made: dict[Any, xr.DataArray] = {
+        name: read_layer(file, area, name=name, storm=name in storms(study)) for name, file in wanted.layers.items()
+    }
+    if wanted.weather and study.stations:
+        stations = study_stations(study, Grid.of(area))
+        made |= station_factors(stations, area, wanted.weather, study.stations.neighbours, study.stations.power)
+    settings = {"soil_group": study.soil_group, "curve_numbers": study.curve_numbers}
+    storm = made.get(study.storm_mm) if isinstance(study.storm_mm, str) else study.storm_mm
+    return made | dict(cover_factors(study.land_cover, area, wanted.cover, storm_mm=storm, **settings))
+
+
+def check_gaps(factors: xr.Dataset) -> int:
+    """Refuse a factor that has no value in the area, note those that have gaps, and count the area's cells."""
+    counts = pd.Series(0, list(factors))
+    for _, blocks in each_block(list(factors.values()), local=True):
+        counts += [np.count_nonzero(np.isfinite(values)) for values in blocks]
+    gaps = 1 - counts / counts["elevation"]
     if empty := list(gaps.index[gaps == 1]):
-        raise FloodbookError(f"{', '.join(empty)} has no value in the study area. Check its file's `crs` and `nodata`.")
+        raise _no_value(", ".join(empty))
     if partly := [f"{name} ({100 * gap:.2g}%)" for name, gap in gaps.items() if gap]:
         note(f"These factors have no value in part of the area, where models take a typical one: {', '.join(partly)}.")
-    return Stack(landscape.grid, {name: landscape.describe(name) for name in paths}, dict(paths))
+    return int(counts["elevation"])
 
 
-def save_factors(step: Step, landscape: Landscape, names: list[str], helpers: Iterable[str] = ()) -> Stack:
-    """Save the study's factors, and any `helpers` that only some models need, as `factors/<name>.tif`."""
-    with new_rasters(step, dict.fromkeys([*names, *helpers, "elevation"]), "factors") as paths:
-        written = write_factors(landscape, paths)
-    cells = int(np.count_nonzero(landscape.valid))
-    step.save_facts(factors=[asdict(factor) for factor in written.factors.values()], predictors=names)
-    step.save_facts(grid=str(landscape.grid), area_cells=cells, area_km2=cells * landscape.grid.cell_km2)
-    return open_stack(step.run)
+def factor_facts(factors: xr.Dataset, names: list[str]) -> dict[str, Any]:
+    """What later steps know of these computed factors, of which `names` are the study's own. It checks their gaps."""
+    grid, cells = Grid.of(factors), check_gaps(factors)
+    described = [asdict(factor) for factor in describe(factors).values()]
+    return {
+        "factors": described,
+        "predictors": names,
+        "grid": str(grid),
+        "area_cells": cells,
+        "area_km2": cells * grid.cell_km2,
+    }
 
 
-def open_stack(run: Run) -> Stack:
-    """The factors that notebook 01 saved."""
-    factors = {}
+def open_factors(run: Run) -> xr.Dataset:
+    """The factors that notebook 01 saved, with the helpers and elevation. Nothing is read until it is used."""
+    rasters = {}
     for fields in run.facts["factors"]:
         coded = {key: {int(code): value for code, value in fields[key].items()} for key in ("labels", "scores")}
-        factors[fields["name"]] = Factor(**fields | coded | {"needs": tuple(fields["needs"])})
-    paths = {name: raster_path(run.folder, name, "factors") for name in factors}
-    return Stack(raster_grid(paths["elevation"]), factors, paths)
+        factor = Factor(**fields | coded)
+        rasters[factor.name] = open_raster(run.path(factor.name, "factors"), factor.name, factor.attrs)
+    return xr.Dataset(rasters)
 
 
-def basemap_of(stack: Stack, side: int = SHEET_SIDE) -> Basemap:
-    """The hillshade that overviews of this `side` are drawn on."""
-    return Basemap(stack.grid, stack.overview("elevation", side))
-
-
-def open_map(run: Run, name: str, side: int = SHEET_SIDE) -> np.ndarray:
-    """An overview of `maps/<name>.tif`."""
-    return read_overview(raster_path(run.folder, name), side)
-
-
-def factor_table(stack: Stack, overviews: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """Each factor's description, with the spread of its values and the share of the area that has one."""
-    inside, rows = ~np.isnan(stack.overview("elevation", SHEET_SIDE)), []
-    for name, overview in overviews.items():
-        factor, values = stack.factors[name], pd.Series(overview[inside], dtype=float)
+def factor_table(factors: xr.Dataset, dem: xr.DataArray) -> pd.DataFrame:
+    """Each factor's description, the spread of its values, and the share of the DEM's cells that have one."""
+    inside, rows = dem.notnull().to_numpy(), []
+    for name, factor in describe(factors).items():
+        values = pd.Series(factors[name].to_numpy()[inside], dtype=float)
         spread = values.quantile([0.01, 0.5, 0.99]) if factor.kind == "continuous" else [np.nan] * 3
         prone = factor.direction or ("by class" if factor.scores else "")
         rows.append((name, factor.unit, factor.kind, prone, *spread, values.notna().mean(), factor.simulated))
     columns = ["factor", "unit", "kind", "flood_prone", "percentile_1", "median", "percentile_99", "cover", "simulated"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def factor_problems(study: Study, grid: Grid, helpers: Iterable[str] = ()) -> list[str]:
+    """Every refusal that making the factors on this grid meets. Only an outlet has water routed."""
+    problems: dict[str, None] = {}
+
+    def attempt(check: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return check(*arguments)
+        except FloodbookError as error:
+            problems[str(error)] = None
+            return None
+
+    whole = analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
+    if study.outlet and grid != whole:  # a coarser grid moves its streams, and has fewer cells in them
+        outlet = study.outlet.model_copy(update={"snap_m": study.outlet.snap_m + 10 * grid.cell_size})
+        study = study.model_copy(update={"outlet": outlet})
+    names = attempt(choose_factors, study) or []
+    wanted = {*names, *helpers}
+    dem, area = attempt(study_dem, study, grid) or (
+        attempt(read_study_dem, study, grid),
+        grid.raster(np.ones(grid.shape, bool)),
+    )
+
+    def need_values(name: str, read: Callable[[], xr.DataArray]) -> None:
+        raster = read()
+        blocks = each_block([raster, area], local=True)
+        if (name in wanted or name in TERRAIN) and not any(
+            np.isfinite(values[inside]).any() for _, (values, inside) in blocks
+        ):
+            raise _no_value(name)
+
+    rated = ["curve_number"] if study.curve_numbers and study.land_cover else []
+    for name in dict.fromkeys([*layer_files(study), *rated, *(name for name in names if name in COVER)]):
+        attempt(need_values, name, lambda name=name: _from_files(study, factor_origins(study, [name]), area)[name])
+    for name, read in ("upslope_area", read_upslope_area), ("hand", read_hand):
+        if (source := getattr(study.precomputed, name)) and dem is not None:
+            attempt(need_values, name, partial(read, source, dem.where(area)))
+    for name, setting in (WAYS | {"distance_to_river": "rivers"}).items():
+        if name in wanted and (source := getattr(study, setting)):
+            attempt(lambda source: read_features(source, grid).distance(grid), source)
+    if wanted & set(RELIEF):
+        attempt(valley_cells, whole, study.grid.valley_cells)
+    if study.stations:
+        attempt(study_stations, study, grid)
+    return list(problems)
+
+
+def _no_value(name: str) -> FloodbookError:
+    return FloodbookError(f"{name} has no value in the study area. Check its file's `crs` and `nodata`.")

@@ -20,12 +20,16 @@ from floodbook.workflow.study.schema import Point
 def read_study_dem(study: Study, grid: Grid | None = None) -> xr.DataArray:
     """The whole DEM as its file has it, on the analysis grid or on this one."""
     settings = study.grid
-    return dems.read_dem(study.dem, cell_size=settings.cell_size, crs=settings.crs, area=study.area, clip=False, like=grid)
+    return dems.read_dem(
+        study.dem, cell_size=settings.cell_size, crs=settings.crs, area=study.area, clip=False, like=grid
+    )
 
 
 def study_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.DataArray]:
     """The whole DEM with the sea at its surface, and the cells that have a height, lie in `area` and reach `outlet`."""
-    dem, area, _ = prepare_dem(read_study_dem(study, grid), area=study.area, water=study.water, sea_level=study.dem.sea_level)
+    dem, area, _ = prepare_dem(
+        read_study_dem(study, grid), area=study.area, water=study.water, sea_level=study.dem.sea_level
+    )
     if study.outlet:
         grid = Grid.of(dem)
         outlet = locate(study, grid, study.outlet, "outlet")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from floodbook.catalogue import FACTORS, FAMILIAR, RESERVED
+from floodbook.io.sources import Layer
 from floodbook.io.units import STORM
 from floodbook.messages import FloodbookError, note, suggest
 from floodbook.workflow.study.models import MODELS, check_models
@@ -43,10 +44,15 @@ def own_factors(study: Study) -> list[str]:
         taken.add(name.casefold())
     if study.stations and study.stations.daily:
         from floodbook.factors.weather import climate_indices
-        from floodbook.io.stations import read_daily
+        from floodbook.io.tables import read_daily
 
         names += [name for name in climate_indices(read_daily(study.stations)) if name not in taken]
     return names
+
+
+def layer_files(study: Study) -> dict[str, Layer]:
+    """The study's land cover, soil, soil group, geology and `layers`, by the name of their factor."""
+    return {name: getattr(study, name) for name in CLASS_SETTINGS if getattr(study, name)} | study.layers
 
 
 def require(study: Study, name: str, own: list[str]) -> None:
@@ -171,9 +177,8 @@ def sparing_named_factors(study: Study) -> Study:
     """The study with `screening.vif_keep` filled in, where the VIF limit is only the default one."""
     if {"vif", "vif_keep"} & study.screening.model_fields_set:
         return study
-    given = [name for name in CLASS_SETTINGS if getattr(study, name)]
     fields = study.stations.fields if study.stations else []
-    named = "all" if study.factors else list(dict.fromkeys([*given, *study.layers, *fields, *_judged(study)]))
+    named = "all" if study.factors else list(dict.fromkeys([*layer_files(study), *fields, *_judged(study)]))
     return study.model_copy(update={"screening": study.screening.model_copy(update={"vif_keep": named})})
 
 

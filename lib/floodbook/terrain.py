@@ -12,24 +12,23 @@ import xarray as xr
 from pyproj import Proj
 from rasterio.windows import Window
 
-from floodbook.catalogue import FACTORS, Factor, Reader
+from floodbook.catalogue import FACTORS, Factor
 from floodbook.factors import cover, slopes
 from floodbook.factors import relief as valleys
 from floodbook.factors import routing as flows
 from floodbook.factors.area import Area, find_sea, held
 from floodbook.factors.distance import Features
 from floodbook.factors.streams import Network, catchment
-from floodbook.grid import BLOCK, Grid, same_grid
+from floodbook.grid import Grid, Reader, load, same_grid
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
 from floodbook.io.layers import read_layer
 from floodbook.io.legends import LEGENDS
-from floodbook.io.sources import Source
+from floodbook.io.sources import LandCover, Source
 from floodbook.io.tables import read_curve_numbers
-from floodbook.io.units import HEIGHT, tagged_unit
+from floodbook.io.units import HEIGHT, STORM, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
 from floodbook.messages import FloodbookError, note, suggest
-from floodbook.parallel import compute
 
 SeaLevel = float | Literal["none"] | None
 
@@ -289,31 +288,46 @@ def cover_factors(
     >>> float(cover.forest_cover.max())
     100.0
     """
-    names, made = _known(names, COVER), {}
-    rated = {"curve_number", "effective_precipitation"} & set(names)
-    if soil_group is not None and (rated or "soil_group" in names):
-        made["soil_group"] = read_layer(soil_group, like, name="soil_group")
-    if land_cover is not None and set(names) - {"soil_group"}:
-        reach = cover.share_reach(Grid.of(like).cell_size) if set(SHARES) & set(names) else 0
-        around = read_layer(land_cover, like, name="land_cover", legend=legend, margin=reach)
-        made["land_cover"] = codes = _trimmed(around, like, reach)
-        kinds = {code: kind for code, (_, kind) in LEGENDS.get(codes.attrs.get("legend", ""), {}).items()}
-        for name in set(SHARES) & set(names) if kinds else ():
-            shares = cover.cover_share(around, {code: getattr(kind, SHARES[name]) for code, kind in kinds.items()})
-            made[name] = _trimmed(shares, like, reach).assign_attrs(_attrs(name, codes))
-        if rated and (kinds or curve_numbers is not None):
-            rows = _curve_number_rows(codes, {code: kind.curve_numbers for code, kind in kinds.items()}, curve_numbers)
-            if soil_group is None:
-                note("There is no `soil_group`, so curve numbers assume group C, slow infiltration, everywhere.")
-            numbers = cover.curve_number(codes, rows, made.get("soil_group"))
-            made["curve_number"] = numbers.assign_attrs(_attrs("curve_number", codes, soil_group))
-    if "effective_precipitation" in names and "curve_number" in made and storm_mm is not None:
-        made["effective_precipitation"] = _runoff(storm_mm, made["curve_number"])
+    names, cells = _known(names, COVER), Area(like)
+    legend = legend or (land_cover.legend if isinstance(land_cover, LandCover) else None)
+    given = {"land_cover": land_cover, "soil_group": soil_group, "curve_numbers": curve_numbers, "storm_mm": storm_mm}
     for name in names:
-        if name not in made:
-            needs = " and ".join(FACTORS[name].needs).replace("land_cover.", "")
-            raise FloodbookError(f"The factor '{name}' needs {needs}. Give what is missing, or leave the factor out.")
-    return xr.Dataset({name: made[name] for name in names})
+        for need in (need.replace("land_cover.", "").split(" or ") for need in FACTORS[name].needs):
+            if all((given | {"legend": legend})[key] is None for key in need):
+                raise FloodbookError(f"The factor '{name}' needs `{'` or `'.join(need)}`. Give that, or leave it out.")
+    rated, readers, factors = {"curve_number", "effective_precipitation"} & set(names), {}, {}
+
+    def add(name: str, read: Reader, *inputs: Any) -> None:
+        readers[name], factors[name] = read, replace(FACTORS[name], simulated=_simulated(*inputs))
+
+    if soil_group is not None and (rated or "soil_group" in names):
+        groups = read_layer(soil_group, like, name="soil_group")
+        readers["soil_group"], factors["soil_group"] = _reader(groups), Factor.named("soil_group", groups.attrs)
+    if set(names) - {"soil_group"}:
+        reach = cover.share_reach(cells.grid.cell_size)
+        classes = read_layer(land_cover, like, name="land_cover", legend=legend, margin=reach)
+        wide, kinds = _reader(classes), {code: kind for code, (_, kind) in LEGENDS.get(legend or "", {}).items()}
+
+        def codes(at: Window) -> np.ndarray:
+            return wide(Window(at.col_off + reach, at.row_off + reach, at.width, at.height))
+
+        def share(kind: str, at: Window) -> np.ndarray:
+            around = wide(Window(at.col_off, at.row_off, at.width + 2 * reach, at.height + 2 * reach))
+            return cover.cover_share(around, {code: getattr(own, kind) for code, own in kinds.items()}, reach)
+
+        readers["land_cover"], factors["land_cover"] = codes, Factor.named("land_cover", classes.attrs)
+        for name, kind in SHARES.items():
+            add(name, partial(share, kind), land_cover)
+    if rated:
+        rows = _curve_number_rows(classes, {code: kind.curve_numbers for code, kind in kinds.items()}, curve_numbers)
+        if soil_group is None:
+            note("There is no `soil_group`, so curve numbers assume group C, slow infiltration, everywhere.")
+        soils = readers.get("soil_group", lambda at: None)
+        add("curve_number", lambda at: cover.curve_number(codes(at), rows, soils(at)), land_cover, soil_group)
+    if "effective_precipitation" in names:
+        depths, numbers = _storm(storm_mm, like), readers["curve_number"]
+        add("effective_precipitation", lambda at: cover.effective_precipitation(depths(at), numbers(at)), land_cover, soil_group, storm_mm)
+    return xr.Dataset({name: cells.raster(readers[name], factors[name]) for name in names})
 
 
 def _known(names: Iterable[str], known: tuple[str, ...]) -> list[str]:
@@ -349,7 +363,7 @@ def _in_metres(dem: xr.DataArray) -> xr.DataArray:
             "The DEM's projection is not true to scale where it lies, so slopes and areas would be wrong. Read it "
             "with fb.read_dem(path), which chooses one that is."
         )
-    dem = compute(dem.transpose("y", "x"))[0]
+    dem = load(dem)
     stored, fills = (
         dem.to_numpy(),
         {key: dem.attrs[key] for key in ("_FillValue", "missing_value", "nodata") if key in dem.attrs},
@@ -391,15 +405,8 @@ def _simulated(*inputs: Any) -> bool:
     return any(files + [given.attrs.get("simulated") for given in inputs if isinstance(given, xr.DataArray)])
 
 
-def _attrs(name: str, *inputs: Any) -> dict[str, Any]:
-    return replace(FACTORS[name], simulated=_simulated(*inputs)).attrs
-
-
-def _trimmed(raster: xr.DataArray, like: xr.DataArray, margin: int) -> xr.DataArray:
-    """A raster that reaches `margin` cells past the grid of `like`, on the cells of `like` alone."""
-    values = raster.data[margin : -margin or None, margin : -margin or None]
-    inner = Grid.of(like).raster(values.rechunk(BLOCK) if raster.chunks else values).assign_coords(y=like.y, x=like.x)
-    return inner.where((like if like.dtype == bool else like.notnull()).data).assign_attrs(raster.attrs)
+def _reader(raster: xr.DataArray) -> Reader:
+    return held(load(raster).to_numpy())
 
 
 def _curve_number_rows(land_cover: xr.DataArray, rows: Mapping[int, tuple], table: Any) -> Mapping[int, tuple]:
@@ -416,9 +423,10 @@ def _curve_number_rows(land_cover: xr.DataArray, rows: Mapping[int, tuple], tabl
     return rows
 
 
-def _runoff(storm_mm: float | xr.DataArray, numbers: xr.DataArray) -> xr.DataArray:
+def _storm(storm_mm: Any, like: xr.DataArray) -> Callable[[Window], Any]:
     if isinstance(storm_mm, xr.DataArray):
-        same_grid(storm_mm, numbers)
-    depths = storm_mm.data if isinstance(storm_mm, xr.DataArray) else storm_mm
-    runoff = numbers.copy(data=cover.effective_precipitation(depths, numbers.data).astype(np.float32))
-    return runoff.assign_attrs(_attrs("effective_precipitation", storm_mm, numbers))
+        same_grid(storm_mm, like)
+        return _reader(storm_mm)
+    if not STORM.usual[0] <= storm_mm <= STORM.high:
+        raise FloodbookError(f"`storm_mm` is {storm_mm}. Give {STORM.usual[0]} to {STORM.high:,} mm, or a raster.")
+    return lambda window: float(storm_mm)

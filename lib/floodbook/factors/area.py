@@ -9,14 +9,13 @@ import xarray as xr
 from rasterio.windows import Window
 from scipy import ndimage
 
-from floodbook.catalogue import Factor, Reader
-from floodbook.grid import Grid
+from floodbook.catalogue import Factor
+from floodbook.grid import Grid, Reader, load
 from floodbook.messages import FloodbookError, note
-from floodbook.parallel import compute
 from floodbook.places import cache_folder
 
 LARGE_CELLS = 2**20
-"""Over this many cells, factors are lazy."""
+"""Over this many cells, factors are lazy. It is less than `grid.SMALL`, since dozens of them are made at once."""
 
 SHORE_CELLS = 2
 """How far a drawn coast may stray into the sea."""
@@ -32,7 +31,7 @@ class Area:
 
     def __init__(self, like: xr.DataArray) -> None:
         self.grid = Grid.of(like)
-        self.valid = compute(like if like.dtype == bool else like.notnull())[0].transpose("y", "x").to_numpy()
+        self.valid = load(like if like.dtype == bool else like.notnull()).to_numpy()
         self._places = {"y": like["y"].to_numpy(), "x": like["x"].to_numpy()}
 
     def raster(self, read: Reader, factor: Factor) -> xr.DataArray:
@@ -45,8 +44,8 @@ class Area:
                 np.copyto(values, read(window), where=valid)
             return values
 
-        raster = self.grid.lazy(inside, factor.name, factor.attrs).assign_coords(self._places)
-        return raster if self.valid.size > LARGE_CELLS else compute(raster)[0]
+        make = self.grid.lazy if self.valid.size > LARGE_CELLS else self.grid.from_blocks
+        return make(inside, factor.name, factor.attrs).assign_coords(self._places)
 
 
 def held(values: np.ndarray) -> Reader:
@@ -124,6 +123,7 @@ def _carry_on_inland(
         if outside < inside - DEEPER_M:
             raise FloodbookError(
                 f"In {name}, land at {inside:,.1f} m runs without a shore into a deep at {outside:,.1f} m, which may "
-                "be the sea's bed. If it is, set `sea_level` to 0 (in a study, `dem.sea_level: 0`); if it is land, to 'none'."
+                "be the sea's bed. If it is, set `sea_level` to 0 (in a study, `dem.sea_level: 0`); if it is land, "
+                "to 'none'."
             )
     return carries_on

@@ -1,13 +1,8 @@
 """What land cover and soil do to rain: shares of cover, curve numbers and runoff."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
-import xarray as xr
-
-from floodbook.catalogue import FACTORS
-from floodbook.grid import Grid, same_grid
 
 SHARE_METRES = 300
 ASSUMED_GROUP = 3
@@ -18,40 +13,27 @@ def share_reach(cell_size: float) -> int:
     return max(round(SHARE_METRES / cell_size / 2), 1)
 
 
-def cover_share(land_cover: xr.DataArray, percents: Mapping[int, float]) -> xr.DataArray:
-    """The mean of each class's whole percentage over the classified cells of a 300 m square around each cell."""
-    reach, codes = share_reach(Grid.of(land_cover).cell_size), land_cover.data
-    share = partial(_share, percents=percents, reach=reach)
-    if land_cover.chunks:
-        values = codes.map_overlap(share, depth=reach, boundary="none", meta=np.empty((0, 0), np.float32))
-    else:
-        values = share(codes)
-    return xr.DataArray(values, land_cover.coords)
+def cover_share(codes: np.ndarray, percents: Mapping[int, float], reach: int) -> np.ndarray:
+    """The mean of each class's whole percentage over the classified cells of a square around each cell.
+
+    `codes` has `reach` more cells on each side than the result.
+    """
+    values = look_up(codes, percents)
+    totals, counts = (_square_sums(array, 2 * reach + 1) for array in (np.nan_to_num(values), ~np.isnan(values)))
+    return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)
 
 
-def curve_number(
-    land_cover: xr.DataArray, numbers: Mapping[int, Sequence[float]], soil_group: xr.DataArray | None = None
-) -> xr.DataArray:
-    """Each cell's curve number, from its class's four `numbers` for the soil groups A to D (1 to 4).
+def curve_number(codes: np.ndarray, numbers: Mapping[int, Sequence[float]], groups: np.ndarray | None) -> np.ndarray:
+    """Each cell's curve number, from its class's four `numbers` for the soil `groups` A to D, coded 1 to 4.
 
     A cell with no soil group counts as group C.
     """
     columns = [{code: row[group] for code, row in numbers.items()} for group in range(4)]
-
-    def rate(codes: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-        values = look_up(codes, columns[ASSUMED_GROUP - 1])
-        for group, column in enumerate(columns, 1) if groups is not None else ():
+    values = look_up(codes, columns[ASSUMED_GROUP - 1])
+    if groups is not None:
+        for group, column in enumerate(columns, 1):
             values[groups == group] = look_up(codes[groups == group], column)
-        return values
-
-    same_grid(land_cover, soil_group)
-    if soil_group is None:
-        rated = xr.apply_ufunc(partial(rate, groups=None), land_cover, dask="parallelized", output_dtypes=[np.float32])
-    else:
-        rated = xr.apply_ufunc(
-            rate, land_cover, soil_group, join="override", dask="parallelized", output_dtypes=[np.float32]
-        )
-    return rated.drop_attrs(deep=False).assign_attrs(FACTORS["curve_number"].attrs).rename("curve_number")
+    return values
 
 
 def effective_precipitation(storm_mm: np.ndarray | float, curve_number: np.ndarray) -> np.ndarray:
@@ -69,13 +51,7 @@ def look_up(codes: np.ndarray, table: Mapping[int, float]) -> np.ndarray:
     return np.where(keys[places] == codes, values[places], np.nan)
 
 
-def _share(codes: np.ndarray, percents: Mapping[int, float], reach: int) -> np.ndarray:
-    values = np.pad(look_up(codes, percents), reach, constant_values=np.nan)
-    totals, counts = (_square_sums(array, 2 * reach + 1) for array in (np.nan_to_num(values), ~np.isnan(values)))
-    return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0).astype(np.float32)
-
-
 def _square_sums(values: np.ndarray, side: int) -> np.ndarray:
-    """The sum of whole numbers over each square that fits in the array; exact, so chunks leave no seams."""
+    """The sum of whole numbers over each square that fits in the array; exact, so windows leave no seams."""
     sums = np.pad(values.astype(np.int64), (1, 0)).cumsum(axis=0).cumsum(axis=1)
     return sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]

@@ -11,10 +11,9 @@ import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage
 
-from floodbook.catalogue import Reader
 from floodbook.factors.coarse import Coarse, square_cells, window_mean, window_side
 from floodbook.factors.main_river import Rivers
-from floodbook.grid import Grid
+from floodbook.grid import Grid, Reader
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
 

@@ -12,13 +12,12 @@ import xarray as xr
 from floodbook.catalogue import FACTORS, Factor, describe
 from floodbook.factors.relief import RELIEF, valley_cells
 from floodbook.factors.weather import station_factors
-from floodbook.grid import Grid, each_block
+from floodbook.grid import Grid, each_block, load
 from floodbook.io.dem import analysis_grid, read_hand, read_upslope_area
 from floodbook.io.geotiff import open_raster
 from floodbook.io.layers import read_layer
 from floodbook.io.sources import Layer
 from floodbook.messages import FloodbookError, note
-from floodbook.parallel import compute
 from floodbook.terrain import COVER, TERRAIN, WAYS, cover_factors, read_features, terrain_factors
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.layers import locate, read_study_dem, study_dem, study_stations
@@ -75,7 +74,7 @@ def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) 
         hand=study.precomputed.hand,
         **outlet_of(study, dem),
     )
-    return join_factors(study, names, terrain, _from_files(study, wanted, compute(terrain["elevation"].notnull())[0]))
+    return join_factors(study, names, terrain, _from_files(study, wanted, load(terrain["elevation"].notnull())))
 
 
 def join_factors(study: Study, names: Iterable[str], *parts: Mapping[Any, xr.DataArray]) -> xr.Dataset:
@@ -85,7 +84,7 @@ def join_factors(study: Study, names: Iterable[str], *parts: Mapping[Any, xr.Dat
     if "simulated_depth" in names:
         from floodbook.workflow.steps.inundation import simulated_depth
 
-        made["simulated_depth"] = simulated_depth(study)
+        made["simulated_depth"] = simulated_depth(study, *study_dem(study, Grid.of(made["elevation"])))
     return xr.Dataset({name: made[name] for name in names})
 
 

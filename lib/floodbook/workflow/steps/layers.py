@@ -19,10 +19,8 @@ from floodbook.workflow.study.schema import Point
 
 def read_study_dem(study: Study, grid: Grid | None = None) -> xr.DataArray:
     """The whole DEM as its file has it, on the analysis grid or on this one."""
-    settings = study.grid
-    return dems.read_dem(
-        study.dem, cell_size=settings.cell_size, crs=settings.crs, area=study.area, clip=False, like=grid
-    )
+    settings = {} if grid else {"cell_size": study.grid.cell_size, "crs": study.grid.crs}
+    return dems.read_dem(study.dem, area=study.area, clip=False, like=grid, **settings)
 
 
 def study_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.DataArray]:

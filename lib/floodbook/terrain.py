@@ -24,7 +24,7 @@ from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
 from floodbook.io.layers import read_layer
 from floodbook.io.legends import LEGENDS
-from floodbook.io.sources import LandCover, Source
+from floodbook.io.sources import LandCover, Mask, Measurements, Source, as_source
 from floodbook.io.tables import read_curve_numbers
 from floodbook.io.units import HEIGHT, STORM, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
@@ -137,7 +137,7 @@ def terrain_factors(
     @cache
     def upslope_km2() -> np.ndarray:
         if upslope_area is not None:
-            return read_upslope_area(upslope_area, dem.where(inside)).to_numpy()
+            return read_upslope_area(as_source(upslope_area, Measurements, {}), dem.where(inside)).to_numpy()
         cells = flow().upslope if routing == "d8" else flows.spread_upslope(flow(), heights, routing)
         km2 = np.multiply(cells, grid.cell_km2, dtype=np.float32)
         return np.maximum(km2, grid.cell_km2, out=km2)  # nodata too, which logarithms pass over
@@ -166,7 +166,7 @@ def terrain_factors(
         "hand": lambda: (
             flows.hand(flow(), heights, streams().mask)
             if hand is None
-            else read_hand(hand, dem.where(inside)).to_numpy()
+            else read_hand(as_source(hand, Measurements, {}), dem.where(inside)).to_numpy()
         ),
         "flow_direction": lambda: flows.ESRI_CODES[flow().directions],
         "flow_distance": lambda: flows.flow_distance(flow(), streams().mask),
@@ -206,6 +206,8 @@ def prepare_dem(
     dem: xr.DataArray, *, area: Any = None, water: Any = None, sea_level: SeaLevel = None
 ) -> tuple[xr.DataArray, xr.DataArray, np.ndarray | None]:
     """The whole DEM in float32 with the sea at its surface, the cells to map, and the sea's mask if there is one."""
+    if isinstance(sea_level, str) and sea_level != "none":
+        raise FloodbookError(f"`sea_level` must be a height in metres or 'none', not '{sea_level}'.")
     dem = _in_metres(dem)
     land = None if area is None else read_area(area, Grid.of(dem)).to_numpy()
     if "surroundings" in dem.coords:
@@ -240,9 +242,10 @@ def within_catchment(area: xr.DataArray, flow: flows.Flow, outlet: tuple[float, 
 
 def read_features(source: Any, like: xr.DataArray | Grid) -> Features:
     """Rivers, roads or railways to measure distances to, from a file, a GeoDataFrame or a mask."""
+    name = file_name(as_source(source, Mask, {}))
     if is_raster(source):
-        return Features(file_name(source), cells=read_mask(source, like).to_numpy())
-    return Features(file_name(source), shapes=read_shapes(source, like).to_numpy())
+        return Features(name, cells=read_mask(source, like).to_numpy())
+    return Features(name, shapes=read_shapes(source, like).to_numpy())
 
 
 def cover_factors(
@@ -326,7 +329,13 @@ def cover_factors(
         add("curve_number", lambda at: cover.curve_number(codes(at), rows, soils(at)), land_cover, soil_group)
     if "effective_precipitation" in names:
         depths, numbers = _storm(storm_mm, like), readers["curve_number"]
-        add("effective_precipitation", lambda at: cover.effective_precipitation(depths(at), numbers(at)), land_cover, soil_group, storm_mm)
+        add(
+            "effective_precipitation",
+            lambda at: cover.effective_precipitation(depths(at), numbers(at)),
+            land_cover,
+            soil_group,
+            storm_mm,
+        )
     return xr.Dataset({name: cells.raster(readers[name], factors[name]) for name in names})
 
 
@@ -413,6 +422,7 @@ def _curve_number_rows(land_cover: xr.DataArray, rows: Mapping[int, tuple], tabl
     """Each class's curve numbers: from the user's table, by name or code, and else the legend's `rows`."""
     if table is None:
         return rows
+    table = as_source(table, Source, {})
     given, factor = read_curve_numbers(table), Factor.named("land_cover", land_cover.attrs)
     names = {int(code): factor.class_name(code) for code in land_cover.attrs.get("codes", ())}
     keys = {code: re.sub(r"^0+(?=\d+$)", "", name).casefold() for code, name in names.items()}

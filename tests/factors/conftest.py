@@ -5,12 +5,15 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
+from rasterio.crs import CRS
 
-from floodbook.factors.landscape import Landscape
+from floodbook.catalogue import describe
+from floodbook.grid import Grid
+from floodbook.workflow.steps.factors import study_factors
 from floodbook.workflow.study import Study
 
 
-class Ground:
+class Files:
     """Writes files on a grid of 30 m cells. Shapes are given in cells: x is the column, y the row, centres whole."""
 
     crs = "EPSG:32617"
@@ -46,23 +49,29 @@ class Ground:
         frame.to_csv(self.folder / f"{name}.csv", index=False)
         return str(self.folder / f"{name}.csv")
 
-    def landscape(self, dem=None, **settings):
-        return Landscape(Study(dem=self.raster("dem", self.valley() if dem is None else dem), **settings))
+    def study(self, dem=None, **settings):
+        return Study(dem=self.raster("dem", self.valley() if dem is None else dem), **settings)
+
+    def grid(self, shape=(80, 61)):
+        return Grid(CRS.from_string(self.crs), self.transform, *shape)
 
     @staticmethod
-    def read(landscape, name):
-        landscape.prepare([name])
-        return landscape.read(name, landscape.grid.whole)
+    def read(study, name):
+        return study_factors(study, [name])[name].to_numpy()
+
+    @staticmethod
+    def describe(study, name):
+        return describe(study_factors(study, [name]))[name]
 
 
 @pytest.fixture
-def ground(tmp_path):
-    return Ground(tmp_path)
+def files(tmp_path):
+    return Files(tmp_path)
 
 
 @pytest.fixture
 def hills():
-    """Rough ground with pits and no flats."""
+    """Rough land with pits and no flats."""
     from scipy import ndimage
 
     noise = np.random.default_rng(0).normal(size=(2, 90, 110))

@@ -5,15 +5,15 @@ import matplotlib as mpl
 import pytest
 
 from floodbook.catalogue import FACTORS, FAMILIAR
-from floodbook.factors.makers import LOCAL, WHOLE_GRID
 from floodbook.messages import FloodbookError, FloodbookWarning
+from floodbook.terrain import COVER, TERRAIN
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.plan import choose_factors
 from floodbook.workflow.study.schema import CLASS_SETTINGS
 
 
 def test_every_factor_has_a_maker_a_colour_map_and_its_line_in_the_manual():
-    assert set(FACTORS) == {*LOCAL, *WHOLE_GRID, *CLASS_SETTINGS}
+    assert set(FACTORS) == {*TERRAIN, *COVER, *CLASS_SETTINGS, "simulated_depth"}
     manual = (Path(__file__).parents[2] / "docs" / "factors.md").read_text(encoding="utf-8")
     lines = {
         name: (unit.strip(), way.strip()) for name, unit, way in re.findall(r"\| `(\w+)` \|(.*?)\|(.*?)\|", manual)

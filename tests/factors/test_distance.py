@@ -4,26 +4,25 @@ import shapely
 from scipy import ndimage
 
 from floodbook.factors.distance import cell_segments, distance_to
-from floodbook.grid import Grid
 
 
 @pytest.mark.parametrize("share", [0.0001, 0.01, 0.6])
-def test_equals_scipy_on_masks(ground, share):
+def test_equals_scipy_on_masks(files, share):
     mask = np.random.default_rng(1).random((70, 1100)) < share
-    ours = distance_to(cell_segments(mask), mask, Grid(ground.landscape().grid.crs, ground.transform, *mask.shape))
+    ours = distance_to(cell_segments(mask), mask, files.grid(mask.shape))
     np.testing.assert_allclose(ours, 30 * ndimage.distance_transform_edt(~mask), rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("setting", ["roads", "railways"])
-def test_equals_shapely_with_features_off_the_grid(ground, seed, setting):
+def test_equals_shapely_with_features_off_the_grid(files, seed, setting):
     random = np.random.default_rng(seed)
     shapes = [
         shapely.MultiLineString(list(random.uniform(-20, 100, (2, 3, 2)))),
         shapely.LineString([(-3, -500), (-2, 500)]),
         shapely.Point(random.uniform(0, 60, 2)).buffer(12).difference(shapely.Point(30, 40).buffer(9)),
     ]
-    landscape = ground.landscape(**{setting: ground.shapes("ways", shapes)})
-    rows, columns = np.indices(landscape.grid.shape)
+    study = files.study(**{setting: files.shapes("ways", shapes)})
+    rows, columns = np.indices((80, 61))
     expected = 30 * shapely.distance(shapely.points(columns, rows), shapely.GeometryCollection(shapes))
-    np.testing.assert_allclose(ground.read(landscape, f"distance_to_{setting[:-1]}"), expected, atol=1e-3)
+    np.testing.assert_allclose(files.read(study, f"distance_to_{setting[:-1]}"), expected, atol=1e-3)

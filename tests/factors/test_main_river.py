@@ -8,7 +8,7 @@ ROWS, COLUMNS = np.indices((120, 101))
 
 
 def crossed(fall=0.01):
-    """Simulated ground: a river runs south down column 30, from edge to edge."""
+    """Simulated land: a river runs south down column 30, from edge to edge."""
     return np.float32(100 - fall * ROWS + 0.5 * np.abs(COLUMNS - 30))
 
 

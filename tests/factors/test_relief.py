@@ -8,6 +8,7 @@ from shapely import LineString
 from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Relief, valley_cells
 from floodbook.grid import Grid
 from floodbook.messages import FloodbookError
+from floodbook.terrain import terrain_factors
 
 
 def read(dem, name, cell_size=30):
@@ -48,7 +49,7 @@ def test_no_factor_depends_on_the_datum(name, hills):
     np.testing.assert_allclose(read(hills + 2048, name), read(hills, name), atol=2e-3)
 
 
-def awkward_ground():
+def awkward_land():
     random = np.random.default_rng(0)
     islands = random.normal(size=(620, 530))
     islands[random.random(islands.shape) < 0.3] = islands[100:500] = np.nan
@@ -58,34 +59,33 @@ def awkward_ground():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("dem", awkward_ground(), ids=["level", "row", "tiny", "speck", "islands"])
+@pytest.mark.parametrize("dem", awkward_land(), ids=["level", "row", "tiny", "speck", "islands"])
 def test_every_cell_with_a_height_gets_every_factor(dem):
     relief = Relief(np.float32(dem), 30)
     for name, make in RELIEF.items():
         assert np.isfinite(make(relief)(Window(0, 0, *dem.shape[::-1]))[~np.isnan(dem)]).all(), name
 
 
-def test_the_studys_rivers_reach_the_factor(ground):
+def test_the_studys_rivers_reach_the_factor(files):
     rows, columns = np.indices((120, 101))
     dem = np.float32(100 - 0.01 * rows + np.minimum(np.abs(columns - 25), np.abs(columns - 75) + 1))
-    mapped = ground.landscape(dem, rivers=ground.shapes("rivers", [LineString([(75, -5), (75, 125)])]))
-    assert ground.read(mapped, "river_height")[60, [25, 75]] == pytest.approx([-1, 0], abs=0.1)
+    mapped = files.study(dem, rivers=files.shapes("rivers", [LineString([(75, -5), (75, 125)])]))
+    assert files.read(mapped, "river_height")[60, [25, 75]] == pytest.approx([-1, 0], abs=0.1)
 
 
-def test_a_cells_factors_do_not_change_with_the_dems_extent(ground, hills):
-    """Simulated ground, 40 km long and of over 750,000 cells, against a crop that starts on another row and column."""
+def test_a_cells_factors_do_not_change_with_the_dems_extent(files, hills):
+    """Simulated land, 40 km long and of over 750,000 cells, against a crop that starts on another row and column."""
     rows, columns = np.indices((1330, 601))
     bumps = np.pad(hills - 200, ((0, 1240), (0, 491)), "reflect") / 10
     dem = np.float32(
         300 - 0.02 * rows + 0.2 * np.abs(columns - 300) + bumps * np.minimum(np.abs(columns - 300) / 50, 1)
     )
-    whole = ground.landscape(dem)
-    expected = {name: whole.read(name, Window(280, 640, 40, 50)) for name in RELIEF}
-    ground.transform @= Affine.translation(1, 412)
-    crop = ground.landscape(dem[412:912, 1:])
-    for name, values in expected.items():
+    whole = terrain_factors(files.grid(dem.shape).raster(dem), RELIEF).isel(y=slice(640, 690), x=slice(280, 320))
+    files.transform @= Affine.translation(1, 412)
+    crop = terrain_factors(files.grid((500, 600)).raster(dem[412:912, 1:]), RELIEF)
+    for name, values in whole.items():
         exact = name.startswith(("position", "valley", "dissection", "main_river_distance"))
-        found = crop.read(name, Window(279, 228, 40, 50))
+        found = crop[name][228:278, 279:319]
         np.testing.assert_allclose(found, values, atol=1e-4 if exact else 0.2 if "brook" in name else 0.1, err_msg=name)
 
 
@@ -96,6 +96,6 @@ def test_squares_follow_the_cell_size_alone_and_too_many_are_refused(monkeypatch
     monkeypatch.setattr("floodbook.factors.relief.memory_bytes", lambda: 8e9)
     for side in 100, 10_000:
         assert [step(size, side) for size in (1, 5, 10, 30, 50)] == [15, 3, 3, 3, 2]
-    with pytest.raises(FloodbookError, match=r"`grid\.valley_cells` to 2"):
+    with pytest.raises(FloodbookError, match=r"`valley_cells` to 2"):
         step(90, 10_000)
     assert (step(90, 100), step(90, 10_000, 2)) == (1, 2)

@@ -1,8 +1,21 @@
+import warnings
+
 import numpy as np
 import pytest
+from affine import Affine
 
 from floodbook._kernels.drainage import OUTLET, OUTSIDE
-from floodbook.factors.routing import accumulate, flow_distance, hand, route, shore, stream_value
+from floodbook.factors.routing import (
+    ESRI_CODES,
+    accumulate,
+    draining_surface,
+    flow_distance,
+    hand,
+    route,
+    shore,
+    spread_upslope,
+    stream_value,
+)
 
 
 def path(flow, row, column):
@@ -13,7 +26,7 @@ def path(flow, row, column):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_every_cell_of_any_ground_drains_over_the_rim(seed):
+def test_every_cell_of_any_land_drains_over_the_rim(seed):
     random = np.random.default_rng(seed)
     dem = np.float32(random.integers(-3, random.integers(-2, 30), random.integers(1, 50, 2)))
     dem[random.random(dem.shape) < random.choice([0, 0.05, 0.3])] = np.nan
@@ -47,8 +60,8 @@ def test_a_wide_pit_spills_over_its_lowest_pass():
 
 
 @pytest.mark.parametrize(("cell_size", "width"), [(30, 2), (5, 9)])
-def test_a_stream_passes_an_embankment_that_is_higher_than_its_source(ground, cell_size, width):
-    dem = ground.valley()
+def test_a_stream_passes_an_embankment_that_is_higher_than_its_source(files, cell_size, width):
+    dem = files.valley()
     dammed = dem.copy()
     dammed[20 : 20 + width] = np.maximum(dem[20 : 20 + width], 105)
     flow = route(dammed, cell_size)
@@ -58,8 +71,8 @@ def test_a_stream_passes_an_embankment_that_is_higher_than_its_source(ground, ce
     np.testing.assert_allclose(hand(flow, dammed, streams)[5:18], dem[5:18] - dem[5:18, 30:31], atol=1e-4)
 
 
-def test_a_hole_neither_swallows_a_river_nor_becomes_one(ground):
-    dem = ground.valley()
+def test_a_hole_neither_swallows_a_river_nor_becomes_one(files):
+    dem = files.valley()
     dem[30:42, 25:36] = dem[10:14, 5:9] = np.nan
     flow = route(dem, 30)
     heights = hand(flow, dem, flow.upslope > 500)
@@ -69,8 +82,8 @@ def test_a_hole_neither_swallows_a_river_nor_becomes_one(ground):
     assert heights[31:41, 24].min() > 15
 
 
-def test_hand_distance_and_stream_values_in_a_valley(ground):
-    dem = ground.valley()
+def test_hand_distance_and_stream_values_in_a_valley(files):
+    dem = files.valley()
     flow, (rows, columns) = route(dem, 30), np.indices(dem.shape)
     streams = columns == 30
     np.testing.assert_allclose(hand(flow, dem, streams), 3 * np.abs(columns - 30), atol=1e-4)
@@ -89,3 +102,35 @@ def test_a_hillside_that_the_edge_cuts_off_is_measured_from_the_nearest_stream()
 
 def test_the_shore_of_a_block():
     assert shore(np.pad(np.ones((4, 5), bool), 1)).sum() == 14
+
+
+def test_d8_equals_pysheds_on_land_without_pits_or_flats(hills):
+    surface = np.float32(hills + 10 * np.arange(len(hills))[:, None])
+    with warnings.catch_warnings(action="ignore"):
+        from pysheds.grid import Grid
+        from pysheds.sview import Raster, ViewFinder
+
+        view = ViewFinder(Affine.scale(30, -30), surface.shape, nodata=np.float64(np.nan))
+        theirs = Grid(viewfinder=view).flowdir(Raster(surface.astype(float), view), nodata_out=np.int64(0))
+    assert np.array_equal(ESRI_CODES[route(surface, 30).directions][1:], theirs[1:])
+
+
+@pytest.mark.parametrize("method", ["dinf", "mfd"])
+def test_spread_flow_loses_nothing_in_pits_flats_or_holes(hills, method):
+    dem = np.round(hills)
+    dem[40:45, 50:60] = dem[:10, :10] = np.nan
+    outlets = np.zeros(dem.shape, bool)
+    outlets[-1, 70] = True
+    flow = route(dem, 30, outlets)
+    assert draining_surface(flow, dem)[flow.directions == OUTLET] == np.nanmin(draining_surface(flow, dem))
+    counts = spread_upslope(flow, dem, method)
+    assert counts[-1, 70] == pytest.approx(np.isfinite(dem).sum(), rel=1e-4)
+    assert counts[np.isfinite(dem)].min() >= 1
+
+
+@pytest.mark.parametrize("method", ["dinf", "mfd"])
+def test_a_cone_spreads_flow_more_evenly_than_d8(files, method):
+    radius = np.hypot(*(np.indices((61, 61)) - 30))
+    dem, ring = np.float32(100 - radius), np.abs(radius - 24) < 1
+    spread, single = (files.read(files.study(dem, routing=way), "upslope_area")[ring] for way in (method, "d8"))
+    assert spread.std() / spread.mean() < 0.7 * single.std() / single.mean()

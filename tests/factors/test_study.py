@@ -1,0 +1,158 @@
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+from floodbook.catalogue import describe
+from floodbook.io.geotiff import write_rasters
+from floodbook.messages import FloodbookError, FloodbookWarning
+from floodbook.workflow.steps.factors import check_gaps, factor_facts, factor_problems, open_factors, study_factors
+from floodbook.workflow.study import Study
+
+pytestmark = pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
+
+
+def test_settings_reach_the_factor(files):
+    values = files.valley() / 7
+    layer = {"path": files.raster("depth", values), "direction": "falling", "unit": "m", "simulated": True}
+    study = files.study(layers={"water_table": {**layer, "kind": "continuous"}})
+    factor = files.describe(study, "water_table")
+    assert (factor.kind, factor.direction, factor.unit, factor.simulated) == ("continuous", "falling", "m", True)
+    assert not files.describe(study, "slope").simulated
+    np.testing.assert_allclose(files.read(study, "water_table"), values)
+
+
+@pytest.mark.parametrize("name", ["soil", "geology"])
+def test_scores_by_class_name(files, name):
+    shapes = [shapely.box(-1, -1, 30, 90), shapely.box(30, -1, 70, 90)]
+    source = {"path": files.shapes(name, shapes, type=["Clay", "Sand"]), "field": "type"}
+    study = files.study(**{name: {**source, "scores": {"clay": 5, "Sand": 1}}})
+    factor, codes = files.describe(study, name), files.read(study, name)[0, [0, -1]]
+    assert [(factor.labels[code], factor.scores[code]) for code in codes] == [("Clay", 5), ("Sand", 1)]
+    with pytest.raises(FloodbookError, match="'caly'"):
+        files.describe(files.study(**{name: {**source, "scores": {"caly": 5}}}), name)
+
+
+def test_named_classes_are_not_ranked_by_the_alphabet(files):
+    shapes = [shapely.box(-1, -1, 30, 90), shapely.box(30, -1, 70, 90)]
+    path = files.shapes("wet", shapes, level=["low", "high"], rank=[1, 2])
+    layer = {"path": path, "kind": "class", "direction": "rising"}
+    with pytest.raises(FloodbookError, match="have no order"):
+        files.describe(files.study(layers={"wet": {**layer, "field": "level"}}), "wet")
+    assert files.describe(files.study(layers={"wet": {**layer, "field": "rank"}}), "wet").direction == "rising"
+    assert not files.describe(files.study(layers={"rainfall": {"path": path, "field": "level"}}), "rainfall").direction
+
+
+def test_scores_of_a_measurement_are_refused(files):
+    layer = {"path": files.raster("depth", files.valley()), "kind": "continuous", "scores": {1: 5}}
+    with pytest.raises(FloodbookError, match="not `scores`"):
+        files.describe(files.study(layers={"depth": layer}), "depth")
+
+
+def test_minus_one_is_not_soil_group_a(files):
+    path = files.shapes("soil", [shapely.box(-1, -1, 30, 90), shapely.box(30, -1, 70, 90)], group=[-1, 2])
+    with pytest.raises(FloodbookError, match=r"classes -1, .*nodata"):
+        files.describe(files.study(soil_group=path), "soil_group")
+
+
+def test_a_storm_in_metres_runs_off_as_in_millimetres(files):
+    cover = {"path": files.raster("cover", np.full((80, 61), 82, np.uint8)), "legend": "nlcd"}
+    storm = {"path": files.raster("storm", np.full((80, 61), 0.1, np.float32)), "unit": "m"}
+    with pytest.warns(FloodbookWarning, match="soil_group"):
+        layer, number = (
+            files.read(files.study(land_cover=cover, **settings), "effective_precipitation")
+            for settings in ({"layers": {"storm": storm}, "storm_mm": "storm"}, {"storm_mm": 100})
+        )
+    assert number.min() > 50
+    np.testing.assert_allclose(layer, number, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "value", "label", "expected"),
+    [
+        ("rainfall", "in/yr", 40.5, "mm/year", 1028.7),
+        ("rainfall", "mm/h", 40.5, "mm/h", 40.5),
+        ("precipitation", "", 40.5, "mm/year", 40.5),
+        ("temperature", "K", 283.65, "°C", 10.5),
+        ("ndvi", "0.0001", 4050, "", 0.405),
+        ("water_table", "ft", 40.5, "ft", 40.5),
+    ],
+)
+@pytest.mark.parametrize("polygons", [False, True])
+def test_a_layers_legend_gives_the_unit_of_its_values(files, name, unit, value, label, expected, polygons):
+    if polygons:
+        path = files.shapes(name, [shapely.box(-1, -1, 70, 90)], value=[value])
+    else:
+        path = files.raster(name, np.full((80, 61), value, np.float32))
+    study = files.study(layers={name: {"path": path, "unit": unit}})
+    assert files.describe(study, name).unit == label
+    assert files.read(study, name) == pytest.approx(expected, rel=1e-5)
+
+
+def test_precomputed_hand_has_a_unit_and_no_fill(files):
+    hand = np.float32(3 * np.abs(np.indices((80, 61))[1] - 30))
+    in_feet = {"path": files.raster("feet", hand / 0.3048)}
+    study = files.study(precomputed={"hand": in_feet | {"units": "ft"}})
+    np.testing.assert_allclose(files.read(study, "hand"), hand, atol=1e-4)
+    study = Study(dem={"path": study.dem.path, "units": "ft"}, precomputed={"hand": in_feet})
+    with pytest.raises(FloodbookError, match="`units: ft`"):
+        files.read(study, "hand")
+    hand[:20] = 0
+    with pytest.raises(FloodbookError, match="whole hillsides"):
+        files.read(files.study(precomputed={"hand": files.raster("clipped", hand)}), "hand")
+
+
+def problems(files, step=1, **settings):
+    return factor_problems(files.study(**settings), files.grid().coarser(step))
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_sound_study_has_none(files, step):
+    cover = {"path": files.raster("cover", np.full((80, 61), 41, np.uint8)), "legend": "nlcd"}
+    outlet = dict(zip("xy", files.place(30, 70), strict=True))
+    settings = {"land_cover": cover, "storm_mm": 80, "outlet": outlet, "factors": ["slope", "effective_precipitation"]}
+    assert problems(files, step, **settings) == []
+
+
+def test_every_problem_is_listed_once(files):
+    ones, (x, y) = np.ones((80, 61), np.float32), files.place(np.array([10, 40]), 5)
+    stations = files.table("stations", pd.DataFrame({"x": x, "y": y, "temperature": [281, 283]}))
+    found = problems(
+        files,
+        land_cover=files.raster("cover", np.full((80, 61), 7, np.uint8)),
+        curve_numbers=files.table("numbers", pd.DataFrame([[1, 30, 55, 70, 77]], columns=["code", *"ABCD"])),
+        layers={"storm": files.raster("storm", ones / 10)},
+        storm_mm="storm",
+        stations={"path": stations, "crs": files.crs, "fields": ["temperature"]},
+        roads=files.raster("roads", np.zeros((80, 61), np.uint8)),
+        precomputed={"upslope_area": files.raster("cells", ones * 50)},
+        outlet={"x": 0, "y": 0},
+        factors=["effective_precipitation", "temperature", "distance_to_road"],
+    )
+    said = ["off the DEM", "`unit: m`", "land-cover codes 7", "283", "roads.tif", "cells or m2"]
+    assert sorted(sum(part in problem for problem in found) for part in said) == [1] * len(found) == [1] * len(said)
+
+
+def test_gaps_are_noted_and_an_empty_factor_is_refused(files):
+    factors = study_factors(files.study(), ["slope"])
+    factors.slope[:20] = np.nan
+    with pytest.warns(FloodbookWarning, match=r"slope \(25%\)"):
+        assert check_gaps(factors) == 80 * 61
+    factors.slope[:] = np.nan
+    with pytest.raises(FloodbookError, match="slope has no value"):
+        check_gaps(factors)
+
+
+def test_saved_factors_open_with_their_values_and_descriptions(files):
+    cover = {"path": files.raster("cover", np.full((80, 61), 41, np.uint8)), "legend": "nlcd", "simulated": True}
+    made = study_factors(files.study(land_cover=cover), ["land_cover", "twi"])
+    facts = json.loads(json.dumps(factor_facts(made, ["twi"])))
+    run = SimpleNamespace(facts=facts, path=lambda name, kind: files.folder / f"{kind} {name}.tif")
+    write_rasters({run.path(name, "factors"): raster for name, raster in made.items()})
+    opened = open_factors(run)
+    assert opened.twi.chunks
+    assert describe(opened) == describe(made)
+    np.testing.assert_array_equal(opened.to_array(), made.to_array())

@@ -33,7 +33,7 @@ class Files:
 
     def raster(self, name, values, nodata=None):
         path, (height, width) = self.folder / f"{name}.tif", values.shape
-        nodata = np.nan if values.dtype.kind == "f" else nodata
+        nodata = np.nan if nodata is None and values.dtype.kind == "f" else nodata
         with rasterio.open(
             path, "w", "GTiff", width, height, 1, self.crs, self.transform, values.dtype, nodata
         ) as file:

@@ -119,8 +119,7 @@ def test_a_users_own_raster_with_an_unmasked_fill(files, dtype, fill):
     heights = np.round(files.valley())
     heights[:5, :5] = np.nan
     expected = fb.terrain_factors(files.grid().raster(heights))
-    path = files.folder / "own.tif"
-    files.grid().raster(np.nan_to_num(heights, nan=fill).astype(dtype)).rio.write_nodata(fill).rio.to_raster(path)
+    path = files.raster("own", np.nan_to_num(heights, nan=fill).astype(dtype), fill)
     for options in {}, {"masked": True}, {"chunks": 30}:
         with rioxarray.open_rasterio(path, **options) as own:
             factors = fb.terrain_factors(own)

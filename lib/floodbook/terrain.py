@@ -24,7 +24,7 @@ from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
 from floodbook.io.layers import read_layer
 from floodbook.io.legends import LEGENDS
-from floodbook.io.sources import LandCover, Mask, Measurements, Source, as_source
+from floodbook.io.sources import LandCover, Mask, Source, as_source
 from floodbook.io.tables import read_curve_numbers
 from floodbook.io.units import HEIGHT, STORM, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
@@ -137,7 +137,7 @@ def terrain_factors(
     @cache
     def upslope_km2() -> np.ndarray:
         if upslope_area is not None:
-            return read_upslope_area(as_source(upslope_area, Measurements, {}), dem.where(inside)).to_numpy()
+            return read_upslope_area(upslope_area, dem.where(inside)).to_numpy()
         cells = flow().upslope if routing == "d8" else flows.spread_upslope(flow(), heights, routing)
         km2 = np.multiply(cells, grid.cell_km2, dtype=np.float32)
         return np.maximum(km2, grid.cell_km2, out=km2)  # nodata too, which logarithms pass over
@@ -166,7 +166,7 @@ def terrain_factors(
         "hand": lambda: (
             flows.hand(flow(), heights, streams().mask)
             if hand is None
-            else read_hand(as_source(hand, Measurements, {}), dem.where(inside)).to_numpy()
+            else read_hand(hand, dem.where(inside)).to_numpy()
         ),
         "flow_direction": lambda: flows.ESRI_CODES[flow().directions],
         "flow_distance": lambda: flows.flow_distance(flow(), streams().mask),

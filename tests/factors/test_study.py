@@ -2,14 +2,13 @@ import json
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 import shapely
 
 from floodbook.catalogue import describe
 from floodbook.io.geotiff import write_rasters
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.workflow.steps.factors import check_gaps, factor_facts, factor_problems, open_factors, study_factors
+from floodbook.workflow.steps.factors import check_gaps, factor_facts, open_factors, study_factors
 from floodbook.workflow.study import Study
 
 pytestmark = pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
@@ -103,37 +102,6 @@ def test_precomputed_hand_has_a_unit_and_no_fill(files):
     hand[:20] = 0
     with pytest.raises(FloodbookError, match="whole hillsides"):
         files.read(files.study(precomputed={"hand": files.raster("clipped", hand)}), "hand")
-
-
-def problems(files, step=1, **settings):
-    return factor_problems(files.study(**settings), files.grid().coarser(step))
-
-
-@pytest.mark.parametrize("step", [1, 3])
-def test_a_sound_study_has_none(files, step):
-    cover = {"path": files.raster("cover", np.full((80, 61), 41, np.uint8)), "legend": "nlcd"}
-    outlet = dict(zip("xy", files.place(30, 70), strict=True))
-    settings = {"land_cover": cover, "storm_mm": 80, "outlet": outlet, "factors": ["slope", "effective_precipitation"]}
-    assert problems(files, step, **settings) == []
-
-
-def test_every_problem_is_listed_once(files):
-    ones, (x, y) = np.ones((80, 61), np.float32), files.place(np.array([10, 40]), 5)
-    stations = files.table("stations", pd.DataFrame({"x": x, "y": y, "temperature": [281, 283]}))
-    found = problems(
-        files,
-        land_cover=files.raster("cover", np.full((80, 61), 7, np.uint8)),
-        curve_numbers=files.table("numbers", pd.DataFrame([[1, 30, 55, 70, 77]], columns=["code", *"ABCD"])),
-        layers={"storm": files.raster("storm", ones / 10)},
-        storm_mm="storm",
-        stations={"path": stations, "crs": files.crs, "fields": ["temperature"]},
-        roads=files.raster("roads", np.zeros((80, 61), np.uint8)),
-        precomputed={"upslope_area": files.raster("cells", ones * 50)},
-        outlet={"x": 0, "y": 0},
-        factors=["effective_precipitation", "temperature", "distance_to_road"],
-    )
-    said = ["off the DEM", "`unit: m`", "land-cover codes 7", "283", "roads.tif", "cells or m2"]
-    assert sorted(sum(part in problem for problem in found) for part in said) == [1] * len(found) == [1] * len(said)
 
 
 def test_gaps_are_noted_and_an_empty_factor_is_refused(files):

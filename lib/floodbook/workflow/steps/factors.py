@@ -1,8 +1,7 @@
 """A study's factors: making them, checking them, and opening those of a run folder."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from floodbook.catalogue import FACTORS, Factor, describe
-from floodbook.factors.relief import RELIEF, valley_cells
 from floodbook.factors.weather import station_factors
 from floodbook.grid import Grid, each_block, load
-from floodbook.io.dem import analysis_grid, read_hand, read_upslope_area
 from floodbook.io.geotiff import open_raster
 from floodbook.io.layers import read_layer
 from floodbook.io.sources import Layer
 from floodbook.messages import FloodbookError, note
-from floodbook.terrain import COVER, TERRAIN, WAYS, cover_factors, read_features, terrain_factors
+from floodbook.terrain import COVER, TERRAIN, cover_factors, terrain_factors
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.layers import locate, read_study_dem, study_dem, study_stations
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import choose_factors, layer_files, storms
+from floodbook.workflow.study.plan import layer_files, storms
 
 
 class Origins(NamedTuple):
@@ -74,7 +71,7 @@ def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) 
         hand=study.precomputed.hand,
         **outlet_of(study, dem),
     )
-    return join_factors(study, names, terrain, _from_files(study, wanted, load(terrain["elevation"].notnull())))
+    return join_factors(study, names, terrain, file_factors(study, wanted, load(terrain["elevation"].notnull())))
 
 
 def join_factors(study: Study, names: Iterable[str], *parts: Mapping[Any, xr.DataArray]) -> xr.Dataset:
@@ -88,7 +85,8 @@ def join_factors(study: Study, names: Iterable[str], *parts: Mapping[Any, xr.Dat
     return xr.Dataset({name: made[name] for name in names})
 
 
-def _from_files(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any, xr.DataArray]:
+def file_factors(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any, xr.DataArray]:
+    """The wanted layers, weather and cover factors, within the mask `area`."""
     made: dict[Any, xr.DataArray] = {
         name: read_layer(file, area, name=name, storm=name in storms(study)) for name, file in wanted.layers.items()
     }
@@ -107,7 +105,7 @@ def check_gaps(factors: xr.Dataset) -> int:
         counts += [np.count_nonzero(np.isfinite(values)) for values in blocks]
     gaps = 1 - counts / counts["elevation"]
     if empty := list(gaps.index[gaps == 1]):
-        raise _no_value(", ".join(empty))
+        raise FloodbookError(f"{', '.join(empty)} has no value in the study area. Check its file's `crs` and `nodata`.")
     if partly := [f"{name} ({100 * gap:.2g}%)" for name, gap in gaps.items() if gap]:
         note(f"These factors have no value in part of the area, where models take a typical one: {', '.join(partly)}.")
     return int(counts["elevation"])
@@ -146,53 +144,3 @@ def factor_table(factors: xr.Dataset, dem: xr.DataArray) -> pd.DataFrame:
         rows.append((name, factor.unit, factor.kind, prone, *spread, values.notna().mean(), factor.simulated))
     columns = ["factor", "unit", "kind", "flood_prone", "percentile_1", "median", "percentile_99", "cover", "simulated"]
     return pd.DataFrame(rows, columns=columns)
-
-
-def factor_problems(study: Study, grid: Grid, helpers: Iterable[str] = ()) -> list[str]:
-    """Every refusal that making the factors on this grid meets. Only an outlet has water routed."""
-    problems: dict[str, None] = {}
-
-    def attempt(check: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return check(*arguments)
-        except FloodbookError as error:
-            problems[str(error)] = None
-            return None
-
-    whole = analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
-    if study.outlet and grid != whole:  # a coarser grid moves its streams, and has fewer cells in them
-        outlet = study.outlet.model_copy(update={"snap_m": study.outlet.snap_m + 10 * grid.cell_size})
-        study = study.model_copy(update={"outlet": outlet})
-    names = attempt(choose_factors, study) or []
-    wanted = {*names, *helpers}
-    dem, area = attempt(study_dem, study, grid) or (
-        attempt(read_study_dem, study, grid),
-        grid.raster(np.ones(grid.shape, bool)),
-    )
-
-    def need_values(name: str, read: Callable[[], xr.DataArray]) -> None:
-        raster = read()
-        blocks = each_block([raster, area], local=True)
-        if (name in wanted or name in TERRAIN) and not any(
-            np.isfinite(values[inside]).any() for _, (values, inside) in blocks
-        ):
-            raise _no_value(name)
-
-    rated = ["curve_number"] if study.curve_numbers and study.land_cover else []
-    for name in dict.fromkeys([*layer_files(study), *rated, *(name for name in names if name in COVER)]):
-        attempt(need_values, name, lambda name=name: _from_files(study, factor_origins(study, [name]), area)[name])
-    for name, read in ("upslope_area", read_upslope_area), ("hand", read_hand):
-        if (source := getattr(study.precomputed, name)) and dem is not None:
-            attempt(need_values, name, partial(read, source, dem.where(area)))
-    for name, setting in (WAYS | {"distance_to_river": "rivers"}).items():
-        if name in wanted and (source := getattr(study, setting)):
-            attempt(lambda source: read_features(source, grid).distance(grid), source)
-    if wanted & set(RELIEF):
-        attempt(valley_cells, whole, study.grid.valley_cells)
-    if study.stations:
-        attempt(study_stations, study, grid)
-    return list(problems)
-
-
-def _no_value(name: str) -> FloodbookError:
-    return FloodbookError(f"{name} has no value in the study area. Check its file's `crs` and `nodata`.")

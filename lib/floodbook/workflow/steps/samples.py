@@ -111,9 +111,9 @@ def open_samples(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     return _saved(run)[:3]
 
 
-def open_splits(run: Run) -> list[Split]:
-    """The splits of those samples, each with the factors that notebook 03 kept in it, if that has run."""
-    kept = run.facts.get("kept", {})
+def open_splits(run: Run, screened: bool = True) -> list[Split]:
+    """The splits of those samples, each with the factors that notebook 03 kept in it, or else all of the study's."""
+    kept = run.facts.get("kept", {}) if screened else {}
     return [replace(split, factors=kept.get(split.name, split.factors)) for split in _saved(run)[3]]
 
 

@@ -1,0 +1,10 @@
+figures/watersheds: The watersheds that models are transferred between.
+figures/transfer_densities: The distribution of each factor in each area.
+tables/transfer: Each area's models, tested on every area.
+figures/transfer_auc: AUC, by training area and test area.
+figures/transfer_csi: Critical success index, by training area and test area.
+figures/transfer_tss: True skill statistic, by training area and test area.
+tables/transfer_points: "Each area's models, trained on at most {{ study.transfer.design_points }} points."
+figures/transfer_points_auc: "AUC by area, trained on at most {{ study.transfer.design_points }} points."
+figures/transfer_maps: "{{ transfer_model }}'s map of {{ study.name }}, by training area."
+figures/transfer_classes: "{{ transfer_model }}'s map of {{ study.name }}, by training area: the share of the area in each class."

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from floodbook.workflow.runs.run import Run
 
 MOST_ROWS = 48
-LEADING_MAP = "figures/susceptibility.png"
+MAIN_MAP = "figures/susceptibility.png"
 SECTIONS = {
     "08": "Scores, maps and checks",
     "apply": "Maps",
@@ -78,7 +78,7 @@ def render_report(run: "Run") -> str:
         study=study,
         facts=facts,
         pictures=pictures,
-        leading_map=LEADING_MAP,
+        main_map=MAIN_MAP,
         sections={title: run.steps[number] for number, title in SECTIONS.items() if number in run.steps},
         notes=list(dict.fromkeys(text for record in run.steps.values() for text in record.notes)),
         recorded={name: facts[f"model {name}"] for name in facts.get("scored", []) if f"model {name}" in facts},

@@ -13,6 +13,13 @@ from floodbook.parallel import cluster_map
 from floodbook.sampling.splits import Split
 from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.study import Study
+from floodbook.workflow.study.plan import check_named_factors
+
+
+def screen_settings(study: Study, points: pd.DataFrame) -> dict[str, Any]:
+    """A study's `screening` as the arguments of `FactorScreen`, once the factors that it names are found."""
+    check_named_factors(study, describe(points))
+    return study.screening.model_dump()
 
 
 def study_screen(study: Study) -> FactorScreen:

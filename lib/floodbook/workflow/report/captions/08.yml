@@ -1,0 +1,42 @@
+tables/ranking: >-
+  Scores pooled over the spatial folds, with the AUC's 95% interval (low to high) and the AUC of the worst and the
+  best fold; and last, the AUC on the random split.
+figures/ranking: Held-out scores with 95% intervals.
+figures/paired_differences: >-
+  Each model's spatial score less that of {{ labels[lead] }}, with 95% intervals that hold together.
+tables/scores_*: >-
+  {{ {
+  "spatial": "Scores pooled over the spatial folds, each tested by models that never saw it.",
+  "random": "Scores on the random split. Its test cells lie among the training cells, so it tends to flatter.",
+  "holdout": "Scores of the mapped models in the hold-out area, which trained nothing.",
+  "independent": "Scores of the mapped models on the independent inventory, less any training cells. It tests them on
+  another record, but not in an unseen area where the two records overlap.",
+  "event": "Scores with each flood event left out in turn. The other events' cells lie beside its own, so this tests
+  another flood and not an unseen area."
+  }[match] }}
+  {%- if not (design.independent_extent if match == "independent" else design.kind == "extent") %}
+  Balanced accuracy is the accuracy among equal numbers of floods and other points, not over the map.
+  {%- endif %}
+figures/roc: >-
+  ROC {{ "and precision-recall " if design.kind == "extent" else "" }}curves, on the random and the spatial split.
+figures/confusion: Confusion matrices on the spatial split, at each fold's own cut-off.
+figures/thresholds: Counts and rates against the threshold, spatial split.
+figures/densities: Scores of floods and of the rest, spatial split.
+figures/rates: Success and prediction rate curves, on the random split.
+tables/calibration: Brier scores of the probabilities on the spatial split.
+figures/reliability: Reliability of the probabilities on the spatial split.
+tables/boyce: The Boyce index of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
+figures/boyce: >-
+  The density, against the score, of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
+figures/susceptibility: Flood susceptibility in five classes, by the model {{ labels[lead] }}, over hillshade.
+figures/classes: Every model's five classes of susceptibility, in order of spatial AUC.
+figures/class_areas: The share of the area in each class.
+figures/trust: The uncertainty of {{ labels[lead] }}, and the agreement between the models.
+figures/importance: Permutation importance in {{ labels[lead] }}.
+figures/response: Response curves of {{ labels[lead] }}.
+figures/shap_*: SHAP values of {{ labels[match] }}.
+tables/dry_designs: An untuned LightGBM under each design of dry points, on one test set.
+figures/dry_designs: An untuned LightGBM under each design of dry points, on one test set.
+tables/exposure: What lies in each class of {{ labels[lead] }}.
+figures/exposure: What lies in each class of {{ labels[lead] }}.
+tables/sites: Each model's score at your own sites.

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import pairwise_distances
 
-from floodbook.catalogue import Factor
-from floodbook.evaluation.applicability import Applicability
-from floodbook.models.base import Context
+from floodbook.catalogue import Factor, described
+from floodbook.evaluation.applicability import AreaOfApplicability
+from floodbook.messages import FloodbookError
 
 pytestmark = pytest.mark.filterwarnings("error")
 KINDS = {"a": "continuous", "b": "continuous", "soil": "class", "aspect": "circular"}
@@ -20,12 +20,11 @@ def table(count, seed=0, reach=1):
     random = np.random.default_rng(seed)
     measured = {"a": random.uniform(-reach, reach, count), "b": 100 * random.uniform(-reach, reach, count)}
     others = {"soil": random.choice([3, 70], count), "aspect": random.uniform(0, 360, count)}
-    return pd.DataFrame(measured | others, dtype=np.float32)
+    return described(pd.DataFrame(measured | others, dtype=np.float32), FACTORS)
 
 
 def fitted(X, folds=None, **importance):
-    model = Applicability(Context(FACTORS, tuple(FACTORS), X, len(X)), pd.Series(importance, dtype=float))
-    return model.fit(X, X["b"] // 50 if folds is None else folds)
+    return AreaOfApplicability(importance).fit(X, folds=X["b"] // 50 if folds is None else folds)
 
 
 def test_index_and_threshold_follow_the_papers_definition():
@@ -60,3 +59,16 @@ def test_gaps_unseen_classes_and_far_values_are_outside():
 def test_no_importance_means_equal_weights_and_one_fold_leaves_each_row_out():
     X = table(100)
     assert fitted(X, np.zeros(100), a=np.nan, b=-1).threshold_ == fitted(X, np.arange(100), a=2, b=2).threshold_
+
+
+def test_by_default_all_factors_weigh_the_same_and_categories_match_a_maps_codes():
+    X, cells = table(100), table(200, 1, 1.5)
+    model = AreaOfApplicability().fit(X.astype({"soil": int}).astype({"soil": "category"}).assign(x=1, flooded=0))
+    expected = fitted(X, np.arange(100), **dict.fromkeys(X, 1))
+    assert model.factors_ == list(X) and 0 < model.inside(cells).mean() < 1
+    np.testing.assert_array_equal(model.index(cells), expected.index(cells))
+
+
+def test_a_weight_for_an_unknown_factor_is_refused():
+    with pytest.raises(FloodbookError, match="Did you mean 'soil'"):
+        fitted(table(10), soils=1)

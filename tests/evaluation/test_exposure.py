@@ -9,21 +9,26 @@ from rasterio.crs import CRS
 
 from floodbook.evaluation.exposure import exposure_table, site_scores
 from floodbook.grid import Grid
-from floodbook.io.geotiff import write_raster
+from floodbook.io.geotiff import open_raster, write_rasters
+from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.workflow.runs.tables import read_table, write_table
-from floodbook.workflow.study.schema import Study
 
 pytestmark = pytest.mark.filterwarnings("error")
 WEST, NORTH = 500_000, 4_500_000
 GRID = Grid(CRS.from_epsg(32617), Affine(10, 0, WEST, 0, -10, NORTH), 100, 700)
 
 
-@pytest.fixture
-def classes(tmp_path):
+def write_raster(path, values, grid):
+    write_rasters({path: grid.raster(values)})
+    return path
+
+
+@pytest.fixture(params=["in memory", "lazy"])
+def classes(tmp_path, request):
     """7 km by 1 km: class 1 for 4 km, class 5 for 2 km over a block's edge, and then 1 km of no data."""
-    write_raster(tmp_path / "classes.tif", np.tile(np.repeat(np.uint8([1, 5, 255]), [400, 200, 100]), (100, 1)), GRID)
-    return tmp_path / "classes.tif"
+    values = np.tile(np.repeat(np.float32([1, 5, np.nan]), [400, 200, 100]), (100, 1))
+    path = write_raster(tmp_path / "classes.tif", values, GRID)
+    return open_raster(path) if request.param == "lazy" else GRID.raster(values)
 
 
 def vectors(path, shapes, **columns):
@@ -33,12 +38,12 @@ def vectors(path, shapes, **columns):
     return path
 
 
-def whole_area(classes, column, roads=None, **exposure):
-    return list(exposure_table(Study(dem=classes, roads=roads, exposure=exposure), GRID, classes)[column])
+def whole_area(classes, column, **exposure):
+    return list(exposure_table(classes, **exposure)[column])
 
 
 def test_area_alone(classes):
-    table = exposure_table(Study(dem=classes), GRID, classes)
+    table = exposure_table(classes)
     assert list(table) == ["district", "class", "area_km2"]
     assert list(table["area_km2"]) == pytest.approx([4, 0, 0, 0, 2])
 
@@ -82,7 +87,7 @@ def test_buildings_and_roads_by_district(classes, tmp_path):
         ),
     }
     roads = vectors(tmp_path / "roads.gpkg", shapely.linestrings([[(-500, 55), (9000, 55)], [(5, 5), (305, 405)]]))
-    table = exposure_table(Study(dem=classes, roads=roads, exposure=exposure), GRID, classes)
+    table = exposure_table(classes, roads=roads, **exposure)
     assert table[table["area_km2"] > 0].round(6).to_numpy().tolist() == [
         ["whole area", 1, 4, 1, 4.5],
         ["whole area", 5, 2, 2, 2],
@@ -93,36 +98,50 @@ def test_buildings_and_roads_by_district(classes, tmp_path):
     ]
 
 
-def test_roads_that_are_not_lines_have_no_length(classes):
+def test_shapes_may_be_in_memory_or_all_off_the_map(classes):
+    def houses(*east):
+        return gpd.GeoDataFrame(geometry=shapely.points(WEST + np.array(east), NORTH - 55), crs=GRID.crs)
+
+    assert whole_area(classes, "buildings", buildings=houses(15, 25, 4500)) == [2, 0, 0, 0, 1]
+    assert whole_area(classes, "buildings", buildings=houses(6500)) == [0] * 5
+
+
+def test_further_classes_are_counted_and_scores_refused(classes):
+    assert exposure_table(classes + 2).set_index("class")["area_km2"][[3, 7]].tolist() == pytest.approx([4, 2])
+    with pytest.raises(FloodbookError, match="holds scores"):
+        exposure_table(classes / 10)
+
+
+def test_roads_that_are_not_lines_have_no_length(classes, tmp_path):
     with pytest.warns(FloodbookWarning, match="no lines"):
-        assert "road_km" not in exposure_table(Study(dem=classes, roads=classes), GRID, classes)
+        assert "road_km" not in exposure_table(classes, roads=tmp_path / "classes.tif")
 
 
 def test_sites_get_each_maps_value_or_a_blank(classes, tmp_path):
     write_raster(tmp_path / "score.tif", np.tile(np.arange(700, dtype=np.float32) / 1000, (100, 1)), GRID)
     sites = {"x": WEST + np.array([5555, 15, 6505, -5]), "y": NORTH - 55, "score": list("abcd")}
     pd.DataFrame(sites).to_csv(tmp_path / "sites.csv", index=False)
-    points = {"path": tmp_path / "sites.csv", "crs": "EPSG:32617"}
-    study = Study(dem=classes, exposure={"points": points, "buildings": points})
+    points = Source(path=tmp_path / "sites.csv", crs="EPSG:32617")
     with pytest.warns(FloodbookWarning, match="1 of the sites"):
-        table = site_scores(study, GRID, {"score": tmp_path / "score.tif", "class": classes})
+        table = site_scores(points, {"score": open_raster(tmp_path / "score.tif"), "class": classes})
     np.testing.assert_allclose(table[["score", "class"]].T, [[0.555, 0.001, 0.65, np.nan], [5, 1, np.nan, np.nan]])
     assert list(table["score_given"]) == list("abcd")
-    assert list(exposure_table(study, GRID, classes)["buildings"]) == [1, 0, 0, 0, 1]
+    assert list(exposure_table(classes, buildings=points)["buildings"]) == [1, 0, 0, 0, 1]
 
 
 @pytest.mark.parametrize("form", ["csv", "xlsx", "gpkg"])
 @pytest.mark.parametrize("names", [["01554000", "1.10", "Nan"], ["01554000", "1.10", "1.1"], ["NA", "-1.50", "n/a"]])
 def test_sites_keep_their_names_through_the_saved_table(classes, tmp_path, form, names):
+    from floodbook.workflow.runs.tables import read_table, write_table
+
     path, own = tmp_path / f"sites.{form}", {"name": names, "beds": pd.array([1554000, None, 7])}
     table = pd.DataFrame({"x": WEST + 15, "y": NORTH - 55, **own})
     if form == "gpkg":
         vectors(path, shapely.points([(15, 55)] * 3), **own)
     else:
         getattr(table, "to_csv" if form == "csv" else "to_excel")(path, index=False)
-    study = Study(dem=classes, exposure={"points": {"path": path, "crs": "EPSG:32617"}})
     saved = tmp_path / "saved.csv"
-    sites = read_table(saved, write_table(site_scores(study, GRID, {"class": classes}), saved))
+    sites = read_table(saved, write_table(site_scores(Source(path=path, crs="EPSG:32617"), {"class": classes}), saved))
     assert list(sites["name"]) == names and list(sites["beds"].fillna("")) == ["1554000", "", "7"]
     assert [line.split(",")[2] for line in saved.read_text().splitlines()[1:]] == names
 
@@ -130,8 +149,8 @@ def test_sites_keep_their_names_through_the_saved_table(classes, tmp_path, form,
 def test_sites_with_lists_or_undecoded_names(classes, tmp_path):
     place = '"geometry": {"type": "Point", "coordinates": [-80.99, 40.65]}'
     (tmp_path / "sites.json").write_text(f'{{"type": "Feature", "properties": {{"a": [1], "b": {{"c": 2}}}}, {place}}}')
-    sites = site_scores(Study(dem=classes, exposure={"points": tmp_path / "sites.json"}), GRID, {"class": classes})
+    sites = site_scores(Source(path=tmp_path / "sites.json"), {"class": classes})
     assert sites.loc[0, ["a", "class"]].tolist() == ["[1]", 1]
     (tmp_path / "sites.csv").write_bytes("name,lon,lat\nŁódź,-80.99,40.65\n".encode("cp1250"))
     with pytest.raises(FloodbookError, match="`encoding`"):
-        site_scores(Study(dem=classes, exposure={"points": tmp_path / "sites.csv"}), GRID, {"class": classes})
+        site_scores(Source(path=tmp_path / "sites.csv"), {"class": classes})

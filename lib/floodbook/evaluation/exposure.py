@@ -13,9 +13,9 @@ from floodbook.factors.distance import line_pieces
 from floodbook.grid import Grid, each_block, same_grid, values_at
 from floodbook.io.files import file_name, form_of
 from floodbook.io.layers import read_layer, read_population
-from floodbook.io.sources import Source
+from floodbook.io.sources import Mask, Source, reading
 from floodbook.io.tables import read_points, read_sites
-from floodbook.io.vectors import is_raster, read_shapes
+from floodbook.io.vectors import read_shapes
 from floodbook.mapping import CLASS_NAMES
 from floodbook.messages import FloodbookError, note
 
@@ -106,20 +106,22 @@ def _by_zone(columns: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _building_cells(buildings: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    if form_of(buildings) == "table":
-        x, y = read_points(buildings, grid)[["x", "y"]].to_numpy().T
-    else:
-        shapes = read_shapes(buildings, grid, every_part=False)
-        one_each = shapes[~shapes.index.duplicated() | (shapes.geom_type == "Point")]
-        x, y = shapely.get_coordinates(one_each.representative_point()).T
+    with reading(buildings, Source, {}) as source:
+        if form_of(source) == "table":
+            x, y = read_points(source, grid)[["x", "y"]].to_numpy().T
+        else:
+            shapes = read_shapes(source, grid, every_part=False)
+            one_each = shapes[~shapes.index.duplicated() | (shapes.geom_type == "Point")]
+            x, y = shapely.get_coordinates(one_each.representative_point()).T
     rows, columns = grid.cells(x, y)
     on_grid = grid.contains(rows, columns)
     return rows[on_grid], columns[on_grid]
 
 
 def _road_lines(roads: Any, grid: Grid) -> np.ndarray:
-    shapes = np.empty(0, object) if is_raster(roads) else read_shapes(roads, grid).to_numpy()
+    with reading(roads, Mask, {}) as source:
+        shapes = np.empty(0, object) if form_of(source) == "raster" else read_shapes(source, grid).to_numpy()
     lines = shapes[shapely.get_dimensions(shapes) == 1]
     if not len(lines):
-        note(f"{file_name(roads)} holds no lines, so the length of road in each class is not given.")
+        note(f"{file_name(source)} holds no lines, so the length of road in each class is not given.")
     return lines

@@ -9,7 +9,7 @@ from rasterio.crs import CRS
 
 from floodbook.evaluation.exposure import exposure_table, site_scores
 from floodbook.grid import Grid
-from floodbook.io.geotiff import open_raster, write_rasters
+from floodbook.io.geotiff import open_raster
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, FloodbookWarning
 
@@ -19,7 +19,7 @@ GRID = Grid(CRS.from_epsg(32617), Affine(10, 0, WEST, 0, -10, NORTH), 100, 700)
 
 
 def write_raster(path, values, grid):
-    write_rasters({path: grid.raster(values)})
+    grid.raster(values).rio.to_raster(path)
     return path
 
 

@@ -29,15 +29,27 @@ from floodbook.workflow.study.models import MODELS, build_models
 from floodbook.workflow.study.plan import baselines
 
 
+def open_inputs(run: Run) -> tuple[xr.Dataset, pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
+    """The factors, the points, the cells, the background and the splits of notebooks 01 to 03."""
+    return open_factors(run), *open_samples(run), open_splits(run)
+
+
+def open_models(run: Run) -> tuple[Fits, dict[str, xr.DataArray]]:
+    """The fits of notebooks 04 to 07, and their maps; with the main model's `uncertainty`, if it has its own."""
+    fits = open_fits(run)
+    names = [*fits, *["uncertainty"] * run.has("maps/uncertainty.tif")]
+    return fits, {name: open_map(run, name) for name in names}
+
+
 def is_baseline(name: str) -> bool:
     """Whether a model ranks cells by one untrained factor."""
     return name in MODELS and MODELS[name].family == "baseline"
 
 
-def class_bounds(scores: xr.DataArray, method: Method, baseline_cutoff: float | None = None) -> np.ndarray:
+def class_bounds(name: str, scores: xr.DataArray, method: Method, cutoff: float) -> np.ndarray:
     """A map's class bounds. A baseline's scale is arbitrary, so its equal intervals lie either side of its cut-off."""
-    if method == "equal" and baseline_cutoff is not None:
-        return mapping.bounds_around(baseline_cutoff)
+    if method == "equal" and is_baseline(name):
+        return mapping.bounds_around(cutoff)
     return mapping.class_bounds(scores, method)
 
 

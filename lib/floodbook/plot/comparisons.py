@@ -4,13 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from floodbook.evaluation.curves import trace
 from floodbook.evaluation.scores import METRICS, supported
 from floodbook.mapping import CLASS_COLOURS, CLASS_NAMES
-from floodbook.plot.style import COLOURS, PAGE_WIDTH, name_rows, panels, shorten
+from floodbook.plot import style
+from floodbook.plot.style import COLOURS, PAGE_WIDTH, labels_of, legend, name_rows, panels, shorten, styled
 
 NAMES = METRICS | {"prd": "Relative decrease in AUC (%)"}
 
@@ -19,27 +21,32 @@ MOST_DISTRICTS = 15
 OUTLINE: dict = {"edgecolor": "0.4", "linewidth": 0.4}
 
 
-def class_shares(table: pd.DataFrame, labels: Mapping[str, str] | None = None) -> Figure:
+@styled
+def class_shares(table: pd.DataFrame, labels: Mapping[str, str] | None = None, ax: Axes | None = None) -> Axes:
     """The share of the area in each class, as one bar for each map of a class table."""
     shares = 100 * table.pivot(index="model", columns="class", values="share").loc[table["model"].unique()]
-    figure, (axes,) = panels(1, height=1.1 + 0.26 * len(shares))
+    axes = style.panel(ax, height=1.1 + 0.26 * len(shares))
     names, left = [(labels or {}).get(name, name) for name in shares.index], np.zeros(len(shares))
     for code, name in CLASS_NAMES.items():
-        bars = axes.barh(
-            names, shares[code], left=left, color=CLASS_COLOURS[code], edgecolor="0.4", linewidth=0.4, label=name
-        )
+        bars = axes.barh(range(len(names)), shares[code], left=left, color=CLASS_COLOURS[code], label=name, **OUTLINE)
         texts = [f"{share:.0f}" if share >= 3 else "" for share in shares[code]]
         axes.bar_label(bars, texts, label_type="center", fontsize=7, color="white" if code > 3 else "black")
         left = left + shares[code].to_numpy()
+    axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Share of the area (%)", xlim=(0, 100), ylim=(len(shares) - 0.5, -0.5))
-    figure.legend(loc="outside upper center", ncols=len(CLASS_NAMES))
-    return figure
+    legend(axes, ax is None, ncols=len(CLASS_NAMES))
+    return axes
 
 
+@styled
 def experiment_scores(
-    scores: pd.DataFrame, labels: Mapping[str, str], variant: str, metrics: tuple[str, ...] = ("auc", "csi")
+    scores: pd.DataFrame,
+    labels: Mapping[str, str] | None = None,
+    variant: str = "",
+    metrics: tuple[str, ...] = ("auc", "csi"),
 ) -> Figure:
     """Each variant's mean score and its range over the repeats, on the random split and the spatial one."""
+    labels = labels_of(scores["model"], labels)
     variants, models = list(scores["variant"].unique()), list(scores["model"].unique())
     metrics = tuple(supported(metrics, scores.columns))
     figure, axes = panels(2 * len(metrics), 2, 1.1 + len(variants) * (0.14 + 0.06 * len(models)))
@@ -70,10 +77,12 @@ def experiment_scores(
     return figure
 
 
+@styled
 def experiment_curves(
-    curves: Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]], labels: Mapping[str, str]
+    curves: Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]], labels: Mapping[str, str] | None = None
 ) -> Figure:
     """For each variant and model on the spatial split: the ROC curve, and how its scores are distributed."""
+    labels = labels_of((model for _, model in curves), labels)
     figure, (roc, density) = panels(2, height=3.8)
     edges = np.linspace(0, 1, 26)
     for (variant, model), (flooded, scores) in curves.items():
@@ -88,8 +97,10 @@ def experiment_curves(
     return figure
 
 
-def transfer_grids(scores: pd.DataFrame, labels: Mapping[str, str], metric: str) -> Figure:
+@styled
+def transfer_grids(scores: pd.DataFrame, labels: Mapping[str, str] | None = None, metric: str = "auc") -> Figure:
     """For each model, one metric by training area (rows) and test area (columns)."""
+    labels = labels_of(scores["model"], labels)
     areas, models = list(scores["trained_on"].unique()), list(scores["model"].unique())
     figure, axes = panels(len(models), 3 if len(areas) < 6 else 2, 1.7 + 0.35 * len(areas))
     for panel, model in zip(axes, models, strict=True):
@@ -117,8 +128,9 @@ def transfer_grids(scores: pd.DataFrame, labels: Mapping[str, str], metric: str)
     return figure
 
 
+@styled
 def exposure_bars(table: pd.DataFrame) -> Figure:
-    """An `exposure_table`: the whole area by class and, below, the fifteen districts with most high-class ground."""
+    """An `exposure_table`: the whole area by class and, below, the fifteen districts with most high-class land."""
     measures = [name for name in MEASURES if name in table]
     whole, districts = table[: len(CLASS_NAMES)], table[len(CLASS_NAMES) :]
     names = districts[districts["class"] >= 4].groupby("district")["area_km2"].sum().nlargest(MOST_DISTRICTS).index

@@ -1,222 +1,240 @@
 """Maps over hillshade."""
 
-import math
-import textwrap
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LightSource, Normalize, to_rgb
+from matplotlib.colors import ListedColormap, Normalize, to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
-from floodbook.grid import Grid, overview_step
-from floodbook.io.inventory import Record
-from floodbook.plot.style import COLOURS, DRY, FLOODED, PAGE_WIDTH, panels
-from floodbook.sampling.folds import Split
+from floodbook.catalogue import Factor, describe
+from floodbook.grid import Grid, Key, each_block
+from floodbook.mapping import CLASS_KEY
+from floodbook.plot.basemap import PAGE_SIDE, SCORES, Basemap
+from floodbook.plot.basemap import title as set_title
+from floodbook.plot.factors import factor_norm, factor_title
+from floodbook.plot.style import COLOURS, DRY, FLOODED, legend, shorten, styled
 
-SCORES = "YlGnBu"
-OUTSIDE = "unlike the training data: do not trust"
-Key = Mapping[int, tuple[str, str]]
-"""Each class code's name and colour."""
+if TYPE_CHECKING:
+    from floodbook.sampling.splits import Split
 
+Maps = Mapping[str, xr.DataArray] | xr.Dataset
+
+MOST_NAMED = 12
+MOST_DOTS = 12_000
 DOT: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0, "scalex": False, "scaley": False, "rasterized": True}
+BAR: dict[str, Any] = {"fraction": 0.025, "pad": 0.015, "aspect": 30}
 
 
-@dataclass(frozen=True, eq=False)
-class Basemap:
-    """The ground under every map. Arrays drawn on it are overviews of the same shape as `elevation`."""
+@styled
+def susceptibility(
+    scores: xr.DataArray,
+    dem: xr.DataArray | None = None,
+    *,
+    outside: xr.DataArray | None = None,
+    title: str = "Flood susceptibility",
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a map of scores, or of their five classes, over hillshade.
 
-    grid: Grid
-    elevation: np.ndarray
+    Parameters
+    ----------
+    scores : xarray.DataArray
+        Scores from 0 to 1, from `predict_map`; or classes, from `classify_map`.
+    dem : xarray.DataArray, optional
+        The elevation, for hillshade.
+    outside : xarray.DataArray of bool, optional
+        Cells to hatch, as lying outside the model's area of applicability.
+    title, label : str, optional
+        The map's title, and that of its colour bar or legend.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
 
-    @cached_property
-    def shade(self) -> np.ndarray:
-        """Light from the north-west, 0.55 to 1, on ground stretched so that plains show their relief too."""
-        heights = np.where(np.isnan(self.elevation), np.nanmedian(self.elevation), self.elevation)
-        steep = np.quantile(np.hypot(*np.gradient(heights))[~np.isnan(self.elevation)], 0.9)
-        light = LightSource(315, 45).hillshade(heights * 0.5 / (steep or 1))
-        return np.minimum(0.55 + 0.45 * light / max(np.nanmedian(light), 0.1) * 0.9, 1).astype(np.float32)
+    Returns
+    -------
+    matplotlib.axes.Axes
 
-    def sheet(self, count: int, columns: int = 3, margin: float = 0.75) -> tuple[Figure, list[Axes]]:
-        """Panels shaped for this area, with `margin` inches in each row for a title and a colour bar."""
-        shape = min(max(self.grid.height / self.grid.width, 0.3), 1.6)
-        columns = min(2 if count == 4 and shape < 1.1 else columns, count)
-        figure, axes = panels(count, columns, min(PAGE_WIDTH / columns * shape * 0.94, 7) + margin)
-        if count <= 2:  # maps keep their shape, and the usual layout would then push their labels off the page
-            figure.set_layout_engine("compressed")
-        return figure, axes
-
-    def draw(
-        self, axes: Axes, values: np.ndarray, colours: Any = SCORES, norm: Normalize | None = None
-    ) -> ScalarMappable:
-        """Paint continuous values, by default from 0 to 1, and return what a colour bar needs."""
-        scale = ScalarMappable(norm or Normalize(0, 1), colours)
-        self._paint(axes, scale.to_rgba(np.ma.masked_invalid(values), bytes=True)[..., :3], ~np.isnan(values))
-        return scale
-
-    def draw_classes(self, axes: Axes, codes: np.ndarray, key: Key) -> list[Patch]:
-        """Paint class codes, and return the legend's entries. Codes that are not in the key show bare ground."""
-        image, known = np.zeros((*codes.shape, 3), np.uint8), np.zeros(codes.shape, bool)
-        for code, (_, colour) in key.items():
-            members = codes == code
-            image[members] = np.array(to_rgb(colour)) * 255
-            known |= members
-        self._paint(axes, image, known)
-        return [Patch(facecolor=colour, edgecolor="0.4", linewidth=0.4, label=name) for name, colour in key.values()]
-
-    def hatch(self, axes: Axes, mask: np.ndarray, pitch: int = 7) -> Patch:
-        """Hatch the masked cells, and return the legend's entry."""
-        zoom = math.ceil(700 / max(mask.shape))
-        fine = mask.repeat(zoom, 0).repeat(zoom, 1)
-        stripes = np.add.outer(np.arange(fine.shape[0]), np.arange(fine.shape[1])) % pitch < pitch // 3
-        image = np.zeros((*fine.shape, 4), np.uint8)
-        image[fine & stripes] = (213, 94, 0, 255)
-        axes.imshow(image, extent=self._extent, interpolation="none")
-        return Patch(facecolor="white", edgecolor="#D55E00", hatch="////", label=OUTSIDE)
-
-    def frame(self, axes: Axes) -> None:
-        """Add coordinates and a north arrow, for a map that stands alone."""
-        unit = "m" if self.grid.metres_per_unit == 1 else "ft"
-        axes.set(xlabel=f"Easting ({unit}); {self.grid}", ylabel=f"Northing ({unit})")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4))
-        axes.ticklabel_format(style="plain", useOffset=False)
-        arrow: dict[str, Any] = {
-            "arrowprops": {"arrowstyle": "-|>", "color": "black"},
-            "bbox": _LABEL_BOX,
-            "ha": "center",
-        }
-        axes.annotate("N", (0.96, 0.98), (0, -28), xycoords="axes fraction", textcoords="offset points", **arrow)
-
-    @property
-    def _extent(self) -> tuple[float, float, float, float]:
-        west, south, east, north = self.grid.bounds
-        return west, east, south, north
-
-    def _paint(self, axes: Axes, image: np.ndarray, known: np.ndarray) -> None:
-        image = (np.where(known[..., None], image, np.uint8(235)) * self.shade[..., None]).astype(np.uint8)
-        image[np.isnan(self.elevation)] = 255
-        axes.imshow(image, extent=self._extent, interpolation="none")
-        axes.set(xticks=[], yticks=[])
-        axes.spines[:].set(visible=True, linewidth=0.5)
-        self._scale_bar(axes)
-
-    def _scale_bar(self, axes: Axes) -> None:
-        across = self.grid.width * self.grid.cell_size
-        power = 10 ** math.floor(math.log10(across / 3.5))
-        length = max(step * power for step in (1, 2, 5) if step * power <= across / 3.5)
-        ends: dict[str, Any] = {
-            "transform": axes.transAxes,
-            "solid_capstyle": "butt",
-            "linestyle": "-",
-            "scalex": False,
-            "scaley": False,
-        }
-        axes.plot([0.04, 0.04 + length / across], [0.035] * 2, color="white", linewidth=4, **ends)
-        axes.plot([0.04, 0.04 + length / across], [0.035] * 2, color="black", linewidth=2, **ends)
-        text = f"{length / 1000:g} km" if length >= 1000 else f"{length:g} m"
-        axes.annotate(
-            text,
-            (0.04, 0.035),
-            (1, 5),
-            xycoords="axes fraction",
-            textcoords="offset points",
-            fontsize=7,
-            bbox=_LABEL_BOX,
-        )
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> fb.plot.susceptibility(1 - dem / dem.max(), dem, title="Low land").get_title()
+    'Low land'
+    """
+    basemap, classes = Basemap(dem, PAGE_SIDE, like=scores), "class_colours" in scores.attrs
+    axes, entries = basemap.panel(ax, 0.55), []
+    if classes:
+        entries = basemap.draw_classes(axes, basemap.thin(scores), _key_of(scores))
+    else:
+        scale = basemap.draw(axes, basemap.thin(scores))
+        axes.figure.colorbar(scale, ax=axes, label="Susceptibility score" if label is None else label, **BAR)
+    if outside is not None:
+        entries.append(basemap.hatch(axes, basemap.thin(outside) == 1))
+    if entries:
+        _legend(axes, entries, ("Susceptibility" if label is None else label) * classes, ax is None)
+    return _framed(basemap, axes, title)
 
 
-_LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+@styled
+def layer(
+    raster: xr.DataArray,
+    dem: xr.DataArray | None = None,
+    *,
+    title: str | None = None,
+    label: str | None = None,
+    cmap: Any = None,
+    norm: Normalize | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw any raster over hillshade, as its name and attributes describe it.
+
+    Parameters
+    ----------
+    raster : xarray.DataArray
+        A factor, a mask or a map.
+    dem : xarray.DataArray, optional
+        The elevation, for hillshade.
+    title, label : str, optional
+        The map's title, and that of its colour bar or legend. By default, the raster's name and unit.
+    cmap, norm : optional
+        Matplotlib's colour map and scale. By default, colours span the 1st to the 99th percentile.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> fb.plot.layer(dem, dem).get_title()
+    'Elevation'
+    """
+    basemap, factor = Basemap(dem, 700, like=raster), Factor.named(str(raster.name or ""), raster.attrs)
+    axes, values = basemap.panel(ax, 0.5), basemap.thin(raster)
+    if raster.attrs.get("class_colours") or raster.dtype == bool:
+        key = {1: ("yes", FLOODED)} if raster.dtype == bool else _key_of(raster)
+        _legend(axes, basemap.draw_classes(axes, values, key), label or "", ax is None)
+    else:
+        _factor_map(basemap, axes, factor, values, cmap, norm).set_ylabel(factor.unit if label is None else label)
+    return _framed(basemap, axes, factor.label if title is None else title)
 
 
-def title(axes: Axes, text: str, width: int = 38) -> None:
-    """A panel's title, wrapped to fit."""
-    axes.set_title(textwrap.fill(text, width, max_lines=2), fontsize=9)
+@styled
+def factor_sheet(factors: xr.Dataset, dem: xr.DataArray | None = None) -> Figure:
+    """A map of each factor. Colours span the 1st to the 99th percentile."""
+    basemap = Basemap(dem, like=factors)
+    figure, axes = basemap.sheet(len(factors), margin=0.3)
+    for panel, (name, factor) in zip(axes, describe(factors).items(), strict=True):
+        set_title(panel, factor_title(factor), 32)
+        _factor_map(basemap, panel, factor, basemap.thin(factors[name])).tick_params(labelsize=6.5, length=2, pad=1)
+    return figure
 
 
+@styled
 def score_sheet(
-    basemap: Basemap,
-    maps: Mapping[str, np.ndarray],
+    maps: Maps,
+    dem: xr.DataArray | None = None,
     label: str = "Susceptibility score",
-    colours: str = SCORES,
+    cmap: Any = SCORES,
     norm: Normalize | None = None,
 ) -> Figure:
-    """Continuous maps, by title, that share one colour bar."""
+    """Continuous maps, by title, that share one colour bar, by default from 0 to 1."""
+    basemap = Basemap(dem, like=next(iter(maps.values())))
     figure, axes = basemap.sheet(len(maps), 3 if len(maps) < 10 else 4, margin=0.5)
-    for panel, (name, values) in zip(axes, maps.items(), strict=True):
-        scale = basemap.draw(panel, values, colours, norm)
-        title(panel, name)
+    for panel, (name, raster) in zip(axes, maps.items(), strict=True):
+        scale = basemap.draw(panel, basemap.thin(raster), cmap, norm)
+        set_title(panel, str(name))
     if len(maps) == 1:
         basemap.frame(axes[0])
-    figure.colorbar(scale, ax=axes, label=label, fraction=0.025, pad=0.015, aspect=30)
+    figure.colorbar(scale, ax=axes, label=label, **BAR)
     return figure
 
 
-def class_sheet(
-    basemap: Basemap, maps: Mapping[str, np.ndarray], key: Key, label: str = "", outside: np.ndarray | None = None
-) -> Figure:
-    """Class maps, by title, that share one legend. Cells in the mask `outside` are hatched."""
+@styled
+def class_sheet(maps: Maps, dem: xr.DataArray | None = None, key: Key | None = None, label: str = "") -> Figure:
+    """Class maps, by title, that share one legend. `key` gives each code's name and colour, in place of the maps'."""
+    first = next(iter(maps.values()))
+    basemap = Basemap(dem, like=first)
     figure, axes = basemap.sheet(len(maps), 3 if len(maps) < 10 else 4, margin=0.55)
-    for panel, (name, codes) in zip(axes, maps.items(), strict=True):
-        entries = basemap.draw_classes(panel, codes, key)
-        if outside is not None:
-            entries.append(basemap.hatch(panel, outside, 7 if len(maps) == 1 else 15))
-        title(panel, name, 90 if len(maps) == 1 else 38)
+    for panel, (name, raster) in zip(axes, maps.items(), strict=True):
+        entries = basemap.draw_classes(panel, basemap.thin(raster), key or _key_of(first))
+        set_title(panel, str(name), 90 if len(maps) == 1 else 38)
     if len(maps) == 1:
         basemap.frame(axes[0])
-    figure.legend(handles=entries, title=label, loc="outside lower center", ncols=min(len(entries), 6))
+    _legend(axes[0], entries, label, True)
     return figure
 
 
-def trust_sheet(basemap: Basemap, uncertainty: np.ndarray, agreement: np.ndarray, applicability: np.ndarray) -> Figure:
-    """One model's uncertainty, hatched outside its area of applicability, beside the agreement between models."""
+@styled
+def trust_sheet(
+    uncertainty: xr.DataArray, agreement: xr.DataArray, applicability: xr.DataArray, dem: xr.DataArray | None = None
+) -> Figure:
+    """One model's uncertainty, hatched where `applicability` is 0, beside the agreement between models."""
+    basemap = Basemap(dem, like=uncertainty)
     figure, (left, right) = basemap.sheet(2, margin=1.7)
     bar: dict[str, Any] = {"location": "bottom", "shrink": 0.8, "aspect": 30, "pad": 0.02}
-    scale = basemap.draw(left, uncertainty, "Purples", Normalize(0, max(float(np.nanmax(uncertainty)), 0.01)))
+    spread = basemap.thin(uncertainty)
+    scale = basemap.draw(left, spread, "Purples", Normalize(0, max(float(np.nanmax(spread)), 0.01)))
     figure.colorbar(scale, ax=left, label="Standard deviation of the score", **bar)
-    figure.colorbar(basemap.draw(right, agreement), ax=right, label="Share of models that call it flooded", **bar)
-    figure.legend(handles=[basemap.hatch(left, applicability == 0, 12)], loc="outside lower center")
-    title(left, "Uncertainty")
-    title(right, "Agreement")
+    scale = basemap.draw(right, basemap.thin(agreement))
+    figure.colorbar(scale, ax=right, label="Share of models that call it flooded", **bar)
+    figure.legend(handles=[basemap.hatch(left, basemap.thin(applicability) == 0, 12)], loc="outside lower center")
+    set_title(left, "Uncertainty")
+    set_title(right, "Agreement")
     return figure
 
 
-def record_map(basemap: Basemap, record: Record, heading: str) -> Figure:
-    """Flooded, dry and unknown ground. Flooded sites are drawn as dots, which no thinning of the grid can lose."""
-    every, sites = overview_step(basemap.grid, max(basemap.elevation.shape)), record.kind == "presence"
-    others = {0: ("background" if sites else "dry", "#f6dfae"), 2: ("unknown, or permanent water", "#ebebeb")}
-    figure = class_sheet(basemap, {heading: record.labels[::every, ::every]}, {1: ("flooded", FLOODED)} | others)
-    if sites:
-        figure.axes[0].plot(*basemap.grid.centres(*np.nonzero(record.labels == 1)), "o", color=FLOODED, ms=3, **DOT)
-    return figure
+@styled
+def inventory(
+    flood: xr.DataArray, dem: xr.DataArray | None = None, title: str = "The flood record", ax: Axes | None = None
+) -> Axes:
+    """Flooded, dry and unknown land, from `read_inventory`. Sites are dots, which no thinning of the grid can lose."""
+    basemap, grid, record = Basemap(dem, like=flood), Grid.of(flood), flood.attrs.get("record", "extent")
+    dry = ("background" if record == "presence" else "dry", DRY if record == "points" else "#f6dfae")
+    key = {1: ("flooded", FLOODED), 0: dry, 2: ("unknown, or permanent water", "#ebebeb")}
+    axes, dotted = basemap.panel(ax, 0.55), {"presence": [1], "points": [0, 1]}.get(record, [])
+    _legend(axes, basemap.draw_classes(axes, basemap.thin(flood), key), "", ax is None)
+    for window, (labels,) in each_block([flood], local=True) if dotted else ():
+        for code in dotted:
+            x, y = grid.part(window).centres(*np.nonzero(labels == code))
+            axes.plot(x, y, "o", color=key[code][1], markersize=3, **DOT)
+    return _framed(basemap, axes, title)
 
 
-def split_maps(basemap: Basemap, tables: dict[str, pd.DataFrame], splits: list[Split]) -> Figure:
+@styled
+def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axes | None = None) -> Axes:
+    """Where the rows of a table of samples lie, coloured by one of its columns, such as `flooded` or `fold`."""
+    basemap = Basemap(dem)
+    axes = basemap.panel(ax, 0.55)
+    _dots(basemap, axes, _groups(table, by))
+    legend(axes, ax is None, "lower", ncols=7, markerscale=2.5)
+    return _framed(basemap, axes, f"Samples by {by}" if by != "flooded" else "Samples")
+
+
+@styled
+def split_maps(points: pd.DataFrame, cells: pd.DataFrame, splits: Sequence["Split"], dem: xr.DataArray) -> Figure:
     """The points by label and by side of the random split, the spatial folds, and one fold with its buffer."""
+    basemap, fold = Basemap(dem), splits[1]
     figure, axes = basemap.sheet(4, 2, margin=0.65)
-    points, cells = tables["points"], tables["cells"]
-    fold = splits[1]
     trains = np.isin(np.arange(len(cells)), fold.training["cells"])
     groups = {
-        "Balanced points": {
-            "dry": (points[points.flooded == 0], DRY),
-            "flooded": (points[points.flooded == 1], FLOODED),
-        },
+        "Balanced points": _groups(points, "flooded"),
         "Random split of the points": {
             side: (points[points.split == side], colour)
             for side, colour in (("train", COLOURS[2]), ("test", COLOURS[3]))
         },
-        "Spatial folds of the cells": {
-            str(number): (members, COLOURS[(number - 1) % len(COLOURS)])
-            for number, members in cells[cells.fold > 0].groupby("fold")
-        },
+        "Spatial folds of the cells": _groups(cells[cells.fold > 0], "fold"),
         f"Testing {fold.name}": {
             "train": (cells[trains], COLOURS[2]),
             "buffer": (cells[~trains & (cells.fold > 1)], "0.6"),
@@ -224,14 +242,68 @@ def split_maps(basemap: Basemap, tables: dict[str, pd.DataFrame], splits: list[S
         },
     }
     for panel, (heading, parts) in zip(axes, groups.items(), strict=True):
-        basemap.draw(panel, np.full(basemap.elevation.shape, np.nan))
-        step = -(-sum(len(members) for members, _ in parts.values()) // 12_000)
-        for name, (members, colour) in parts.items():
-            panel.plot(
-                members.x[::step], members.y[::step], "o", color=colour, label=name, markersize=2.4, zorder=1, **DOT
-            )
+        _dots(basemap, panel, parts)
         panel.legend(
             loc="upper center", bbox_to_anchor=(0.5, 0), ncols=7, markerscale=2.5, columnspacing=0.8, handletextpad=0
         )
-        title(panel, heading)
+        set_title(panel, heading)
     return figure
+
+
+def _groups(table: pd.DataFrame, by: str) -> dict[str, tuple[pd.DataFrame, str]]:
+    """The rows and the colour of each value of a column."""
+    if by == "flooded":
+        return {"dry": (table[table.flooded == 0], DRY), "flooded": (table[table.flooded == 1], FLOODED)}
+    return {str(value): (rows, COLOURS[place % len(COLOURS)]) for place, (value, rows) in enumerate(table.groupby(by))}
+
+
+def _dots(basemap: Basemap, axes: Axes, groups: Mapping[str, tuple[pd.DataFrame, str]]) -> None:
+    basemap.draw(axes, np.full(basemap.elevation.shape, np.nan))
+    step = -(-sum(len(rows) for rows, _ in groups.values()) // MOST_DOTS) or 1
+    for name, (rows, colour) in groups.items():
+        axes.plot(rows.x[::step], rows.y[::step], "o", color=colour, label=name, markersize=2.4, zorder=1, **DOT)
+
+
+def _factor_map(
+    basemap: Basemap, axes: Axes, factor: Factor, values: np.ndarray, cmap: Any = None, norm: Normalize | None = None
+) -> Axes:
+    """Draw a factor, and return the axes of its colour bar."""
+    bar = axes.inset_axes((1.025, 0.03, 0.045, 0.94))
+    if factor.kind == "class":
+        codes, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+        named = np.sort(codes[np.argsort(-counts)[:MOST_NAMED]])
+        palette = [to_hex(colormaps["Paired"](index)) for index in range(len(named))] or ["white"]
+        basemap.draw_classes(axes, values, {code: ("", colour) for code, colour in zip(named, palette, strict=False)})
+        axes.figure.colorbar(ScalarMappable(Normalize(0, len(palette)), ListedColormap(palette)), bar)
+        bar.set_yticks(np.arange(len(named)) + 0.5, [shorten(factor.class_name(code), 16) for code in named])
+        return bar
+    values = np.where(values < 0, np.nan, values) if factor.kind == "circular" else values
+    norm = norm or factor_norm(factor, values)
+    axes.figure.colorbar(basemap.draw(axes, values, cmap or factor.colours, norm), bar)
+    low, high = bar.get_ylim()
+    if factor.logarithmic:
+        ticks = [float(f"{tick:.1g}") for tick in norm.inverse(np.linspace(0, 1, 5))]
+    else:
+        ticks = list(MaxNLocator(4).tick_values(low, high))
+    ticks = [tick for tick in ticks if low <= tick <= high]
+    bar.set_yticks(ticks, [f"{tick:.6g}" for tick in ticks])
+    bar.yaxis.set_minor_locator(NullLocator())
+    return bar
+
+
+def _key_of(classes: xr.DataArray) -> Key:
+    """A class map's names and colours. A GeoTIFF keeps only the colours, by which the five classes are known."""
+    codes, names, colours = (classes.attrs.get(f"class_{part}", []) for part in ("codes", "names", "colours"))
+    key = dict(zip(codes, zip(names, colours, strict=False), strict=False))
+    unnamed = {code: (str(code), colour) for code, (_, colour) in CLASS_KEY.items()}
+    return CLASS_KEY if key in ({}, unnamed) else key
+
+
+def _legend(axes: Axes, entries: list[Patch], label: str, alone: bool) -> None:
+    legend(axes, alone, "lower", handles=entries, title=label, ncols=min(len(entries), 6))
+
+
+def _framed(basemap: Basemap, axes: Axes, title: str) -> Axes:
+    set_title(axes, title, 90)
+    basemap.frame(axes)
+    return axes

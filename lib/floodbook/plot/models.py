@@ -2,28 +2,44 @@
 
 import textwrap
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from floodbook.catalogue import Factor
-from floodbook.models.encoding import Encoder
-from floodbook.models.evidence import Ebf, FrequencyRatio, WeightsOfEvidence
-from floodbook.models.logistic import Logistic
-from floodbook.models.networks import Ann
-from floodbook.models.overlay import Overlay
-from floodbook.plot.style import COLOURS, DRY, FLOODED, draw_intervals, logarithmic_x, name_rows, panels, shorten
+from floodbook.plot.style import (
+    COLOURS,
+    DRY,
+    FLOODED,
+    Known,
+    draw_intervals,
+    legend,
+    logarithmic_x,
+    name_rows,
+    panel,
+    panels,
+    shorten,
+    styled,
+)
+
+if TYPE_CHECKING:
+    from floodbook.models.encoding import FactorEncoder
+    from floodbook.models.evidence import EvidentialBelief, FrequencyRatio, WeightsOfEvidence
+    from floodbook.models.logistic import Logistic
+    from floodbook.models.networks import NetworkEnsemble
+    from floodbook.models.overlay import Overlay
 
 MOST_CLASSES = 12
-_BARS: dict[type, tuple[dict[str, str], str, float]] = {
-    Ebf: ({"belief": "Belief", "disbelief": "Disbelief"}, "Mass (0 to 1)", 0),
-    FrequencyRatio: ({"ratio": "Frequency ratio"}, "Share of floods ÷ share of area", 1),
-    WeightsOfEvidence: ({"weight_inside": "W+, inside the class", "weight_outside": "W−, outside it"}, "Log-odds", 0),
-}
+EVIDENCE = [
+    ({"belief": "Belief", "disbelief": "Disbelief"}, "Mass (0 to 1)", 0),
+    ({"weight_inside": "W+, inside the class", "weight_outside": "W−, outside it"}, "Log-odds", 0),
+    ({"ratio": "Frequency ratio"}, "Share of floods ÷ share of area", 1),
+]
 """For each evidence model: its columns and their names, their unit, and the value that says nothing."""
 
 MOST_POINTS = 600
@@ -33,28 +49,33 @@ MOST_CURVES = 12
 MOST_SWARMS = 15
 
 
-def overlay_weights(models: Mapping[str, Overlay]) -> Figure:
-    """Each factor's weight in fitted AHP and entropy overlays, which are given by their labels."""
-    first = next(iter(models.values()))
-    ranked = (model.weights_.sort_values(ascending=False, kind="stable").index for model in models.values())
+@styled
+def overlay_weights(models: Mapping[str, "Overlay | pd.Series"], factors: Any = None, ax: Axes | None = None) -> Axes:
+    """Each factor's weight in fitted AHP and entropy overlays, or in Series of weights, given by their labels."""
+    fitted = [model for model in models.values() if not isinstance(model, pd.Series)]
+    factors = Known(fitted[0].descriptions_ if factors is None and fitted else factors)
+    by_label = {label: model if isinstance(model, pd.Series) else model.weights_ for label, model in models.items()}
+    ranked = (weights.sort_values(ascending=False, kind="stable").index for weights in by_label.values())
     names = list(dict.fromkeys(name for own in ranked for name in own))
-    figure, (axes,) = panels(height=1.1 + (0.12 + 0.1 * len(models)) * len(names), width=6.5)
+    axes = panel(ax, 1.1 + (0.12 + 0.1 * len(models)) * len(names), 6.5)
     thickness = 0.8 / len(models)
-    for place, (label, model) in enumerate(models.items()):
+    for place, (label, own) in enumerate(by_label.items()):
         rows = np.arange(len(names)) - 0.4 + thickness * (place + 0.5)
-        weights = model.weights_.reindex(names)
+        weights = own.reindex(names)
         bars = axes.barh(rows, weights.fillna(0), thickness, label=label)
         axes.bar_label(bars, weights.map("{:.3f}".format, "ignore").fillna("not used"), padding=2, fontsize=7)
-    axes.set_yticks(range(len(names)), [first.context.factors[name].label for name in names])
+    axes.set_yticks(range(len(names)), [factors[name].label for name in names])
     axes.set(xlabel="Weight (each model's sum to 1)", ylim=(len(names) - 0.4, -0.6))
     axes.margins(x=0.1)
-    figure.legend(loc="outside upper center", ncols=len(models))
-    return figure
+    legend(axes, ax is None, ncols=len(models))
+    return axes
 
 
-def class_evidence(model: Ebf | FrequencyRatio | WeightsOfEvidence) -> Figure:
+@styled
+def class_evidence(model: "EvidentialBelief | FrequencyRatio | WeightsOfEvidence", factors: Any = None) -> Figure:
     """A panel for each factor, with the evidence of each of its classes (the twelve largest, where there are more)."""
-    columns, unit, neutral = _BARS[type(model)]
+    columns, unit, neutral = next(bars for bars in EVIDENCE if set(bars[0]) <= set(model.table_))
+    factors = Known(model.descriptions_ if factors is None else factors)
     groups = model.table_.groupby("factor", sort=False)
     figure, panel_axes = panels(len(groups), height=2.3 if len(groups) > 3 else 2.8)
     for axes, (name, classes) in zip(panel_axes, groups, strict=True):
@@ -64,7 +85,7 @@ def class_evidence(model: Ebf | FrequencyRatio | WeightsOfEvidence) -> Figure:
             axes.barh(rows, shown[column], thickness, color=(FLOODED, DRY)[place], label=label)
         axes.axvline(neutral, color="black", linewidth=0.6)
         axes.set_yticks(range(len(shown)), [shorten(text, 22) for text in shown["class"]], fontsize=7)
-        factor = model.context.factors[name]
+        factor = factors[name]
         unit_text = f" ({factor.unit})" if factor.unit and factor.kind == "continuous" else ""
         title = textwrap.fill(shorten(factor.label, 30) + unit_text, 24)
         axes.set_title(title + (f"\n{len(shown)} largest of {len(classes)}" if len(shown) < len(classes) else ""))
@@ -76,10 +97,11 @@ def class_evidence(model: Ebf | FrequencyRatio | WeightsOfEvidence) -> Figure:
     return figure
 
 
-def logistic_coefficients(model: Logistic) -> Figure:
+@styled
+def logistic_coefficients(model: "Logistic", ax: Axes | None = None) -> Axes:
     """Each term's estimate and 95% interval. Terms that the data do not settle are left to the table."""
     table = model.coefficients()[1:].dropna(subset="p").sort_values("estimate")
-    figure, (axes,) = panels(height=1.3 + 0.2 * len(table), width=6.5)
+    axes = panel(ax, height=1.3 + 0.2 * len(table), width=6.5)
     rows, clear = np.arange(len(table)), (table["p"] < 0.05).to_numpy()
     for chosen, label, colour in [(clear, "p < 0.05", FLOODED), (~clear, "p ≥ 0.05", COLOURS[-1])]:
         terms = table[chosen]
@@ -92,22 +114,23 @@ def logistic_coefficients(model: Logistic) -> Figure:
     axes.set_xlabel("Change in log-odds and 95% interval\n(per standard deviation, or against the commonest class)")
     if unsettled := len(model.used_) - len(table):
         axes.set_title(f"Not shown: {unsettled} that the data do not settle")
-    figure.legend(loc="outside upper center", ncols=2)
-    return figure
+    legend(axes, ax is None, ncols=2)
+    return axes
 
 
-def input_labels(encoder: Encoder) -> dict[str, str]:
+def input_labels(encoder: "FactorEncoder") -> dict[str, str]:
     """Each encoded column's name in figures, such as "Aspect sine" or "Soil: clay"."""
     return {
-        column: shorten(encoder.context.factors[name].label + column.removeprefix(name).replace("_", " ", 1), 40)
+        column: shorten(encoder.descriptions_[name].label + column.removeprefix(name).replace("_", " ", 1), 40)
         for name, column in zip(encoder.sources_, encoder.columns_, strict=True)
     }
 
 
-def training_curves(model: Ann) -> Figure:
+@styled
+def training_curves(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
     """Every member's loss on its training rows and on the validation rows, with the epoch whose weights it kept."""
     history = model.history_
-    figure, (axes,) = panels(height=3.6, width=6.5)
+    axes = panel(ax, height=3.6, width=6.5)
     members = [rows for _, rows in history.groupby("member")]
     for column, label, colour in [("training_loss", "Training", FLOODED), ("validation_loss", "Validation", DRY)]:
         lines = [rows[["epoch", column]].to_numpy() for rows in members]
@@ -121,11 +144,12 @@ def training_curves(model: Ann) -> Figure:
         axes.set_title(f"Trained on {', then '.join(f'{rows:,}' for rows in stages)} rows")
     axes.set(xlabel="Epoch", ylabel="Cross-entropy", xlim=(0, None), ylim=(0, None))
     axes.locator_params(axis="x", integer=True)
-    figure.legend(loc="outside upper center", ncols=3)
-    return figure
+    legend(axes, ax is None, ncols=3)
+    return axes
 
 
-def connection_importance(model: Ann) -> Figure:
+@styled
+def connection_importance(model: "NetworkEnsemble") -> Figure:
     """Olden's importance of each input and, for an ensemble, its spread and CNPS consistency, in the order of rank."""
     table, several = model.importance(), model.members > 1
     figure, (axes, *beside) = panels(1 + several, height=1.2 + 0.2 * len(table), width=6.5 + 2.5 * several)
@@ -149,25 +173,27 @@ def connection_importance(model: Ann) -> Figure:
     return figure
 
 
-def factor_shares(model: Ann) -> Figure:
+@styled
+def factor_shares(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
     """Each factor's share of Olden's importance, summed over its inputs."""
     table = model.factor_shares()
-    figure, (axes,) = panels(height=1.0 + 0.22 * len(table), width=6.5)
+    axes = panel(ax, height=1.0 + 0.22 * len(table), width=6.5)
     rows = np.arange(len(table))
     axes.bar_label(axes.barh(rows, 100 * table["share"], color=FLOODED), fmt="%.1f", padding=2, fontsize=8)
-    axes.set_yticks(rows, [model.context.factors[name].label for name in table["factor"]])
+    axes.set_yticks(rows, [model.descriptions_[name].label for name in table["factor"]])
     axes.set(xlabel="Share of Olden's importance (%)", ylim=(len(table) - 0.4, -0.6))
     axes.margins(x=0.08)
-    return figure
+    return axes
 
 
-def generalised_weights(model: Ann, X: pd.DataFrame) -> Figure:
+@styled
+def generalised_weights(model: "NetworkEnsemble", X: pd.DataFrame) -> Figure:
     """For each continuous factor, its generalised weight against its value, at some of these rows.
 
     Points near zero mean no effect; a level band, a linear one; a wide scatter, one that depends on other factors.
     """
     shown = X.sample(min(len(X), MOST_POINTS), random_state=0)
-    weights, factors = model.generalised_weights(shown), model.context.factors
+    weights, factors = model.generalised_weights(shown), model.descriptions_
     names = [name for name in weights if name in factors]
     sources = dict(zip(weights, model.encoder_.sources_, strict=True))
     names, labels = names or list(weights), input_labels(model.encoder_)
@@ -186,12 +212,13 @@ def generalised_weights(model: Ann, X: pd.DataFrame) -> Figure:
     return figure
 
 
-def network_diagram(model: Ann) -> Figure:
+@styled
+def network_diagram(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
     """The first member's connections, thicker where stronger. A wide hidden layer shows its first twelve units."""
     sizes, labels = model.ensemble_.sizes, list(input_labels(model.encoder_).values())
     drawn = [sizes[0], *(min(size, MOST_UNITS) for size in sizes[1:])]
     heights = [(np.arange(count) + 0.5) / count for count in drawn]
-    figure, (axes,) = panels(height=1.3 + 0.2 * max(drawn), width=min(4 + len(sizes), 9))
+    axes = panel(ax, height=1.3 + 0.2 * max(drawn), width=min(4 + len(sizes), 9))
     for layer, (weights, _) in enumerate(model.ensemble_.layers()):
         shown = weights[0, : drawn[layer + 1], : drawn[layer]].ravel()
         lines = [[(layer, start), (layer + 1, end)] for end in heights[layer + 1] for start in heights[layer]]
@@ -205,56 +232,62 @@ def network_diagram(model: Ann) -> Figure:
     axes.tick_params(length=0)
     axes.locator_params(axis="x", nbins=4)
     keys = [Line2D([], [], color=colour) for colour in (FLOODED, DRY)]
-    figure.legend(keys, ["Positive weight", "Negative weight"], loc="outside upper center", ncols=2)
-    return figure
+    legend(axes, ax is None, handles=keys, labels=["Positive weight", "Negative weight"], ncols=2)
+    return axes
 
 
-def importance_dots(table: pd.DataFrame, factors: Mapping[str, Factor]) -> Figure:
+@styled
+def importance_dots(table: pd.DataFrame, factors: Any = None, ax: Axes | None = None) -> Axes:
     """Each factor's `permutation_importance`, with its range over the folds."""
-    figure, (axes,) = panels(1, height=0.9 + 0.2 * len(table), width=7)
+    factors = Known(factors)
+    axes = panel(ax, height=0.9 + 0.2 * len(table), width=7)
     axes.axvline(0, color="black", linewidth=0.8)
     draw_intervals(axes, table, "importance", color=COLOURS[0])
     name_rows([axes], [factors[name].label for name in table["factor"]])
     axes.grid(axis="y", color="0.92")
     axes.set(xlabel="Fall in held-out AUC when shuffled (mean and range of folds)", axisbelow=True)
-    return figure
+    return axes
 
 
-def response_plots(table: pd.DataFrame, factors: Mapping[str, Factor]) -> Figure:
+@styled
+def response_plots(table: pd.DataFrame, factors: Any = None) -> Figure:
     """The twelve `response_curves` that move the score most, on one scale, with their range over the folds."""
+    factors = Known(factors)
     curves = table.groupby("factor", sort=False)
     names = (curves["score"].max() - curves["score"].min()).nlargest(MOST_CURVES).index
-    figure, axes = panels(len(names), 4, 2.5)
-    for panel, name in zip(axes, names, strict=True):
+    figure, sheet = panels(len(names), 4, 2.5)
+    for axes, name in zip(sheet, names, strict=True):
         factor, own = factors[name], curves.get_group(name)
-        panel.sharey(axes[0])
+        axes.sharey(sheet[0])
         if factor.kind == "continuous":
-            panel.fill_between(own["value"], own["low"], own["high"], color=COLOURS[0], alpha=0.2, linewidth=0)
-            panel.plot(own["value"], own["score"], ".-", color=COLOURS[0], markersize=4)
+            axes.fill_between(own["value"], own["low"], own["high"], color=COLOURS[0], alpha=0.2, linewidth=0)
+            axes.plot(own["value"], own["score"], ".-", color=COLOURS[0], markersize=4)
             if factor.logarithmic and own["value"].min() > 0:
-                logarithmic_x(panel)
+                logarithmic_x(axes)
             else:
-                panel.locator_params(axis="x", nbins=4)
-                panel.xaxis.set_major_formatter("{x:g}")
+                axes.locator_params(axis="x", nbins=4)
+                axes.xaxis.set_major_formatter("{x:g}")
         else:
             places = range(len(own))
-            panel.vlines(places, own["low"], own["high"], color=COLOURS[0], alpha=0.3, linewidth=3)
-            panel.plot(places, own["score"], "o", color=COLOURS[0], markersize=3)
-            panel.set_xticks(places, [shorten(label, 14) for label in own["label"]], rotation=90, size=7)
+            axes.vlines(places, own["low"], own["high"], color=COLOURS[0], alpha=0.3, linewidth=3)
+            axes.plot(places, own["score"], "o", color=COLOURS[0], markersize=3)
+            axes.set_xticks(places, [shorten(label, 14) for label in own["label"]], rotation=90, size=7)
         unit = f" ({factor.unit})" if factor.unit and factor.kind == "continuous" else ""
-        panel.set_title(textwrap.fill(factor.label + unit, 28), size=9)
+        axes.set_title(textwrap.fill(factor.label + unit, 28), size=9)
     figure.supylabel("Mean score (and range of folds)", size=9)
     return figure
 
 
-def shap_summary(table: pd.DataFrame, factors: Mapping[str, Factor]) -> Figure:
+@styled
+def shap_summary(table: pd.DataFrame, factors: Any = None, ax: Axes | None = None) -> Axes:
     """A dot for each cell of a `shap_table`, for the fifteen factors with the largest mean effect."""
+    factors = Known(factors)
     sizes = table["shap"].abs().groupby(table["factor"]).mean().nlargest(MOST_SWARMS)
     table = table[table["factor"].isin(sizes.index)]
     measured = table["factor"].map(lambda name: factors[name].kind == "continuous")
     ranks = 100 * table["value"].where(measured).groupby(table["factor"]).rank(pct=True)
     places = sizes.index.get_indexer(table["factor"]) + np.random.default_rng(0).uniform(-0.3, 0.3, len(table))
-    figure, (axes,) = panels(1, height=max(1.2 + 0.3 * len(sizes), 3))
+    axes = panel(ax, height=max(1.2 + 0.3 * len(sizes), 3))
     colours = colormaps["viridis"].with_extremes(bad="0.65")
     dots = axes.scatter(
         table["shap"], places, 6, ranks, cmap=colours, vmin=0, vmax=100, lw=0, plotnonfinite=True, rasterized=True
@@ -262,5 +295,7 @@ def shap_summary(table: pd.DataFrame, factors: Mapping[str, Factor]) -> Figure:
     axes.axvline(0, color="black", linewidth=0.8)
     name_rows([axes], [factors[name].label for name in sizes.index])
     axes.set_xlabel(f"SHAP value: the factor's part in a cell's score ({table['unit'].iloc[0]})")
-    figure.colorbar(dots, label="Percentile of the factor's value\n(grey: a class, direction or gap)", aspect=30)
-    return figure
+    axes.figure.colorbar(
+        dots, ax=axes, label="Percentile of the factor's value\n(grey: a class, direction or gap)", aspect=30
+    )
+    return axes

@@ -1,7 +1,7 @@
 """Figures of the models' scores: rankings, confusion matrices and curves.
 
-Give `labels` with the best model first. The leading six and the baselines get lines of their own, which are then
-the same in every figure, and the rest are grey.
+Give `labels` with the best model first. The best six get lines of their own, which are then the same in every figure,
+and the rest are grey. A model that is named for a factor is a baseline, and gets a black line.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,24 +12,38 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from floodbook.catalogue import FACTORS
 from floodbook.confusion import ratio
 from floodbook.evaluation.curves import trace
-from floodbook.evaluation.intervals import COMPARED
-from floodbook.evaluation.scores import METRICS, HeldOut, supported
-from floodbook.plot.style import COLOURS, DRY, FLOODED, PAGE_WIDTH, draw_intervals, name_rows, panels
-from floodbook.workflow.study.models import MODELS
+from floodbook.evaluation.scores import COMPARED, METRICS, HeldOut, supported
+from floodbook.plot import style
+from floodbook.plot.style import (
+    COLOURS,
+    DRY,
+    FLOODED,
+    PAGE_WIDTH,
+    draw_intervals,
+    labels_of,
+    legend,
+    name_rows,
+    panels,
+    styled,
+)
 
 SPLIT_MARKS = {"spatial": (COLOURS[0], "o"), "random": (COLOURS[1], "D")}
 OTHER_MARKS = list(zip(COLOURS[2:], "s^vP*X", strict=True))
 
-LEADERS = 6
+COLOURED = 6
 CHANCE: dict[str, Any] = {"color": "0.5", "linewidth": 0.7, "linestyle": (0, (6, 4)), "zorder": 0}
 FEWEST_CELLS = 20
+Labels = Mapping[str, str] | None
 Curves = Mapping[str, tuple[Any, Any]]
 
 
-def ranking_dots(table: pd.DataFrame, labels: Mapping[str, str], metrics: Sequence[str] = COMPARED) -> Figure:
-    """Each model's held-out scores from `metric_table`, split beside split, in the order of `labels`."""
+@styled
+def ranking_dots(table: pd.DataFrame, labels: Labels = None, metrics: Sequence[str] = COMPARED) -> Figure:
+    """Each model's held-out scores from `score_table`, split beside split, in the order of `labels`."""
+    labels = labels_of(table["model"], labels)
     models = [model for model in labels if model in set(table["model"])]
     splits = [split for split in table["split"].unique() if split != "train"]
     others, metrics = iter(OTHER_MARKS), supported(metrics, set(table.loc[table["split"] == splits[0], "metric"]))
@@ -47,8 +61,10 @@ def ranking_dots(table: pd.DataFrame, labels: Mapping[str, str], metrics: Sequen
     return figure
 
 
-def difference_dots(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
+@styled
+def difference_dots(table: pd.DataFrame, labels: Labels = None) -> Figure:
     """Each model's scores less the reference's, from `paired_differences`, in the order of `labels`."""
+    labels = labels_of([*table["model"], *table["reference"]], labels)
     models = [model for model in labels if model in set(table["model"])]
     metrics = table["metric"].unique()
     figure, axes = panels(len(metrics), height=1.3 + 0.22 * len(models))
@@ -65,8 +81,10 @@ def difference_dots(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     return figure
 
 
-def confusion_matrices(table: pd.DataFrame, labels: Mapping[str, str], extent: bool = True) -> Figure:
+@styled
+def confusion_matrices(table: pd.DataFrame, labels: Labels = None, extent: bool = True) -> Figure:
     """Each row of a `confusion_table`, shaded by the share of the cells that truly were flooded, or dry."""
+    labels = labels_of(table["model"], labels)
     counts = table.set_index("model")[["hits", "misses", "false_alarms", "correct_negatives"]]
     models = [model for model in labels if model in counts.index]
     figure, axes = panels(len(models), 5, 1.55 if len(models) > 5 else 2.1, min(1 + 2.2 * len(models), PAGE_WIDTH))
@@ -96,33 +114,37 @@ def _band_rows(axes: list[Axes], names: list[str]) -> None:
     name_rows(axes, names)
 
 
-def roc_and_precision(held_out: Mapping[str, HeldOut], labels: Mapping[str, str]) -> Figure:
+@styled
+def roc_and_precision(held_out: Mapping[str, HeldOut], labels: Labels = None) -> Figure:
     """ROC curves, with a column for each split; and under them, for cells of an extent, precision-recall curves."""
+    labels = labels_of(next(iter(held_out.values())).scores, labels)
     extent, columns = all(cells.extent for cells in held_out.values()), len(held_out)
     figure, axes = panels((1 + extent) * columns, columns, 3.7 if extent else 4.2, min(2 + 3.5 * columns, PAGE_WIDTH))
     for column, (split, cells) in enumerate(held_out.items()):
         roc, counts = axes[column], {model: trace(cells.flooded, scores) for model, scores in cells.scores.items()}
         _lines(roc, {model: (own.false_positive_rate, own.hit_rate) for model, own in counts.items()}, labels)
         roc.plot([0, 1], [0, 1], label="Chance", **CHANCE)
-        others = "dry cells" if extent else "other points"
-        _unit_square(roc, f"ROC, {split} split", f"Share of {others} called flooded", "Share of floods caught")
+        negatives = "False positive rate" if extent else "False positive rate, among the other points"
+        _unit_square(roc, f"ROC, {split} split", negatives, "True positive rate")
         if extent:
             panel = axes[columns + column]
             _lines(panel, {model: (own.hit_rate, own.precision) for model, own in counts.items()}, labels, "steps-pre")
             panel.axhline(np.mean(cells.flooded), **CHANCE)
-            _unit_square(panel, f"Precision and recall, {split} split", "Share of floods caught", "Precision")
+            _unit_square(panel, f"Precision and recall, {split} split", "Recall (true positive rate)", "Precision")
     _legend(figure, axes[0])
     return figure
 
 
-def threshold_curves(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
+@styled
+def threshold_curves(table: pd.DataFrame, labels: Labels = None) -> Figure:
     """The confusion counts and their rates against the threshold, from `threshold_counts`."""
+    labels = labels_of(table["model"], labels)
     titles = {
         "hits": "Hits (cells)",
         "false_alarms": "False alarms (cells)",
         "misses": "Misses (cells)",
         "correct_negatives": "Correct negatives (cells)",
-        "hit_rate": "Sensitivity",
+        "hit_rate": "True positive rate",
         "false_positive_rate": "False positive rate",
         "accuracy": "Accuracy",
         "csi": "Critical success index",
@@ -138,8 +160,10 @@ def threshold_curves(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     return figure
 
 
-def score_densities(held_out: HeldOut, labels: Mapping[str, str]) -> Figure:
+@styled
+def score_densities(held_out: HeldOut, labels: Labels = None) -> Figure:
     """How each model's scores are spread over flooded cells and over dry ones."""
+    labels = labels_of(held_out.scores, labels)
     models, edges = [model for model in labels if model in held_out.scores], np.linspace(0, 1, 26)
     flooded = np.asarray(held_out.flooded, bool)
     figure, axes = panels(len(models), 5, 1.45 if len(models) > 5 else 2.8)
@@ -159,8 +183,10 @@ def score_densities(held_out: HeldOut, labels: Mapping[str, str]) -> Figure:
     return figure
 
 
-def rate_plots(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
+@styled
+def rate_plots(table: pd.DataFrame, labels: Labels = None) -> Figure:
     """Success and prediction rate curves, from `rate_curves`, with the areas under them."""
+    labels = labels_of(table["model"], labels)
     figure, axes = panels(table["curve"].nunique(), height=4.2)
     for panel, (curve, own) in zip(axes, table.groupby("curve", sort=False), strict=True):
         _lines(panel, _by_model(own, "area_share", "flood_share"), _with_values(labels, own, "area_under"))
@@ -170,8 +196,10 @@ def rate_plots(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     return figure
 
 
-def reliability_plot(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
+@styled
+def reliability_plot(table: pd.DataFrame, labels: Labels = None) -> Figure:
     """How often cells flooded against their mean score, from `reliability_table`. Bins under 20 cells are left out."""
+    labels = labels_of(table["model"], labels)
     figure, (observed, cells) = panels(2, height=4.4)
     _lines(observed, _by_model(table[table["cells"] >= FEWEST_CELLS], "predicted", "observed"), labels, marker=".")
     observed.plot([0, 1], [0, 1], label="Perfect calibration", **CHANCE)
@@ -185,23 +213,25 @@ def reliability_plot(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     return figure
 
 
-def boyce_plot(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
+@styled
+def boyce_plot(table: pd.DataFrame, labels: Labels = None, ax: Axes | None = None) -> Axes:
     """The density of floods against the score, from `boyce_curves`, with each Boyce index."""
-    figure, (axes,) = panels(1, height=3.8)
+    labels = labels_of(table["model"], labels)
+    axes = style.panel(ax, height=3.8)
     _lines(axes, _by_model(table[np.isfinite(table["ratio"])], "score", "ratio"), _with_values(labels, table, "boyce"))
     axes.axhline(1, label="Chance", **CHANCE)
     axes.set(xlabel="Score", ylabel="Share of floods over share of area", xlim=(0, 1))
-    figure.legend(loc="outside right center", title="Boyce index")
-    return figure
+    legend(axes, ax is None, "right", title="Boyce index")
+    return axes
 
 
 def _lines(
     axes: Axes, curves: Curves, labels: Mapping[str, str], drawstyle: str = "default", marker: str = "none"
 ) -> None:
     styles = _styles(labels)
-    for model, style in styles.items():
+    for model, look in styles.items():
         if model in curves:
-            axes.plot(*curves[model], label=labels[model], drawstyle=drawstyle, marker=marker, **style)
+            axes.plot(*curves[model], label=labels[model], drawstyle=drawstyle, marker=marker, **look)
     rest = [model for model in curves if model in labels and model not in styles]
     for model in rest:
         label = f"{len(rest)} more" if model == rest[0] else None
@@ -209,10 +239,10 @@ def _lines(
 
 
 def _styles(models: Iterable[str]) -> dict[str, dict[str, Any]]:
-    baselines = [model for model in models if model in MODELS and MODELS[model].family == "baseline"]
-    leaders = [model for model in models if model not in baselines][:LEADERS]
+    baselines = [model for model in models if model in FACTORS]
+    best = [model for model in models if model not in baselines][:COLOURED]
     styles: dict[str, dict[str, Any]] = {
-        model: {"color": COLOURS[rank], "linestyle": "-", "zorder": 3 - rank / 10} for rank, model in enumerate(leaders)
+        model: {"color": COLOURS[rank], "linestyle": "-", "zorder": 3 - rank / 10} for rank, model in enumerate(best)
     }
     for model, dashes in zip(baselines, ["--", ":", "-."], strict=False):
         styles[model] = {"color": "black", "linestyle": dashes, "linewidth": 1}

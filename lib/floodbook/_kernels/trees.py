@@ -162,7 +162,7 @@ def add_leaves(
 ) -> None:
     """Add to each row of `totals` the same row of `values` at each cell's leaf, tree by tree, for a range of cells.
 
-    `trees` is a `tree_layout.Layout`. `above`, `slots` and `codes` are room from `empty_sets`.
+    `trees` is a `Layout`. `above`, `slots` and `codes` are room from `empty_sets`.
     """
     rows = np.empty(len(trees.thresholds), np.uint32)
     ranks = np.empty(BLOCK, np.uint32)
@@ -218,7 +218,7 @@ def lay_out(trees: list[Tree], columns: int) -> Layout:
         left, right = tree.left.astype(np.int64), tree.right.astype(np.int64)
         _walk(left, right, tree.value.copy(), nodes[-1], splits[-1], leaves[-1])
     column = np.concatenate([tree.column[order] for tree, order in zip(trees, nodes, strict=True)])
-    threshold = _round_down(np.concatenate([tree.threshold[order] for tree, order in zip(trees, nodes, strict=True)]))
+    threshold = round_down(np.concatenate([tree.threshold[order] for tree, order in zip(trees, nodes, strict=True)]))
     joined, thresholds, start = np.concatenate(splits, dtype=SPLIT), [], 0
     for index in range(columns):
         own = np.flatnonzero(column == index)
@@ -240,7 +240,7 @@ def _starts(parts: list[np.ndarray]) -> np.ndarray:
     return np.cumsum([0, *map(len, parts)])
 
 
-def _round_down(thresholds: np.ndarray) -> np.ndarray:
+def round_down(thresholds: np.ndarray) -> np.ndarray:
     """The float32 thresholds that part float32 values exactly as these float64 ones do."""
     largest = np.finfo(np.float32).max
     nearest = np.clip(thresholds, -largest, largest).astype(np.float32)

@@ -1,1 +1,8 @@
-"""The flood models: one file for each family, and one table of them."""
+"""Flood models as scikit-learn classifiers, one module a family. Importing this package loads none of them."""
+
+RECOMMENDED_FACTORS = (
+    *("river_height", "tributary_height", "stream_height", "brook_height", "valley_height"),
+    *("main_river_distance", "tributary_distance", "main_river_density", "dissection"),
+    *("position_300m", "position_3km", "position_10km", "slope", "elevation"),
+)
+"""The factors that `Recommended` is made for."""

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from floodbook.messages import FloodbookError, suggest
-from floodbook.models.base import Context
-from floodbook.models.overlay import Overlay, is_rated, rated_factors
+from floodbook.messages import suggest
+from floodbook.models.base import ModelError, Seed, Table
+from floodbook.models.overlay import Directions, Overlay, is_rated
 
 MOST_INCONSISTENT = 0.1
 MOST_LISTED = 10
@@ -56,15 +56,15 @@ def default_matrix(names: Iterable[str]) -> pd.DataFrame:
 def judgements(comparisons: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
     """The matrix of pairs such as `{"hand": {"slope": 3, "twi": "1/2"}}`, with NaN for the pairs not judged."""
     if not isinstance(comparisons, Mapping) or not all(isinstance(row, Mapping) for row in comparisons.values()):
-        raise FloodbookError("models.ahp.comparisons must list pairs, such as {hand: {slope: 3, twi: 1/2}}.")
+        raise ModelError("AHP: `comparisons` must list pairs, such as {hand: {slope: 3, twi: 1/2}}.")
     names = list(dict.fromkeys(name for first, row in comparisons.items() for name in (first, *row)))
     matrix = pd.DataFrame(np.where(np.eye(len(names)), 1, np.nan), names, names)
     for first, row in comparisons.items():
         for second, written in row.items():
             value, earlier = _judgement(first, second, written), matrix.loc[first, second]
             if abs(np.log(value / earlier)) > 0.05:  # 0.33 may stand for 1/3
-                raise FloodbookError(
-                    f"models.ahp: {first} against {second} is {written}, but must be {_written(earlier)}: a factor "
+                raise ModelError(
+                    f"AHP: {first} against {second} is {written}, but must be {_written(earlier)}: a factor "
                     "against itself is 1, and a pair taken the other way round is the reciprocal."
                 )
             if np.isnan(earlier) or value > 1:
@@ -81,8 +81,8 @@ def complete(matrix: pd.DataFrame) -> pd.DataFrame:
     count, group = connected_components(judged, directed=False)
     if count > 1:
         groups = [matrix.index[group == number].astype(str) for number in range(count)]
-        raise FloodbookError(
-            f"models.ahp: no judgement links these groups of factors: {'; '.join(map(', '.join, groups))}. "
+        raise ModelError(
+            f"AHP: no judgement links these groups of factors: {'; '.join(map(', '.join, groups))}. "
             f"Judge one of each against one of another, such as {groups[0][0]} against {groups[1][0]}."
         )
     levels = np.linalg.solve(np.diag(judged.sum(axis=1)) - judged + 1, np.log(matrix.fillna(1).to_numpy()).sum(axis=1))
@@ -125,7 +125,7 @@ def _judgement(first: str, second: str, written: Any) -> float:
     except (ValueError, ZeroDivisionError):
         value = np.nan
     if not 0.11 <= value <= 9:
-        raise FloodbookError(f"models.ahp: {first} against {second} is '{written}'. Write a number from 1/9 to 9.")
+        raise ModelError(f"AHP: {first} against {second} is '{written}'. Write a number from 1/9 to 9.")
     return value
 
 
@@ -133,59 +133,106 @@ def _written(value: float) -> str:
     return f"{value:.2g}" if value >= 1 else f"1/{1 / value:.2g}"
 
 
-class Ahp(Overlay):
-    """The overlay weighted by pairwise judgements: the default ones, or the user's, and never a mix.
+class AHP(Overlay):
+    """An overlay weighted by pairwise judgements: the analytic hierarchy process (Saaty 1977).
 
-    With the user's, it weighs exactly the factors judged, whatever screening kept.
+    Each factor is rated from 0 to 1 in five natural-breaks classes, and the score is the weighted mean. It needs no y.
+    Give one of `comparisons`, `matrix` and `weights`, and exactly those factors are weighed; or none, for Floodbook's
+    default judgements of every factor. Judgements with a consistency ratio over 0.1 are refused.
 
     Parameters
     ----------
-    comparisons : pairs, such as `{hand: {slope: 3, twi: 1/2}}` for "HAND matters 3 times as much as slope, and half as
-        much as TWI". Pairs left out are derived by `complete`.
-    matrix, order : or a whole matrix, as a list of rows, and the factor of each row.
+    comparisons : dict, optional
+        Pairs, such as `{"hand": {"slope": 3, "twi": "1/2"}}` for "HAND matters 3 times as much as slope, and half as
+        much as TWI". Pairs left out are derived from those given.
+    matrix : DataFrame or list of lists, optional
+        How many times more each row's factor matters than each column's, from 1/9 to 9.
+    order : list of str, optional
+        The factor of each row, where `matrix` is not a DataFrame.
+    weights : dict, optional
+        Each factor's weight, on any scale, such as `{"hand": 60, "slope": 40}`.
+    directions : dict, optional
+        For any factor, whether flooding grows likelier as it is "rising" or "falling", or a score for each of its
+        classes: `{"ndvi": "falling", "soil": {1: 5, 2: 1}}`. These overrule what the factors' attributes and names
+        tell. If it is None and no factor has a direction, as in a bare array, they are learned from `y`, with a note.
+    skip_absent : bool
+        Whether to go without a judged factor that X lacks, instead of refusing.
+    background : DataFrame, optional
+        Unlabelled cells drawn evenly from the whole area, with the columns of X and on their scale. Without it, the
+        dry training rows stand for the area.
+    random_state : int, optional
+        The seed of the draws that fill gaps. None acts as 0.
 
     Attributes
     ----------
-    matrix_ : the comparisons of the factors used.
-    pairs_ : a row for each pair: `factor`, `against`, `times`, and its `source`: `given`, `derived` or `default`.
-    priorities_ : their weights and consistency.
+    weights_ : Series
+        The weight of each factor used. They sum to 1.
+    table_ : DataFrame
+        A row for each class: `factor`, `class`, `rating`, `area_share`.
+    left_out_ : list of str
+        The factors that have neither a direction nor class scores.
+    matrix_ : DataFrame
+        The comparisons of the factors used.
+    pairs_ : DataFrame
+        A row for each pair: `factor`, `against`, `times`, and its `source`: `given`, `derived` or `default`.
+    priorities_ : Priorities
+        The matrix's `eigenvalue`, `consistency_index` and `consistency_ratio`.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> fb.AHP({"hand": {"slope": 3}}).fit(X).weights_.round(2).to_dict()
+    {'hand': 0.75, 'slope': 0.25}
     """
 
     def __init__(
         self,
-        context: Context,
         comparisons: Mapping[str, Mapping[str, Any]] | None = None,
-        matrix: Sequence[Sequence[Any]] | None = None,
+        *,
+        matrix: pd.DataFrame | Sequence[Sequence[Any]] | None = None,
         order: Sequence[str] | None = None,
+        weights: Mapping[str, float] | None = None,
+        directions: Directions | None = None,
+        skip_absent: bool = False,
+        background: Table | None = None,
+        random_state: Seed = None,
     ) -> None:
-        self.context = context
         self.comparisons = comparisons
         self.matrix = matrix
         self.order = order
+        self.weights = weights
+        self.directions = directions
+        self.skip_absent = skip_absent
+        self.background = background
+        self.random_state = random_state
 
-    def check_values(self) -> None:
+    @property
+    def own_factors(self) -> tuple[str, ...]:
+        """The factors that the user judged."""
+        return tuple(self._given().index)
+
+    def check_parameters(self) -> None:
         """Judge the user's matrix as it was written, so that screening can neither excuse it nor spoil it."""
-        given = judgements(self._pairs())
+        given = self._given()
         if not given.empty and not (found := priorities(given)).consistent:
-            raise FloodbookError(
-                f"models.ahp: the comparisons contradict one another (consistency ratio {found.consistency_ratio:.3f}; "
+            raise ModelError(
+                f"AHP: the comparisons contradict one another (consistency ratio {found.consistency_ratio:.3f}; "
                 f"the limit is {MOST_INCONSISTENT}). {found.conflict} Change it and run again."
             )
 
     def _factors(self) -> list[str]:
-        judged = list(judgements(self._pairs()).index)
-        if not judged:
+        if not (judged := self.own_factors):
             return super()._factors()
-        lacking = set(judged) - set(self.context.factors) if self.context.elsewhere else set()
-        if not (names := [name for name in judged if name not in self.context.barred | lacking]):
-            raise FloodbookError(f"models.ahp: every judged factor ({', '.join(judged)}) is left out here. Judge more.")
+        if not (names := [name for name in judged if name in self.descriptions_ or not self.skip_absent]):
+            raise ModelError(f"AHP: every judged factor ({', '.join(judged)}) is left out here. Judge more.")
         for name in names:
             self._check_factor(name)
         return names
 
-    def _weights(self, names: list[str]) -> pd.Series:
-        self.check_values()
-        given = judgements(self._pairs())
+    def _weights(self, area: pd.DataFrame) -> pd.Series:
+        given, names = self._given(), self.factors_
         self.matrix_ = default_matrix(names) if given.empty else complete(given).loc[names, names]
         self.priorities_ = priorities(self.matrix_)
         pairs = list(combinations(names, 2))
@@ -195,31 +242,46 @@ class Ahp(Overlay):
         )
         return self.priorities_.weights
 
-    def _pairs(self) -> Mapping[str, Mapping[str, Any]]:
-        if self.matrix is None and self.order is None:
-            return self.comparisons or {}
-        if self.comparisons:
-            raise FloodbookError("models.ahp: give either `comparisons`, or `matrix` with `order`, but not both.")
-        rows, order = np.array(self.matrix, object), np.array(self.order, object)
-        if order.ndim != 1 or rows.shape != (len(set(map(str, order))),) * 2 or len(rows) != len(order):
-            raise FloodbookError(
-                "models.ahp: `order` must list each factor once, and `matrix` must have a row and a column for each."
-            )
-        return {first: dict(zip(order, row, strict=True)) for first, row in zip(order, rows, strict=True)}
+    def _given(self) -> pd.DataFrame:
+        """The user's judgements as a matrix, with NaN for the pairs not judged. It is empty if there are none."""
+        whole = self.matrix is not None or self.order is not None
+        if bool(self.comparisons) + whole + (self.weights is not None) > 1:
+            raise ModelError("AHP: give `comparisons`, or `matrix` with `order`, or `weights`, but only one of them.")
+        if self.weights is not None:
+            return _ratios(self.weights)
+        return judgements(_pairs(self.matrix, self.order) if whole else self.comparisons or {})
 
     def _check_factor(self, name: str) -> None:
-        if name not in self.context.factors:
-            nearest = suggest(str(name), self.context.factors)
-            raise FloodbookError(f"models.ahp: '{name}' is not one of this study's factors. {nearest}")
-        if not is_rated(factor := self.context.factors[name]):
+        if name not in self.descriptions_:
+            raise ModelError(f"AHP: '{name}' is not one of the factors. {suggest(str(name), self.descriptions_)}")
+        if not is_rated(factor := self.descriptions_[name]):
             setting = "`scores` for its classes" if factor.kind == "class" else "a `direction`"
-            raise FloodbookError(
-                f"models.ahp judges '{name}', but nothing says which of its values are flood-prone, so it cannot be "
-                f"rated. If it is a layer of yours, give it {setting}; or take it out of the judgements."
+            raise ModelError(
+                f"AHP judges '{name}', but nothing says which of its values are flood-prone, so it cannot be rated. "
+                f"If it is a layer of yours, give it {setting}; or take it out of the judgements."
             )
 
 
-def describe_judgements(model: Ahp) -> list[str]:
+def _pairs(matrix: Any, order: Sequence[str] | None) -> dict[str, dict[str, Any]]:
+    if isinstance(matrix, pd.DataFrame) and set(matrix.index) == set(matrix.columns):
+        pairs = matrix.to_dict("index")
+        return {first: {name: row[name] for name in pairs if pd.notna(row[name])} for first, row in pairs.items()}
+    rows, names = np.array(matrix, object), np.array(order, object)
+    if names.ndim != 1 or rows.shape != (len(set(map(str, names))),) * 2 or len(rows) != len(names):
+        raise ModelError("AHP: `order` must list each factor once, and `matrix` must have a row and a column for each.")
+    return {first: dict(zip(names, row, strict=True)) for first, row in zip(names, rows, strict=True)}
+
+
+def _ratios(weights: Mapping[str, float]) -> pd.DataFrame:
+    """The consistent matrix that has these weights, without the factors of no weight."""
+    sizes = pd.to_numeric(pd.Series(weights if isinstance(weights, Mapping | pd.Series) else {}), errors="coerce")
+    if not (sizes.between(0, np.inf, "left").all() and sizes.any()):
+        raise ModelError("AHP: `weights` must give each factor a number from 0 up, such as {'hand': 60, 'slope': 40}.")
+    sizes = sizes[sizes > 0]
+    return pd.DataFrame(np.divide.outer(sizes.to_numpy(), sizes.to_numpy()), sizes.index, sizes.index)
+
+
+def describe_judgements(model: AHP) -> list[str]:
     """Sentences on whatever a fitted model's weights rest on that the user did not give."""
     pairs, said = model.pairs_, []
     if (pairs["source"] == "default").any():
@@ -235,6 +297,6 @@ def describe_judgements(model: Ahp) -> list[str]:
             f"You judged {len(pairs) - len(derived)} of AHP's {len(pairs)} pairs. The rest were derived from those, "
             f"which flatters the consistency ratio: {'; '.join(listed[:MOST_LISTED])}{more}."
         )
-    if unjudged := [name for name in rated_factors(model.context) if name not in model.factors_]:
+    if unjudged := [name for name in model.descriptions_ if name not in (*model.factors_, *model.left_out_)]:
         said.append(f"AHP weighs only the factors that you judged, and so leaves out {', '.join(unjudged)}.")
     return said

@@ -49,7 +49,7 @@ class Codes:
 
 
 class Compass:
-    """Flat ground and eight directions. A missing direction has the index after the last."""
+    """Flat land and eight directions. A missing direction has the index after the last."""
 
     labels = COMPASS
 

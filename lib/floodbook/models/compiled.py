@@ -1,262 +1,241 @@
-"""Fast prediction for fitted forests, boosters and SVMs."""
+"""The quickest way from a table of factors to the scores of any fitted classifier."""
 
-import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
+import pandas as pd
+from scipy.sparse import issparse
 from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
-from floodbook._kernels.trees import BITS, BLOCK, MOST_LEAVES, ROOT, Layout, Tree, add_leaves, empty_sets, lay_out
-from floodbook.messages import note
-from floodbook.parallel import thread_map, threads
+from floodbook.catalogue import NOT_FACTORS, describe
+from floodbook.models.base import FactorReader, ModelError, to_floats
+from floodbook.models.fast_paths import KINDS, CompiledBooster, CompiledForest, CompiledSvm
+from floodbook.parallel import threads
 
-PIECE_ROWS = 16_384
-"""The least work that is worth a thread's start; a multiple of every kernel's block."""
+ROWS_TO_CHECK = 64
+Predictor = Callable[[Any], np.ndarray]
 
-CHECKED_ROWS = 8
-FEWEST_ROWS = 48
-"""The library's own trees are as quick for fewer rows than this."""
-
-LeafFunction = Callable[[np.ndarray], np.ndarray]
-
-SVM_BLOCK = 256
-GROUP = 6
-"""How many columns the kernel multiplies in one sweep of a block."""
-RBF, SIGMOID, POLYNOMIAL = range(3)
-KINDS = {"rbf": RBF, "sigmoid": SIGMOID, "poly": POLYNOMIAL}
+SVM_TOLERANCE = 2.5e-5
+"""A machine's fast predictor is used only if its scores are this near to scikit-learn's."""
 
 
-def spread_rows(kernel: Callable[[int, int], None], rows: int) -> None:
-    """Call `kernel(start, stop)` until every row is covered."""
-    step = PIECE_ROWS if threads() > 1 and rows >= 2 * PIECE_ROWS else max(rows, 1)
-    list(thread_map(lambda start: kernel(start, min(start + step, rows)), range(0, rows, step)))
+def predictor(fitted: Any) -> Predictor:
+    """A picklable, thread-safe function from a table of factors to any fitted classifier's score for its second class.
 
-
-def compile_trees(estimator: Any) -> "CompiledForest | CompiledBooster":
-    """A picklable, thread-safe function from a matrix, read as float32, to the estimator's probability of class 1.
-
-    The estimator is a fitted two-class random forest, extra trees or `LGBMClassifier`. The library itself predicts rows
-    with NaN, and models that the kernel cannot represent (linear leaves, categorical splits, other objectives).
+    It takes the model's columns from the table by name; or, for a model fitted on an array, the factors in their order.
+    Class columns may hold plain codes or be categoricals. Forests, LightGBM, CatBoost and SVCs with probabilities take
+    a fast path, also at the end of a Pipeline or inside a search. Any other model gives its own `predict_proba`.
     """
-    forest = isinstance(estimator, RandomForestClassifier | ExtraTreesClassifier)
-    return CompiledForest(estimator) if forest else CompiledBooster(estimator)
+    name = type(fitted).__name__
+    if not hasattr(fitted, "predict_proba"):
+        raise ModelError(f"{name} gives no probabilities. Wrap it in CalibratedClassifierCV.")
+    if (classes := getattr(fitted, "classes_", None)) is None or not len(classes):
+        raise ModelError(f"This {name} is not fitted yet. Call its `fit` first.")
+    if len(classes) != 2 or np.ndim(classes[0]):
+        raise ModelError(f"This {name} was fitted to other labels than two. Fit it to flooded and dry.")
+    first, columns, predict = _steps(fitted)[0], columns_of(fitted), matrix_predictor(fitted)
+    if columns is None:
+        count = len(first.feature_names_) if library_of(first) == "catboost" else getattr(first, "n_features_in_", None)
+        return partial(_in_order, predict, count)
+    return predict if isinstance(first, FactorReader) else partial(_by_name, predict, columns)
 
 
-class CompiledForest:
-    """A scikit-learn forest."""
-
-    def __init__(self, estimator: RandomForestClassifier | ExtraTreesClassifier) -> None:
-        self.trees = [member.tree_ for member in estimator.estimators_]
-        plain = [Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0, 1]) for t in self.trees]
-        self.layout = _layout(plain, estimator.n_features_in_)
-
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        return self.means(matrix, [np.asarray])[0]
-
-    def means(self, matrix: np.ndarray, functions: Sequence[LeafFunction]) -> np.ndarray:
-        """For each function of a tree's probability, its mean over the trees, all in one pass."""
-
-        def library(rows: np.ndarray) -> np.ndarray:
-            totals = np.zeros((len(functions), len(rows)))
-            for tree in self.trees:
-                score = tree.predict(rows)[:, 1]
-                totals += [function(score) for function in functions]
-            return totals
-
-        return _sum_leaves(self.layout, matrix, functions, library) / len(self.trees)
+def columns_of(fitted: Any) -> list[str] | None:
+    """The columns that a fitted estimator reads, or None if it was fitted without their names."""
+    first = _steps(fitted)[0]
+    names = getattr(first, "feature_names_" if library_of(first) == "catboost" else "feature_names_in_", None)
+    if names is None or names[0] in ("0", "Column_0"):  # the boosters' names for an array's first column
+        return None
+    return list(first.factors_ if isinstance(first, FactorReader) else names)
 
 
-class CompiledBooster:
-    """A LightGBM classifier."""
-
-    def __init__(self, estimator: Any) -> None:
-        self.booster = estimator.booster_
-        header, *sections = map(_fields, self.booster.model_to_string().split("end of trees")[0].split("\nTree="))
-        plain = header.get("objective") == "binary sigmoid:1" and "average_output" not in header
-        plain = plain and all(map(_is_numerical, sections))
-        self.layout = _layout([*map(_booster_tree, sections)], self.booster.num_feature()) if plain else None
-
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        def library(rows: np.ndarray) -> np.ndarray:
-            return self.booster.predict(rows, raw_score=self.layout is not None, num_threads=1)[None]
-
-        total = _sum_leaves(self.layout, matrix, [np.asarray], library)[0]
-        return total if self.layout is None else expit(total)
-
-
-def _layout(trees: list[Tree], columns: int) -> Layout | None:
-    return lay_out(trees, columns) if max(len(tree.left) // 2 for tree in trees) < MOST_LEAVES - ROOT else None
+def matrix_predictor(fitted: Any) -> Predictor:
+    """As `predictor`, for rows that have just the columns of training, in their order."""
+    *transformers, last = _steps(fitted)
+    library = library_of(last) if type(last).__module__.startswith(("sklearn.", "lightgbm.", "catboost.")) else None
+    fast: Predictor
+    if library == "forest":
+        fast = partial(_on_numbers, CompiledForest(last))
+    elif library == "lightgbm" and not callable(last.objective):
+        fast = partial(_lightgbm_scores, CompiledBooster(last))
+    elif library == "catboost":
+        fast = partial(_catboost_scores, last)
+    elif _is_plain_svc(last) and hasattr(last, "predict_proba"):
+        fast = partial(_checked, partial(_libsvm_scores, last, CompiledSvm(last)), last)
+    elif machines := _calibrated_machines(last):
+        fast = partial(_checked, partial(_calibrated_scores, machines), last)
+    else:
+        return partial(_library_scores, fitted)
+    return partial(_transformed, fast, transformers)
 
 
-def _sum_leaves(
-    layout: Layout | None,
-    matrix: np.ndarray,
-    functions: Sequence[LeafFunction],
-    library: Callable[[np.ndarray], np.ndarray],
-) -> np.ndarray:
-    """Each function of the leaves, summed over the trees: by the kernel where it can, and otherwise by the library."""
-    matrix = np.asarray(matrix, np.float32)
-    totals = np.zeros((len(functions), len(matrix)))
-
-    def by_library(start: int, stop: int) -> None:
-        totals[:, start:stop] = library(matrix[start:stop])
-
-    if layout is not None and matrix.shape[1] != len(layout.column_starts) - 1:
-        raise ValueError(f"The trees were fitted on {len(layout.column_starts) - 1} columns, not {matrix.shape[1]}.")
-    if layout is not None and len(matrix) >= FEWEST_ROWS:
-        _run_kernel(layout, matrix, np.array([function(layout.leaves) for function in functions], float), totals)
-        if np.isnan(matrix.min()):
-            gaps = np.isnan(matrix).any(axis=1)
-            totals[:, gaps] = library(matrix[gaps])
-        checked = np.linspace(0, len(matrix) - 1, CHECKED_ROWS).astype(int)
-        if np.allclose(totals[:, checked], library(matrix[checked]), rtol=0, atol=1e-7):
-            return totals
-        note("The fast tree predictor disagreed with the library's, so the library's slower one was used.")
-    spread_rows(by_library, len(matrix))
-    return totals
+def _steps(fitted: Any) -> list[Any]:
+    """The estimators that a row passes through, once searches and pipelines are opened."""
+    if isinstance(fitted, FrozenEstimator):
+        return _steps(fitted.estimator)
+    if isinstance(fitted, Pipeline):  # imbalanced-learn's samplers act only in training
+        used = [step for _, step in fitted.steps if hasattr(step, "fit") and not hasattr(step, "fit_resample")]
+        return [inner for step in used for inner in _steps(step)]
+    return _steps(fitted.best_estimator_) if hasattr(fitted, "best_estimator_") else [fitted]
 
 
-def _run_kernel(layout: Layout, matrix: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
-    columns = np.require(matrix.T, requirements=["C", "W"])
-    sets = int(np.minimum(np.diff(layout.column_starts), BLOCK).sum()) + len(columns)
-    slots = int(layout.splits["slot"].max(initial=ROOT)) + 1
-
-    def kernel(start: int, stop: int) -> None:
-        add_leaves(columns, layout, values, totals, empty_sets(sets), empty_sets(slots), empty_sets(BITS), start, stop)
-
-    spread_rows(kernel, len(matrix))
+def _by_name(predict: Predictor, names: list[str], table: pd.DataFrame) -> np.ndarray:
+    spelt = {str(name).replace(" ", "_"): name for name in table}  # as LightGBM writes them
+    if missing := [name for name in names if name not in table and name not in spelt]:
+        raise ModelError(f"The model needs columns that this table lacks: {', '.join(missing)}.")
+    return predict(table[[name if name in table else spelt[name] for name in names]])
 
 
-def _fields(section: str) -> dict[str, str]:
-    """One section of LightGBM's model text."""
-    return dict(line.partition("=")[::2] for line in section.splitlines())
+def _in_order(predict: Predictor, count: int | None, table: pd.DataFrame) -> np.ndarray:
+    names = [name for name in table if name not in NOT_FACTORS]
+    if count not in (None, len(names)):
+        raise ModelError(
+            f"The model was fitted on {count} columns without names, and there are {len(names)} factors here. "
+            "Fit it on a DataFrame, or give it just those factors, in the same order."
+        )
+    return predict(_numbers(table[names]))
 
 
-def _is_numerical(tree: dict[str, str]) -> bool:
-    """Whether leaves are constants, and no split is categorical (bit 0) or takes zero for missing (bit 2)."""
-    return tree["is_linear"] == "0" and not any(int(kind) & 0b101 for kind in tree["decision_type"].split())
+def _transformed(predict: Predictor, transformers: list[Any], rows: Any) -> np.ndarray:
+    if not len(rows):
+        return np.empty(0)
+    for transformer in transformers:
+        rows = transformer.transform(rows)
+    return predict(rows)
 
 
-def _booster_tree(tree: dict[str, str]) -> Tree:
-    """LightGBM numbers its splits from 0 up and its leaves from -1 down; here the leaves follow the splits."""
-    left, right, column = (np.array(tree[key].split(), int) for key in ("left_child", "right_child", "split_feature"))
-    threshold, leaves = (np.array(tree[key].split(), float) for key in ("threshold", "leaf_value"))
-    left, right = (np.r_[np.where(side < 0, len(side) + ~side, side), [-1] * len(leaves)] for side in (left, right))
-    return Tree(left, right, column, threshold, np.r_[np.zeros(len(column)), leaves])
+def _numbers(rows: Any) -> np.ndarray:
+    """A dense matrix; float32 if it is of a table that holds nothing finer."""
+    if not isinstance(rows, pd.DataFrame):
+        return rows.toarray() if issparse(rows) else np.asarray(rows)
+    coarse = all(dtype == np.float32 or isinstance(dtype, pd.CategoricalDtype) for dtype in rows.dtypes)
+    return np.array([to_floats(column, np.float32 if coarse else np.float64) for _, column in rows.items()]).T
 
 
-class CompiledSvm:
-    """A two-class `SVC`'s `decision_function`, for one with a numerical `gamma`.
+def _on_numbers(predict: Predictor, rows: Any) -> np.ndarray:
+    return predict(_numbers(rows))
 
-    Every kernel is a function of offset + weights · row; for the radial one, the row also holds its own squared length.
-    A linear model collapses to one vector. A row's result does not depend on the others.
+
+def _library_scores(fitted: Any, rows: Any) -> np.ndarray:
+    """Classes go in as the categoricals that `sample` gives; or as plain codes, to a model that refuses those."""
+    if not len(rows):
+        return np.empty(0)
+    if isinstance(rows, pd.DataFrame) and not isinstance(fitted, FactorReader):
+        classes = [name for name, factor in describe(rows).items() if factor.kind == "class"]
+        if coded := [name for name in classes if rows[name].dtype.kind == "f"]:
+            with suppress(Exception):  # any fault but that refusal is met again below
+                categoricals = {name: _categorical(rows[name]) for name in coded}
+                return fitted.predict_proba(rows.assign(**categoricals))[:, 1]
+    return fitted.predict_proba(rows)[:, 1]
+
+
+def _categorical(codes: pd.Series) -> pd.Series:
+    categorical = codes.astype("category")
+    whole = (categorical.cat.categories % 1 == 0).all()
+    return categorical.cat.rename_categories(int) if whole else categorical
+
+
+def _lightgbm_scores(compiled: CompiledBooster, rows: Any) -> np.ndarray:
+    """LightGBM knows a categorical's class by its place among the categories of training."""
+    if isinstance(rows, pd.DataFrame) and (trained := compiled.booster.pandas_categorical):
+        guesses = (
+            [name for name, dtype in rows.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)],
+            rows.columns[compiled.booster.params.get("categorical_column", [])],
+            [name for name, factor in describe(rows).items() if factor.kind == "class"],
+        )
+        if (names := next((guess for guess in guesses if len(guess) == len(trained)), None)) is None:
+            raise ModelError("LightGBM was fitted on categorical columns. Give the same ones as categoricals here.")
+        rows = rows.copy(deep=False)
+        for name, categories in zip(names, trained, strict=True):
+            places = pd.Index(categories).get_indexer(rows[name])
+            rows[name] = np.where(places < 0, np.nan, places).astype(np.float32)
+    return compiled(_numbers(rows))
+
+
+def _catboost_scores(estimator: Any, rows: Any) -> np.ndarray:
+    """CatBoost reads float32 columns without a copy. It knows a class by its text, and takes a gap for a new class."""
+    if classes := estimator.get_cat_feature_indices():
+        rows = pd.DataFrame(rows).copy(deep=False)
+        for name in rows.columns[classes]:
+            column = _categorical(rows[name]) if rows[name].dtype.kind == "f" else rows[name]
+            rows[name] = column.astype(object).fillna("nan").astype(str).astype("category")
+    return estimator.predict_proba(rows if classes else _numbers(rows), thread_count=threads())[:, 1]
+
+
+def _is_plain_svc(estimator: Any) -> bool:
+    known = type(estimator) is SVC and estimator.kernel in ("linear", *KINDS)
+    return known and not issparse(estimator.support_vectors_)
+
+
+def _checked(fast: Predictor, estimator: Any, rows: Any) -> np.ndarray:
+    """A machine's fast scores, with the library's where they are NaN, or for all if float32 proves too coarse."""
+    scores = fast(rows)
+    asked = np.isnan(scores)
+    asked[np.argsort(scores)[np.linspace(0, len(scores) - 1, ROWS_TO_CHECK).astype(int)]] = True
+    exact = estimator.predict_proba(rows[asked])[:, 1]
+    if (np.abs(scores[asked] - exact) > SVM_TOLERANCE).any():
+        return estimator.predict_proba(rows)[:, 1]
+    scores[asked] = exact
+    return scores
+
+
+def _margins(machine: CompiledSvm, rows: Any) -> np.ndarray:
+    matrix = _numbers(rows)
+    return np.where(np.isfinite(matrix).all(axis=1), machine(matrix), np.nan)
+
+
+def _libsvm_scores(svc: SVC, machine: CompiledSvm, rows: Any) -> np.ndarray:
+    """libsvm approaches Platt's probability in steps, and stops early (Wu, Lin and Weng 2004). These are its steps.
+
+    A row is NaN if rounding could change the step at which it stops.
     """
-
-    def __init__(self, svc: SVC) -> None:
-        vectors, self.coefficients, self.intercept = svc.support_vectors_, svc.dual_coef_[0], svc.intercept_[0]
-        self.kind, self.degree, self.columns = KINDS.get(svc.kernel, POLYNOMIAL), svc.degree, svc.n_features_in_
-        if svc.kernel == "linear":
-            weights, offsets = (self.coefficients[:, None] * vectors).sum(axis=0, keepdims=True), np.zeros(1)
-            self.coefficients, self.degree = np.ones(1), 1
-        elif self.kind == RBF:
-            weights = svc.gamma * np.c_[2 * vectors, -np.ones(len(vectors))]
-            offsets = -svc.gamma * (vectors**2).sum(axis=1)
-        else:
-            weights, offsets = svc.gamma * vectors, np.full(len(vectors), svc.coef0)
-        self.weights = np.pad(weights, [(0, 0), (0, -weights.shape[1] % GROUP)]).astype(np.float32)
-        self.offsets, self.coefficients = offsets.astype(np.float32), self.coefficients.copy()
-
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        if matrix.shape[1] != self.columns:
-            raise ValueError(f"The machine was fitted on {self.columns} columns, not {matrix.shape[1]}.")
-        columns, margins = np.ascontiguousarray(matrix.T, np.float32), np.empty(len(matrix))
-        model = (self.weights, self.offsets, self.coefficients, self.kind, self.degree)
-        spread_rows(lambda start, stop: _margins(columns, *model, margins, start, stop), len(matrix))
-        return margins + self.intercept
+    dry = expit(svc._probA[0] * _margins(machine, rows) - svc._probB[0]).clip(1e-7, 1 - 1e-7)
+    score, going = np.where(np.isnan(dry), np.nan, 0.5), np.arange(len(dry))
+    while len(going):
+        wet, target = score[going], dry[going]
+        gap = (1 - target) * (1 - wet) - target * wet
+        error = np.maximum(np.abs(gap * (1 - target - gap)), np.abs(gap * (target + gap)))
+        wet = wet / (1 + gap * (gap - 1 + target) / (1 - target) ** 2)
+        gap = (1 - target) * (1 - wet) - target * wet
+        step = gap * (gap + target) / target**2
+        score[going] = np.where(error < 0.0025, score[going], (wet + step) / (1 + step))
+        score[going[np.abs(error - 0.0025) < 1e-5]] = np.nan
+        going = going[error >= 0.0025 + 1e-5]
+    return score
 
 
-_INVERSE_FACTORIALS = tuple(np.float32(1 / math.factorial(power)) for power in range(7, -1, -1))
-_ONE, _TWO = np.float32(1), np.float32(2)
+def _calibrated_machines(estimator: Any) -> list[tuple[Predictor, Any]]:
+    """The margins and the calibrator of each SVC that a CalibratedClassifierCV holds, or none if it holds others."""
+    if type(estimator) is not CalibratedClassifierCV or estimator.method != "sigmoid":
+        return []
+    machines: list[tuple[Predictor, Any]] = []
+    for member in estimator.calibrated_classifiers_:
+        *transformers, last = _steps(member.estimator)
+        if not _is_plain_svc(last):
+            return []
+        margins = partial(_transformed, partial(_margins, CompiledSvm(last)), transformers)
+        machines.append((margins, member.calibrators[0]))
+    return machines
 
 
-@njit(inline="always")
-def _exp(x: np.float32) -> np.float32:
-    """exp(x) to float32's precision, as 2ⁿ times a series, in a form that the compiler vectorises."""
-    x = min(max(x, np.float32(-80)), np.float32(80))
-    n = np.rint(x * np.float32(1 / math.log(2)))
-    rest = x - n * np.float32(0.693359375) - n * np.float32(math.log(2) - 0.693359375)  # the first product is exact
-    series = _INVERSE_FACTORIALS[0]
-    for term in _INVERSE_FACTORIALS[1:]:
-        series = series * rest + term
-    return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
+def _calibrated_scores(machines: list[tuple[Predictor, Any]], rows: Any) -> np.ndarray:
+    return np.mean([calibrator.predict(margins(rows)) for margins, calibrator in machines], axis=0)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "nnan", "nsz"}, error_model="numpy")
-def _margins(
-    columns: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    coefficients: np.ndarray,
-    kind: int,
-    degree: int,
-    margins: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Write the margins of a range of cells, less the intercept, a cache-sized block at a time."""
-    block = np.zeros((weights.shape[1], SVM_BLOCK), np.float32)
-    inner, power, total = np.empty(SVM_BLOCK, np.float32), np.empty(SVM_BLOCK, np.float32), np.empty(SVM_BLOCK)
-    for begin in range(start, stop, SVM_BLOCK):
-        count = min(SVM_BLOCK, stop - begin)
-        _fill_block(columns, begin, count, kind == RBF, block)
-        total[:] = 0
-        for vector in range(len(weights)):
-            inner[:] = offsets[vector]
-            for column in range(0, len(block), GROUP):
-                _add_products(weights[vector, column:], block[column:], inner)
-            coefficient = coefficients[vector]
-            if kind == RBF:
-                for cell in range(SVM_BLOCK):
-                    power[cell] = _exp(inner[cell])
-            elif kind == SIGMOID:
-                for cell in range(SVM_BLOCK):
-                    power[cell] = _ONE - _TWO / (_exp(_TWO * inner[cell]) + _ONE)
-            elif degree == 3:  # the usual degree, in one sweep
-                for cell in range(SVM_BLOCK):
-                    power[cell] = inner[cell] * inner[cell] * inner[cell]
-            else:
-                power[:] = 1
-                for _ in range(degree):
-                    for cell in range(SVM_BLOCK):
-                        power[cell] *= inner[cell]
-            for cell in range(SVM_BLOCK):
-                total[cell] += coefficient * power[cell]
-        for cell in range(count):
-            margins[begin + cell] = total[cell]
-
-
-@njit(inline="always")
-def _fill_block(columns: np.ndarray, begin: int, count: int, with_length: bool, block: np.ndarray) -> None:
-    """Copy some cells' columns, and after them, if asked, their squared length."""
-    if with_length:
-        block[len(columns)] = 0
-    for column in range(len(columns)):
-        values = columns[column, begin:]
-        for cell in range(count):
-            block[column, cell] = values[cell]
-        if with_length:
-            for cell in range(count):
-                block[len(columns), cell] += values[cell] * values[cell]
-
-
-@njit(inline="always")
-def _add_products(weights: np.ndarray, rows: np.ndarray, inner: np.ndarray) -> None:
-    """Add the first `GROUP` rows, weighted."""
-    a, b, c, d, e, f = weights[0], weights[1], weights[2], weights[3], weights[4], weights[5]
-    for cell in range(SVM_BLOCK):
-        part = inner[cell] + a * rows[0, cell] + b * rows[1, cell] + c * rows[2, cell]
-        inner[cell] = part + d * rows[3, cell] + e * rows[4, cell] + f * rows[5, cell]
+def library_of(estimator: Any) -> str | None:
+    """Which kind of tree model an estimator is: forest, lightgbm or catboost. Neither booster is imported for this."""
+    if isinstance(estimator, RandomForestClassifier | ExtraTreesClassifier):
+        return "forest"
+    for module, name in (("lightgbm", "LGBMClassifier"), ("catboost", "CatBoostClassifier")):
+        if isinstance(estimator, getattr(sys.modules.get(module), name, ())):
+            return module
+    return None

@@ -1,14 +1,12 @@
 """Choosing a model's cut-off on training rows that were held out of its fitting."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from floodbook.confusion import Confusion, best_cutoff
-from floodbook.sampling.folds import inner_districts
+from floodbook.models.base import Classifier, places_of
+from floodbook.models.tuning import inner_quarters
 
 SLACK = 0.02
 """A curve's flat peak wanders from sample to sample; the middle of the stretch within this share of it stays put."""
@@ -32,30 +30,32 @@ def probability_cutoff(flooded: np.ndarray, probability: np.ndarray) -> float:
 
 
 def cross_fitted_cutoff(
-    model: Any, stand_in: Callable[[], Any], training: Rows, cells: Rows, background: pd.DataFrame, extent: bool
+    model: Classifier, training: Rows, cells: Rows, background: pd.DataFrame, extent: bool
 ) -> float:
-    """The cut-off of a fitted model, from stand-ins that each train on half of its ground and score the other half.
+    """The cut-off of a fitted model, from stand-ins that each train on half of its rows and score the other half.
 
     A stand-in's scores are not on the model's own scale, so what carries over is the share of the area called flooded.
 
     Parameters
     ----------
-    stand_in : makes an unfitted model like it, which may be a cheaper one.
     training : the rows that the model was fitted to.
-    cells : the rows of the training ground on which the cut-off is judged.
+    cells : the rows of the training area on which the cut-off is judged.
     background : unlabelled cells drawn evenly from the area.
-    extent : whether `cells` have the ground's own share of floods.
+    extent : whether `cells` have the area's own share of floods.
     """
     (table, labels), (judged, flooded) = training, cells
-    places = table[["x", "y"]].to_numpy(float)
+    places = places_of(table)
     halves = _halves(places, labels == 1)
-    sides = halves[KDTree(places).query(judged[["x", "y"]].to_numpy(float))[1]]
+    if places is None:  # nothing tells on which side a cell lies, so the training rows are judged instead
+        judged, flooded, sides, extent = table, labels, halves, extent and len(table) == len(judged)
+    else:
+        sides = halves[KDTree(places).query(places_of(judged))[1]]
     ranks = np.empty(len(judged))
     for half in np.unique(sides):
-        fitted = stand_in().fit(table[halves != half], labels[halves != half])
-        area, scores = np.sort(_scores(fitted, background)), _scores(fitted, judged[sides == half])
+        fitted = model.stand_in().fit(table[halves != half], labels[halves != half])
+        area, scores = np.sort(fitted.susceptibility(background)), fitted.susceptibility(judged[sides == half])
         ranks[sides == half] = (area.searchsorted(scores) + area.searchsorted(scores, "right")) / (2 * len(area))
-    return score_at_share(_scores(model, background), choose_cutoff(flooded == 1, ranks, extent))
+    return score_at_share(model.susceptibility(background), choose_cutoff(flooded == 1, ranks, extent))
 
 
 def score_at_share(scores: np.ndarray, share: float) -> float:
@@ -69,13 +69,9 @@ def score_at_share(scores: np.ndarray, share: float) -> float:
     return float((levels[max(nearest - 1, 0)] + levels[nearest]) / 2)
 
 
-def _scores(model: Any, table: pd.DataFrame) -> np.ndarray:
-    return model.predict_proba(table)[:, 1]
-
-
-def _halves(places: np.ndarray, flooded: np.ndarray) -> np.ndarray:
-    """Alternate districts; or alternate rows, if a half would lack flooded or dry ones."""
-    halves = inner_districts(places, flooded) % 2
+def _halves(places: np.ndarray | None, flooded: np.ndarray) -> np.ndarray:
+    """Alternate quarters; or alternate rows, if a half would lack flooded or dry ones."""
+    halves = inner_quarters(places, flooded) % 2
     if np.bincount(2 * halves + flooded, minlength=4).min() == 0:
-        halves[np.argsort(flooded, kind="stable")] = np.arange(len(places)) % 2
+        halves[np.argsort(flooded, kind="stable")] = np.arange(len(flooded)) % 2
     return halves

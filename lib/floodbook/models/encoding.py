@@ -5,10 +5,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from floodbook.catalogue import Factor
-from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier, Context
+from floodbook.models.base import Classifier, FactorReader, ModelError, Seed, Table, without_gaps
+from floodbook.models.compiled import matrix_predictor
 
 Scaling = Literal["standard", "range"] | None
 
@@ -18,88 +20,118 @@ TAIL = 0.02
 """Scaled values are held within one span of the range that leaves out this share of training rows at each end."""
 
 
-class Encoder(TransformerMixin, BaseEstimator):
-    """Turns the columns `context.predictors` into a finite float32 matrix, stored column by column.
+class FactorEncoder(TransformerMixin, FactorReader):
+    """Turns a table of factors into the finite float32 matrix that any library's model takes.
 
-    - A continuous factor gives one column, with gaps at the training median. `scaling` is `standard` (mean 0,
-      standard deviation 1), `range` (training rows from 0 to 1) or None (values as they are, for trees). Before
-      scaling, a `logarithmic` factor is taken on a signed logarithmic scale, and far outliers are drawn in.
-    - A circular factor gives its sine, its cosine and a mark for flat ground.
+    - A continuous factor gives one column, with gaps at the training median. Before any scaling, a `logarithmic`
+      factor is taken on a signed logarithmic scale, and far outliers are drawn in.
+    - A circular factor, such as aspect, gives its sine, its cosine and a mark for flat land.
     - A class factor gives a 0/1 column for each class, commonest first, so the codes themselves never matter.
 
-    A missing direction, and a missing, unseen or rare class, take the training averages of their columns.
-    All is learned from the rows given to `fit`; labels are not used. For other factors, pass `context.only(names)`.
+    A missing direction, and a missing, unseen or rare class, take the training averages of their columns. Only
+    `fit_transform`, which makes the rows that a model learns from, fills gaps with values drawn from other rows
+    instead, so that the model cannot learn the label from where the gaps are.
+
+    Parameters
+    ----------
+    scaling : {"standard", "range"}, optional
+        Mean 0 and standard deviation 1; or the training rows from 0 to 1. By default none, as suits trees.
+    random_state : int, optional
+        The seed of the draws that fill gaps. None acts as 0.
 
     Attributes
     ----------
-    columns_ : each column's name.
-    sources_ : each column's factor.
+    columns_, sources_ : list of str
+        Each column's name, and its factor.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"slope": [2, 4, 9], "aspect": [0, 90, -1], "soil": ["clay", "sand", "clay"]})
+    >>> fb.FactorEncoder().fit(X).columns_
+    ['slope', 'aspect_sine', 'aspect_cosine', 'aspect_flat', 'soil: clay', 'soil: sand']
     """
 
-    def __init__(self, context: Context, scaling: Scaling = None) -> None:
-        self.context = context
+    def __init__(self, scaling: Scaling = None, random_state: Seed = None) -> None:
         self.scaling = scaling
+        self.random_state = random_state
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray | None = None) -> Self:
-        """Learn medians, scales and classes from these rows."""
-        if not self.context.predictors:
-            raise FloodbookError("factors: a model was left with no factor. Add one, or relax `screening`.")
-        self.codes_ = {name: self._code(name, _values(X, name)) for name in self.context.predictors}
+    def fit(self, X: Table, y: Any = None) -> Self:
+        """Learn medians, scales and classes from these rows. Labels are not used."""
+        if self.scaling not in (None, "standard", "range"):
+            raise ModelError(f"`scaling` is {self.scaling!r}. Write 'standard', 'range' or None.")
+        table = self._start(X)
+        self.codes_ = {name: self._code(name, table[name].to_numpy()) for name in self.factors_}
         self.columns_ = [column for code in self.codes_.values() for column in code.columns]
         self.sources_ = [name for name, code in self.codes_.items() for _ in code.columns]
         return self
 
-    def transform(self, X: pd.DataFrame) -> np.ndarray:
-        """The matrix, with a row for each of the table's."""
-        columns = np.empty((len(self.columns_), len(X)), np.float32)
-        first = 0
-        for name, code in self.codes_.items():
-            code.write(_values(X, name), columns[first : first + len(code.columns)])
-            first += len(code.columns)
-        return columns.T
+    def transform(self, X: Table) -> np.ndarray:
+        """The matrix, with a row for each of the table's, stored column by column."""
+        return self._matrix(self._table(X))
+
+    def fit_transform(self, X: Table, y: Any = None) -> np.ndarray:
+        """Fit, and give the matrix of these training rows, with their gaps filled at random."""
+        return self.fit(X)._matrix(without_gaps(self._table(X), self._seed))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Each column's name."""
+        check_is_fitted(self)
         return np.array(self.columns_, dtype=object)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _matrix(self, table: pd.DataFrame) -> np.ndarray:
+        columns = np.empty((len(self.columns_), len(table)), np.float32)
+        first = 0
+        for name, code in self.codes_.items():
+            code.write(table[name].to_numpy(), columns[first : first + len(code.columns)])
+            first += len(code.columns)
+        return columns.T
+
     def _code(self, name: str, values: np.ndarray) -> "_Number | _Direction | _Classes":
-        factor, known = self.context.factors[name], values[np.isfinite(values)]
+        factor, known = self.descriptions_[name], values[np.isfinite(values)]
         if factor.kind == "class":
             return _Classes(factor, known)
         return _Direction(factor, known) if factor.kind == "circular" else _Number(factor, known, self.scaling)
 
 
-class Encoded(Classifier):
-    """Any scikit-learn classifier as a flood model, such as `Encoded(context, KNeighborsClassifier())`.
+def fitted_encoder(table: pd.DataFrame, scaling: Scaling = None) -> FactorEncoder:
+    """An encoder for use inside a model, which gives arrays whatever scikit-learn is configured to give."""
+    return FactorEncoder(scaling).set_output(transform="default").fit(table)
 
-    It is fitted on the `Encoder`'s matrix, and every `random_state` left unset takes the study's seed.
+
+class Encoded(Classifier):
+    """Any scikit-learn classifier as a flood model, such as `Encoded(KNeighborsClassifier())`.
+
+    It is fitted on a `FactorEncoder`'s matrix, and each of its own `random_state`s that is unset takes this one.
     """
 
-    def __init__(self, context: Context, estimator: BaseEstimator, scaling: Scaling = "standard") -> None:
-        self.context = context
+    def __init__(self, estimator: BaseEstimator, scaling: Scaling = "standard", random_state: Seed = None) -> None:
         self.estimator = estimator
         self.scaling = scaling
+        self.random_state = random_state
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
-        """Fit the encoder and a copy of the estimator."""
+    def check_parameters(self) -> None:
+        """Refuse an estimator that gives no probabilities."""
         if not hasattr(self.estimator, "predict_proba"):
-            raise FloodbookError(
-                f"{type(self.estimator).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV."
-            )
+            name = type(self.estimator).__name__
+            raise ModelError(f"{name} gives no probabilities. Wrap it in CalibratedClassifierCV.")
+
+    def _fit(self, table: pd.DataFrame, flooded: np.ndarray) -> None:
         estimator = clone(self.estimator)
         unset = [name for name, value in estimator.get_params().items() if value is None]
-        estimator.set_params(**{name: self.context.seed for name in unset if name.endswith("random_state")})
-        self.encoder_ = Encoder(self.context, self.scaling)
-        self.estimator_ = estimator.fit(self.encoder_.fit_transform(X), y)
-        return self
+        estimator.set_params(**{name: self._seed for name in unset if name.endswith("random_state")})
+        self.encoder_ = fitted_encoder(table, self.scaling)
+        self.estimator_ = estimator.fit(self.encoder_.transform(table), flooded)
+        self.predictor_ = matrix_predictor(self.estimator_)
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
-        """The estimator's probability of flooding."""
-        return self.estimator_.predict_proba(self.encoder_.transform(X))[:, 1]
-
-
-def _values(X: pd.DataFrame, name: str) -> np.ndarray:
-    return np.asarray(X[name], dtype=np.float32)
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
+        return self.predictor_(self.encoder_.transform(table))
 
 
 class _Number:
@@ -140,7 +172,7 @@ class _Number:
 
 
 class _Direction:
-    """One circular factor, in degrees, negative on flat ground."""
+    """One circular factor, in degrees, negative on flat land."""
 
     def __init__(self, factor: Factor, known: np.ndarray) -> None:
         self.columns = [f"{factor.name}_{part}" for part in ("sine", "cosine", "flat")]

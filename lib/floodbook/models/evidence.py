@@ -2,19 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from floodbook.breaks import class_breaks
 from floodbook.catalogue import Factor
-from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier, Context
+from floodbook.models.base import AreaClassifier, Seed, Table
 from floodbook.models.binning import Bins, Compass, Intervals, codes, known
 
 QUANTILE_CLASSES = 10
 NEAR_CERTAINTY = 0.01
+DRY_PER_FLOOD = 19
+"""Without a background, floods are taken to cover a twentieth of the area, whatever their share of the sample."""
 
 
 def class_masses(cells: np.ndarray, floods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,39 +74,36 @@ def _bins(factor: Factor, background: np.ndarray, training: np.ndarray) -> Bins:
     return Intervals(bounds[bounds < values.max()], float(np.median(known(training))))
 
 
-class _Evidence(Classifier):
-    """Counts the training floods and the area's cells in each class of each factor.
+class Evidence(AreaClassifier):
+    """Counts the training floods and the area's cells in each class of each factor."""
 
-    Attributes
-    ----------
-    table_ : a row for each class: `factor`, `class`, `cells`, `floods`, their shares, and the model's own columns.
-    """
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, background: Table | None = None, random_state: Seed = None) -> None:
+        self.background = background
+        self.random_state = random_state
 
     @abstractmethod
     def _weigh(self, cells: np.ndarray, floods: np.ndarray) -> dict[str, np.ndarray]:
         """The model's own columns, for one factor's classes."""
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
-        """Count and weigh. Classes and their sizes come from the unlabelled background."""
+    def _fit(self, table: pd.DataFrame, flooded: np.ndarray) -> None:
         self.bins_: dict[str, Bins] = {}
         self.lookups_: dict[str, dict[str, np.ndarray]] = {}
-        if not self.context.predictors:
-            raise FloodbookError("factors: an evidence model was left with no factor. Add one, or relax `screening`.")
-        self.table_ = pd.concat([self._fit_factor(name, X, y) for name in self.context.predictors], ignore_index=True)
-        return self
+        area = self._area(table, flooded)
+        parts = [self._fit_factor(name, table[name].to_numpy(), flooded == 1, area) for name in self.factors_]
+        self.table_ = pd.concat(parts, ignore_index=True)
 
-    def _fit_factor(self, name: str, X: pd.DataFrame, y: np.ndarray) -> pd.DataFrame:
-        background, training = (np.asarray(table[name], np.float32) for table in (self.context.background, X))
-        bins = self.bins_[name] = _bins(self.context.factors[name], background, training)
+    def _fit_factor(self, name: str, training: np.ndarray, flooded: np.ndarray, area: pd.DataFrame) -> pd.DataFrame:
+        background = area[name].to_numpy()
+        bins = self.bins_[name] = _bins(self.descriptions_[name], background, training)
 
         def count(values: np.ndarray) -> np.ndarray:
             return np.bincount(bins.index(values), minlength=len(bins.labels))[: len(bins.labels)]
 
-        rows, floods = count(training), count(training[np.asarray(y) == 1])
-        cells = np.maximum(np.rint(count(background) * self.context.area_cells / len(background)), rows)
+        rows, floods = count(training), count(training[flooded])
+        if self.background is None:
+            cells = floods + count(background) * np.ceil(DRY_PER_FLOOD * flooded.sum() / len(area))
+        else:
+            cells = np.maximum(np.rint(count(background) * area.attrs.get("area_cells", len(area)) / len(area)), rows)
         present = np.flatnonzero(cells)
         rows, floods, cells = rows[present], floods[present], cells[present]
         columns = self._weigh(cells, floods)
@@ -122,7 +119,7 @@ class _Evidence(Classifier):
     def _look_up(self, X: pd.DataFrame, *columns: str) -> Iterator[list[np.ndarray]]:
         """For each factor in turn, these columns at each row's class."""
         for name, bins in self.bins_.items():
-            index = bins.index(np.asarray(X[name], np.float32)).astype(np.intp)
+            index = bins.index(X[name].to_numpy()).astype(np.intp)
             yield [self.lookups_[name][column].take(index) for column in columns]
 
     def _scaled_sum(self, X: pd.DataFrame, column: str) -> np.ndarray:
@@ -133,11 +130,36 @@ class _Evidence(Classifier):
         return (np.asarray(sum(values for (values,) in self._look_up(X, column))) - lowest) / (highest - lowest)
 
 
-class Ebf(_Evidence):
-    """The evidential belief function of the Brisbane study. Its score is the belief of all factors combined.
+class EvidentialBelief(Evidence):
+    """The evidential belief function (EBF). Its score is the belief of all factors, combined by Dempster's rule.
 
-    A class that holds every flood, or only floods, would be certain and overrule all other factors. So each class of
-    such a factor is given one more flood, at the area's average rate, before it is weighed.
+    Factors are cut into ten quantile classes (nine for aspect, and three for a curvature), as by Shafapour Tehrany
+    et al. (2019). A class that holds every flood, or only floods, would be certain and overrule all other factors. So
+    each class of such a factor is given one more flood, at the area's average rate, before it is weighed.
+
+    Parameters
+    ----------
+    background : DataFrame, optional
+        Unlabelled cells drawn evenly from the whole area, with the columns of X and on their scale. Without it, the
+        dry training rows stand for the area. `attrs["area_cells"]` may say how many cells the area has.
+    random_state : int, optional
+        The seed of the draws that fill gaps. None acts as 0.
+
+    Attributes
+    ----------
+    table_ : DataFrame
+        A row for each class of each factor: its `cells` and `floods`, their shares, and
+        `belief`, `disbelief`, `uncertainty` and `plausibility`.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> y = [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> masses = fb.EvidentialBelief().fit(X, y).masses(X)
+    >>> bool(masses.belief[0] > masses.belief[7])
+    True
     """
 
     def _weigh(self, cells: np.ndarray, floods: np.ndarray) -> dict[str, np.ndarray]:
@@ -146,15 +168,16 @@ class Ebf(_Evidence):
         belief, disbelief = class_masses(cells, floods)
         return _four_masses(belief, disbelief, np.maximum(1 - belief - disbelief, 0))
 
-    def beliefs(self, X: pd.DataFrame) -> np.ndarray:
-        """Each factor recoded to its class's belief: a float32 matrix with a column for each predictor."""
-        return np.array([belief for (belief,) in self._look_up(X, "belief")], np.float32).T
+    def beliefs(self, X: Table) -> np.ndarray:
+        """Each factor recoded to its class's belief: a float32 matrix with a column for each factor."""
+        return np.array([belief for (belief,) in self._look_up(self._table(X), "belief")], np.float32).T
 
-    def masses(self, X: pd.DataFrame) -> pd.DataFrame:
+    def masses(self, X: Table) -> pd.DataFrame:
         """Each row's `belief`, `disbelief`, `uncertainty` and `plausibility`, with all factors combined."""
-        return pd.DataFrame(_four_masses(*self._combined(X)), index=X.index)
+        table = self._table(X)
+        return pd.DataFrame(_four_masses(*self._combined(table)), index=table.index)
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
+    def _score(self, X: pd.DataFrame) -> np.ndarray:
         """The combined belief. Above 0.99 it nears 1 more slowly, so that float32 can still rank the floodplain."""
         belief, disbelief, uncertainty = self._combined(X)
         doubt = np.clip(disbelief + uncertainty, 1e-300, NEAR_CERTAINTY)
@@ -168,22 +191,72 @@ def _four_masses(belief: np.ndarray, disbelief: np.ndarray, uncertainty: np.ndar
     return {"belief": belief, "disbelief": disbelief, "uncertainty": uncertainty, "plausibility": 1 - disbelief}
 
 
-class FrequencyRatio(_Evidence):
-    """The sum over the factors of each class's share of the floods over its share of the area."""
+class FrequencyRatio(Evidence):
+    """The sum over the factors of each class's share of the floods over its share of the area.
+
+    Classes are those of `EvidentialBelief`. The score runs from 0 at the lowest possible sum to 1 at the highest.
+
+    Parameters
+    ----------
+    background : DataFrame, optional
+        Unlabelled cells drawn evenly from the whole area, with the columns of X and on their scale. Without it, the
+        dry training rows stand for the area. `attrs["area_cells"]` may say how many cells the area has.
+    random_state : int, optional
+        The seed of the draws that fill gaps. None acts as 0.
+
+    Attributes
+    ----------
+    table_ : DataFrame
+        A row for each class of each factor: its `cells` and `floods`, their shares, and
+        `ratio`.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> y = [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> fb.FrequencyRatio().fit(X, y).susceptibility(X)[[0, 7]].round(2)
+    array([1., 0.])
+    """
 
     def _weigh(self, cells: np.ndarray, floods: np.ndarray) -> dict[str, np.ndarray]:
         return {"ratio": floods / max(floods.sum(), 1) / (cells / cells.sum())}
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
-        """The sum of ratios, scaled from the lowest possible to the highest."""
+    def _score(self, X: pd.DataFrame) -> np.ndarray:
         return self._scaled_sum(X, "ratio")
 
 
-class WeightsOfEvidence(_Evidence):
+class WeightsOfEvidence(Evidence):
     """The sum over the factors of each class's weight W+, the change that it makes to the log-odds of flooding.
 
     A class with no floods, or only floods, would have an infinite weight. So each class of such a factor is given one
-    more flood, at the area's average rate, before it is weighed.
+    more flood, at the area's average rate, before it is weighed. The score runs from 0 at the lowest possible sum to 1
+    at the highest. It is not turned into a probability, which would hold only if the factors were independent.
+
+    Parameters
+    ----------
+    background : DataFrame, optional
+        Unlabelled cells drawn evenly from the whole area, with the columns of X and on their scale. Without it, the
+        dry training rows stand for the area. `attrs["area_cells"]` may say how many cells the area has.
+    random_state : int, optional
+        The seed of the draws that fill gaps. None acts as 0.
+
+    Attributes
+    ----------
+    table_ : DataFrame
+        A row for each class of each factor: its `cells` and `floods`, their shares, and
+        `weight_inside`, `weight_outside` and their `contrast`.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> y = [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> table = fb.WeightsOfEvidence().fit(X, y).table_
+    >>> table.loc[table.contrast.idxmax(), ["factor", "class"]].tolist()
+    ['hand', '≤ 8']
     """
 
     def _weigh(self, cells: np.ndarray, floods: np.ndarray) -> dict[str, np.ndarray]:
@@ -192,9 +265,5 @@ class WeightsOfEvidence(_Evidence):
         inside, outside = np.log(_likelihood_ratios(cells, floods)) if len(cells) > 1 else np.zeros((2, len(cells)))
         return {"weight_inside": inside, "weight_outside": outside, "contrast": inside - outside}
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
-        """The sum of weights, scaled from the lowest possible to the highest.
-
-        It is not turned into a probability, which would hold only if the factors were independent.
-        """
+    def _score(self, X: pd.DataFrame) -> np.ndarray:
         return self._scaled_sum(X, "weight_inside")

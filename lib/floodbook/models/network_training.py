@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from floodbook._kernels.networks import Activation, Ensemble
 from floodbook.messages import progress
@@ -21,6 +20,7 @@ from floodbook.parallel import thread_map, threads
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+import tensorflow as tf  # it reads those two as it loads
 
 # One thread for each operation keeps every sum in one order; `thread_map` spreads the rows instead.
 with suppress(RuntimeError):  # the user has already started TensorFlow

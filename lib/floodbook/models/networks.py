@@ -10,16 +10,12 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from floodbook._kernels.networks import Activation, Ensemble
-from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier, Context
-from floodbook.models.encoding import Encoder
-from floodbook.workflow.study.models import MODELS
+from floodbook.models.base import Classifier, ModelError, Seed, Table
+from floodbook.models.encoding import FactorEncoder, fitted_encoder
 
 BLOCK_ROWS = 4096
 MOST_WEIGHTS = 5_000_000
 STAND_IN_MEMBERS = 3
-ADAM = "Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization. Proceedings of ICLR 2015."
-
 VALIDATION_EVERY = 5
 NEIGHBOURS = 5
 
@@ -33,7 +29,7 @@ class _Limits(BaseModel):
     smote: bool
 
 
-class Ann(Classifier):
+class NetworkEnsemble(Classifier):
     """Feed-forward networks, each trained on its own bootstrap sample. The score is the median of their outputs.
 
     A fifth of the rows is set aside before anything is resampled. Each member stops when its loss on them stops
@@ -41,46 +37,67 @@ class Ann(Classifier):
 
     Parameters
     ----------
-    members : how many networks.
-    hidden : the width of each hidden layer.
-    activation : the hidden units' function.
-    solver : `scg`, the scaled conjugate gradient, or `adam`, which suits deep networks.
-    learning_rate : Adam's step.
-    smote : whether to add synthetic rows to the rarer class. Balanced rows get none.
+    members : int
+        How many networks.
+    hidden : int or list of int
+        The width of each hidden layer.
+    activation : {"tanh", "logistic"}
+        The hidden units' function.
+    solver : {"scg", "adam"}
+        The scaled conjugate gradient; or Adam, which suits deep networks.
+    learning_rate : float
+        Adam's step.
+    smote : bool
+        Whether to add synthetic rows to the rarer class. Balanced rows get none.
+    random_state : int, optional
+        The seed of the resampling and the starting weights. None acts as 0.
 
     Attributes
     ----------
-    history_ : a row for each step: `member`, `epoch`, `training_loss`, `validation_loss`, `rows` trained on.
-    parameters_ : those that had a say in the fit.
-    counts_ : how many `training`, `synthetic` and `validation` rows there were.
+    history_ : DataFrame
+        A row for each step: `member`, `epoch`, `training_loss`, `validation_loss`, `rows` trained on.
+    parameters_ : dict
+        Those that had a say in the fit.
+    counts_ : dict
+        How many `training`, `synthetic` and `validation` rows there were.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> y = [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> score, spread = fb.NetworkEnsemble(members=5).fit(X, y).predict_spread(X)
+    >>> bool(score[0] > score[7])
+    True
     """
 
     def __init__(
         self,
-        context: Context,
         members: int = 50,
         hidden: int | Sequence[int] = (10,),
         activation: Activation = "tanh",
         solver: Literal["scg", "adam"] = "scg",
         learning_rate: float = 0.001,
         smote: bool = True,
+        random_state: Seed = None,
     ) -> None:
-        self.context = context
         self.members = members
         self.hidden = hidden
         self.activation = activation
         self.solver = solver
         self.learning_rate = learning_rate
         self.smote = smote
+        self.random_state = random_state
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
+    def _fit(self, X: pd.DataFrame, y: np.ndarray) -> None:
         """Split, oversample, bootstrap and train."""
-        given, random = self._checked(), np.random.default_rng(self.context.seed)
+        given, random = self._checked(), np.random.default_rng(self._seed)
         self.parameters_ = given.model_dump(exclude={"learning_rate"} if given.solver == "scg" else None)
-        self.encoder_ = Encoder(self.context, "standard").fit(X)
+        self.encoder_ = fitted_encoder(X, "standard")
         sizes = (len(self.encoder_.columns_), *given.hidden, 1)
         if given.members * np.dot(sizes[:-1], sizes[1:]) > MOST_WEIGHTS:
-            raise FloodbookError(f"models.ann: that is over {MOST_WEIGHTS:,} weights. Lower `members` or `hidden`.")
+            raise ModelError(f"The networks would have over {MOST_WEIGHTS:,} weights. Lower `members` or `hidden`.")
         from floodbook.models.network_training import Adam, Rows, train, train_by_scg
 
         everything, y = self.encoder_.transform(X), np.asarray(y, np.int8)
@@ -98,36 +115,23 @@ class Ann(Classifier):
             self.ensemble_, self.history_ = train_by_scg(start, training, validation)
         else:
             self.ensemble_, self.history_ = train(Adam(start, training, given.learning_rate, random), validation)
-        return self
 
     @property
-    def method(self) -> str:
-        """What was fitted, for the report."""
-        counts, solver = self.counts_, "Adam" if self.solver == "adam" else "the scaled conjugate gradient"
-        several = f"The score is the median of {self.members} feed-forward networks, each trained on a bootstrap sample"
-        return (
-            f"{several if self.members > 1 else 'One feed-forward network was trained'} by {solver} to minimise "
-            f"cross-entropy. Training stopped early on {counts['validation']:,} validation rows that were set aside "
-            f"first, and SMOTE added {format(counts['synthetic'], ',') if counts['synthetic'] else 'no'} rows to the "
-            f"other {counts['training']:,}."
-        )
-
-    @property
-    def reference(self) -> str:
-        """The solver's paper."""
-        return ADAM if self.solver == "adam" else MODELS["ann"].reference
+    def has_spread(self) -> bool:
+        """Unless there is one network."""
+        return self.members > 1
 
     def stand_in(self) -> Self:
         """An unfitted ensemble of a few members, which ranks cells much as this one does."""
         return clone(self).set_params(members=min(self.members, STAND_IN_MEMBERS))
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
+    def _score(self, X: pd.DataFrame) -> np.ndarray:
         """The median of the members' outputs."""
         return self._quantiles(X, [0.5])[0]
 
-    def predict_spread(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def predict_spread(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """The median, and half the range of the middle 68% of members, which stands for their standard deviation."""
-        low, median, high = self._quantiles(X, [0.16, 0.5, 0.84])
+        low, median, high = self._quantiles(self._table(X), [0.16, 0.5, 0.84])
         return median, (high - low) / 2
 
     def importance(self) -> pd.DataFrame:
@@ -160,11 +164,12 @@ class Ann(Classifier):
         shares = self.importance().groupby("factor", as_index=False)["share"].agg(share="sum", inputs="size")
         return shares.sort_values("share", ascending=False, ignore_index=True)
 
-    def generalised_weights(self, X: pd.DataFrame) -> pd.DataFrame:
+    def generalised_weights(self, X: Table) -> pd.DataFrame:
         """The derivative of the log-odds by each standardised input, at each row, averaged over the members."""
-        matrix = self.encoder_.transform(X)
+        table = self._table(X)
+        matrix = self.encoder_.transform(table)
         slopes = [self.ensemble_.slopes(block) for block in np.array_split(matrix, len(matrix) // 512 + 1)]
-        return pd.DataFrame(np.vstack(slopes), X.index, self.encoder_.columns_)
+        return pd.DataFrame(np.vstack(slopes), table.index, self.encoder_.columns_)
 
     def _quantiles(self, X: pd.DataFrame, shares: list[float]) -> np.ndarray:
         """Sort the members' log-odds, so that only the few on either side of a quantile need become chances."""
@@ -179,7 +184,7 @@ class Ann(Classifier):
         below, above = expit(picked, dtype=np.float64)
         return below + (places % 1)[:, None] * (above - below)
 
-    def check_values(self) -> None:
+    def check_parameters(self) -> None:
         """Refuse values outside `_Limits`."""
         self._checked()
 
@@ -188,8 +193,8 @@ class Ann(Classifier):
         try:
             return _Limits.model_validate(self.get_params(deep=False) | {"hidden": hidden})
         except ValidationError as error:
-            problems = [f"models.ann.{each['loc'][0]} is {each['input']!r}: {each['msg']}." for each in error.errors()]
-            raise FloodbookError("\n".join(problems)) from None
+            problems = [f"{each['loc'][0]} is {each['input']!r}: {each['msg']}." for each in error.errors()]
+            raise ModelError("\n".join(problems)) from None
 
 
 def split(labels: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -202,7 +207,7 @@ def split(labels: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, 
 
 
 def oversample(
-    matrix: np.ndarray, labels: np.ndarray, encoder: Encoder, random: np.random.Generator
+    matrix: np.ndarray, labels: np.ndarray, encoder: FactorEncoder, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Add a quarter as many rows again to the rarer class by SMOTE (Chawla et al. 2002), but never pass parity.
 
@@ -221,8 +226,8 @@ def oversample(
     )
     matrix, labels = smote.fit_resample(matrix, labels)
     new = matrix[-extra:]
-    for name in encoder.context.predictors:
-        columns, kind = np.flatnonzero(np.array(encoder.sources_) == name), encoder.context.factors[name].kind
+    for name in encoder.factors_:
+        columns, kind = np.flatnonzero(np.array(encoder.sources_) == name), encoder.descriptions_[name].kind
         if kind == "class":
             new[:, columns] = np.eye(len(columns))[new[:, columns].argmax(axis=1)]
         elif kind == "circular":

@@ -1,17 +1,21 @@
 """Maps that need no record of floods: the weighted overlay, entropy's weights, and one factor alone."""
 
 from abc import abstractmethod
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
+from sklearn.utils import Tags
 
 from floodbook.breaks import class_breaks
 from floodbook.catalogue import Factor
-from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier, Context
+from floodbook.messages import note, suggest
+from floodbook.models.base import AreaClassifier, ModelError, Seed, Table
 from floodbook.models.binning import Bins, Intervals, codes, known
+
+Directions = Mapping[str, str | Mapping[int, float]]
 
 CLASSES = 5
 
@@ -22,11 +26,6 @@ SCALES = {"hand": (5.0, -2.0), "river_height": (5.0, -2.0), "gfi": (-1.0, 0.5)}
 def is_rated(factor: Factor) -> bool:
     """Whether an overlay can use a factor: it has a flood-prone direction, or scores for its classes."""
     return bool(factor.direction or factor.scores)
-
-
-def rated_factors(context: Context) -> list[str]:
-    """The predictors that an overlay can use."""
-    return [name for name in context.predictors if is_rated(context.factors[name])]
 
 
 def unit_range(values: np.ndarray) -> np.ndarray:
@@ -49,53 +48,106 @@ def _natural_classes(factor: Factor, values: np.ndarray) -> Intervals:
     return Intervals(np.array(bounds, np.float64), float(np.median(values)))
 
 
-class Overlay(Classifier):
-    """The weighted mean of the factors' ratings, which run from 0 (least flood-prone) to 1. No label is used.
+def _directed(factor: Factor, direction: str | Mapping[int, float]) -> Factor:
+    if isinstance(direction, Mapping):
+        codes = {label: code for code, label in factor.labels.items()}
+        if unknown := [key for key in direction if isinstance(key, str) and key not in codes]:
+            raise ModelError(f"`directions`: {factor.name} has no class '{unknown[0]}'. {suggest(unknown[0], codes)}")
+        return replace(factor, scores={codes.get(str(key), key): score for key, score in direction.items()})
+    if direction == "rising" or direction == "falling":
+        return replace(factor, direction=direction, scores={})
+    raise ModelError(f"`directions`: {factor.name} is {direction!r}. Write rising, falling, or a score for each class.")
+
+
+def _learned(factor: Factor, values: pd.Series, flooded: np.ndarray) -> Factor:
+    """A class scores its share of floods; any other factor but a circular one points to where the floods rank."""
+    if factor.kind == "class":
+        return replace(factor, scores=pd.Series(flooded).groupby(values.to_numpy()).mean().to_dict())
+    ranks = values.rank()
+    rising = ranks[flooded == 1].mean() > ranks[flooded == 0].mean()
+    return factor if factor.kind == "circular" else replace(factor, direction="rising" if rising else "falling")
+
+
+class _Unlabelled(AreaClassifier):
+    """A model that can be fitted without `y`."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+    def _note_swapped_labels(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
+        """Its score is of flooding whatever the labels are, and "flood" sorts before "no flood"."""
+        if flooded is not None and self.classes_.tolist() != [0, 1]:
+            scores = self._score(table)
+            if scores[flooded == 1].mean() < scores[flooded == 0].mean():
+                note(
+                    f"{type(self).__name__} takes '{self.classes_[1]}' to mean flooded, but those rows look the drier. "
+                    "Label the flooded rows 1 and the others 0."
+                )
+
+
+class Overlay(_Unlabelled):
+    """The weighted mean of the factors' ratings, which run from 0 (least flood-prone) to 1.
 
     A continuous factor is rated 0, 1/4, 1/2, 3/4 or 1 by its natural-breaks class over the area. A class factor is
     rated by its scores, and a class without one takes the area's average.
-
-    Attributes
-    ----------
-    factors_, weights_ : the factors used, and their weights, which sum to 1.
-    left_out_ : the predictors that have neither a direction nor scores.
-    table_ : a row for each class: `factor`, `class`, `rating`, `area_share`.
     """
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    directions: Directions | None
 
     @abstractmethod
-    def _weights(self, names: list[str]) -> pd.Series:
-        """The weights of these factors, once they are rated."""
+    def _weights(self, area: pd.DataFrame) -> pd.Series:
+        """The weights of `factors_`, once they are rated."""
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray | None = None) -> Self:
-        """Rate and weigh the factors from the unlabelled background. The rows given are not needed."""
-        names = self.factors_ = self._factors()
-        if not names:
-            raise FloodbookError(
-                f"models: {type(self).__name__} needs a factor with a flood-prone direction or class scores, and "
-                "none has either. Add a factor such as hand, or give a layer `direction` or `scores`."
+    @property
+    def uses_labels(self) -> bool:
+        """Only if it learned its directions, or had the dry rows stand for the area."""
+        return self.learned_ or self.background is None
+
+    def _fit(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
+        self._direct(table, flooded)
+        self.left_out_ = [name for name, factor in self.descriptions_.items() if not is_rated(factor)]
+        self.factors_ = self._factors()
+        if not self.factors_:
+            raise ModelError(
+                f"{type(self).__name__} needs a factor with a flood-prone direction or class scores, and none has "
+                "either. Add a factor such as hand, or give a layer its `direction` or `scores`."
             )
-        self.left_out_ = [name for name in self.context.predictors if not is_rated(self.context.factors[name])]
+        area = self._area(table, flooded)
         self.bins_: dict[str, Bins] = {}
         self.ratings_: dict[str, np.ndarray] = {}
-        self.table_ = pd.concat([self._rate(self.context.factors[name]) for name in names], ignore_index=True)
-        self.weights_ = self._weights(names).rename("weight").rename_axis("factor")
-        return self
+        parts = [self._rate(self.descriptions_[name], area[name].to_numpy()) for name in self.factors_]
+        self.table_ = pd.concat(parts, ignore_index=True)
+        self.weights_ = self._weights(area).rename("weight").rename_axis("factor")
+        self._note_swapped_labels(table, flooded)
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
-        """The weighted mean rating."""
-        return np.asarray(sum(weight * self._rating(X, name) for name, weight in self.weights_.items()))
+    def _direct(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
+        """Put the given directions in the factors' descriptions; or, if there are none at all, those of the labels."""
+        factors = self.descriptions_
+        for name, direction in (self.directions or {}).items():
+            if name not in factors:
+                raise ModelError(f"`directions`: '{name}' is not one of the factors. {suggest(str(name), factors)}")
+            factors[name] = _directed(factors[name], direction)
+        self.learned_ = False
+        if self.directions is None and flooded is not None and not any(map(is_rated, factors.values())):
+            note(
+                f"No factor has a known flood-prone direction, so {type(self).__name__} learned them from the labels. "
+                "Pass `directions` to give your own."
+            )
+            self.descriptions_ = {name: _learned(factor, table[name], flooded) for name, factor in factors.items()}
+            self.learned_ = True
+
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
+        return np.asarray(sum(weight * self._rating(table, name) for name, weight in self.weights_.items()))
 
     def _factors(self) -> list[str]:
-        return rated_factors(self.context)
+        return [name for name, factor in self.descriptions_.items() if is_rated(factor)]
 
-    def _rating(self, X: pd.DataFrame, name: str) -> np.ndarray:
-        return self.ratings_[name].take(self.bins_[name].index(np.asarray(X[name], np.float32)))
+    def _rating(self, table: pd.DataFrame, name: str) -> np.ndarray:
+        return self.ratings_[name].take(self.bins_[name].index(table[name].to_numpy()))
 
-    def _rate(self, factor: Factor) -> pd.DataFrame:
-        values = np.asarray(self.context.background[factor.name], np.float32)
+    def _rate(self, factor: Factor, values: np.ndarray) -> pd.DataFrame:
         bins: Bins
         if factor.scores:
             bins = codes(factor, np.array(list(factor.scores), np.float32))
@@ -123,36 +175,93 @@ def entropy_weights(scaled: pd.DataFrame) -> pd.Series:
 
 
 class Entropy(Overlay):
-    """Weighs most the factors whose flood-prone values are concentrated in few cells."""
+    """An overlay that weighs most the factors whose flood-prone values are concentrated in few cells (Shannon 1948).
 
-    def _weights(self, names: list[str]) -> pd.Series:
-        return entropy_weights(pd.DataFrame({name: self._scaled(name) for name in names}))
+    Each factor is rated from 0 to 1 in five natural-breaks classes, and the score is the weighted mean. It needs no y.
 
-    def _scaled(self, name: str) -> np.ndarray:
+    Parameters
+    ----------
+    directions : dict, optional
+        For any factor, whether flooding grows likelier as it is "rising" or "falling", or a score for each of its
+        classes: `{"ndvi": "falling", "soil": {1: 5, 2: 1}}`. These overrule what the factors' attributes and names
+        tell. If it is None and no factor has a direction, as in a bare array, they are learned from `y`, with a note.
+    background : DataFrame, optional
+        Unlabelled cells drawn evenly from the whole area, with the columns of X and on their scale. Without it, the
+        dry training rows stand for the area.
+    random_state : int, optional
+        The seed of the draws that fill gaps. None acts as 0.
+
+    Attributes
+    ----------
+    weights_ : Series
+        The weight of each factor used. They sum to 1.
+    table_ : DataFrame
+        A row for each class: `factor`, `class`, `rating`, `area_share`.
+    left_out_ : list of str
+        The factors that have neither a direction nor class scores.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> fb.Entropy().fit(X).weights_.round(2).to_dict()
+    {'hand': 0.47, 'slope': 0.53}
+    """
+
+    def __init__(
+        self, directions: Directions | None = None, background: Table | None = None, random_state: Seed = None
+    ) -> None:
+        self.directions = directions
+        self.background = background
+        self.random_state = random_state
+
+    def _weights(self, area: pd.DataFrame) -> pd.Series:
+        return entropy_weights(pd.DataFrame({name: self._scaled(area, name) for name in self.factors_}))
+
+    def _scaled(self, area: pd.DataFrame, name: str) -> np.ndarray:
         """The area's values, from 0 to 1 in the flood-prone direction."""
-        factor, background = self.context.factors[name], self.context.background
+        factor = self.descriptions_[name]
         if factor.scores:
-            return unit_range(self._rating(background, name))
-        values = np.asarray(background[name], np.float64)
+            return unit_range(self._rating(area, name))
+        values = np.asarray(area[name], np.float64)
         values = evened(factor, np.where(np.isfinite(values), values, np.median(known(values))))
         return unit_range(values if factor.direction == "rising" else -values)
 
 
-class Baseline(Classifier):
-    """One factor on a fixed scale from 0 to 1. Only its ranking has meaning; no label is used."""
+class Baseline(_Unlabelled):
+    """One factor of `SCALES` on a fixed scale from 0 to 1. Only its ranking has meaning; gaps take the median."""
 
-    def __init__(self, context: Context, factor: str) -> None:
-        self.context = context
+    def __init__(self, factor: str = "hand", background: Table | None = None, random_state: Seed = None) -> None:
         self.factor = factor
+        self.background = background
+        self.random_state = random_state
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
-        """Note the area's median, which fills gaps."""
-        self.median_ = float(np.median(known(np.asarray(self.context.background[self.factor]))))
-        return self
+    @property
+    def own_factors(self) -> tuple[str, ...]:
+        """Its one factor."""
+        return (self.factor,)
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
+    @property
+    def uses_labels(self) -> bool:
+        """Never."""
+        return False
+
+    def check_parameters(self) -> None:
+        """Refuse a factor that has no scale."""
+        if self.factor not in SCALES:
+            raise ModelError(f"'{self.factor}' is not a baseline. {suggest(self.factor, SCALES)}")
+
+    def _fit(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
+        if self.factor not in self.factors_:
+            raise ModelError(f"This baseline needs the factor {self.factor}, which the table lacks.")
+        self.factors_ = [self.factor]
+        self.median_ = float(np.median(known(self._area(table, None)[self.factor].to_numpy())))
+        self._note_swapped_labels(table, flooded)
+
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
         """(1 + z/(1 + |z|))/2, whose long tails, unlike a logistic curve's, keep far values apart in float32."""
         middle, step = SCALES[self.factor]
-        values = np.asarray(X[self.factor], np.float64)
+        values = np.asarray(table[self.factor], np.float64)
         z = (np.where(np.isfinite(values), values, self.median_) - middle) / step
         return (1 + z / (1 + np.abs(z))) / 2

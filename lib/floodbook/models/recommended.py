@@ -1,9 +1,9 @@
 """The recommended model: an ensemble on a cell's place in its valley, checked and corrected on inner spatial folds.
 
-Each is fitted once without each district of the training ground, and gives a row of probabilities for each fit.
+Each learner is fitted once without each of four folds, and gives a row of probabilities for each fit.
 
-Levees, backwater and errors in the DEM shift a flood over whole districts. A model's residuals on training cells show
-those shifts, and simple kriging carries them a short way into unseen ground, fading to nothing beyond.
+Levees, backwater and errors in the DEM shift a flood over whole regions. A model's residuals on training cells show
+those shifts, and simple kriging carries them a short way beyond the training area, fading to nothing further out.
 """
 
 from collections.abc import Sequence
@@ -11,21 +11,22 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import linalg, ndimage
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import check_is_fitted
 
-from floodbook.messages import FloodbookError
-from floodbook.models.base import Classifier, Context
-from floodbook.models.compiled import compile_trees
+from floodbook.catalogue import Factor
+from floodbook.models import RECOMMENDED_FACTORS
+from floodbook.models.base import PLACE, AreaClassifier, ModelError, Seed, Table, places_of
 from floodbook.models.cutoffs import choose_cutoff, probability_cutoff
-from floodbook.models.encoding import Encoder
-from floodbook.models.tuning import two_labels
+from floodbook.models.encoding import fitted_encoder
+from floodbook.models.fast_paths import CompiledForest
+from floodbook.models.tuning import inner_quarters
 from floodbook.parallel import thread_map
-from floodbook.sampling.folds import inner_districts
-from floodbook.workflow.study.models import MODELS
 
 MOST_ROWS = 20_000
 WEIGHTS = (2, 1)
@@ -49,79 +50,129 @@ STEPS = 2
 """The shift is tabulated this many times along a square's side."""
 
 
-class Recommended(Classifier):
-    """Forests and smooth models, each fitted without one of four districts of the training ground, and averaged.
+class Recommended(AreaClassifier):
+    """Floodbook's own model: extremely randomised trees and ridge regression, averaged, with nothing to tune.
 
-    What each predicts for the district that it never saw gives the cut-off and, where the inventory is an extent,
-    the regional shift of `floodbook.models.recommended`. A model meant for other ground has no shift, and so does not
-    use position to predict. Flood points get no shift either: they cluster where people report them.
+    It is made for river floods, from the factors in `own_factors`: heights above the rivers, and a cell's place in its
+    valley. Where X has at least half of those, any other factor joins them only if it improves held-out predictions.
+    Otherwise every factor of X is used.
+
+    Each learner is fitted four times, without one fold of the training rows. The folds are spatial if X has columns x
+    and y. What is predicted for the fold left out gives the cut-off, and the regional shift: the residuals, kriged.
+
+    Parameters
+    ----------
+    regional : bool
+        Whether to use the shift, which needs x and y and an `extent`. Turn it off for a model meant for another area.
+    extent : bool, optional
+        Whether the labels come from a map of flooded and dry land. Flood points get no shift, since they cluster where
+        people report them. By default, whether `X.attrs["record"]` is "extent", as `sample` sets it.
+    background : DataFrame, optional
+        Cells drawn evenly from the whole area, whose x and y say how far the shift must reach.
+    random_state : int, optional
+        The seed of the trees and the draws of rows. None acts as 0.
 
     Attributes
     ----------
-    factors_ : its own factors, then those of the study that improved held-out predictions.
-    parameters_ : whether the `regional` shift was used.
-    rows_ : how many of the rows the members were fitted to.
-    cutoff_ : the score from which a cell is called flooded, chosen on the held-out districts.
+    factors_ : list of str
+        The factors used.
+    cutoff_ : float
+        The score from which `predict` calls a cell flooded, chosen on the held-out folds.
+    parameters_ : dict
+        Whether the `regional` shift was used.
+    rows_ : int
+        How many of the rows the members were fitted to.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> y = [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> fb.Recommended().fit(X, y).predict(X)[[0, 7]]
+    array([1, 0])
     """
 
-    def __init__(self, context: Context, regional: bool = True) -> None:
-        self.context = context
+    def __init__(
+        self,
+        regional: bool = True,
+        extent: bool | None = None,
+        background: Table | None = None,
+        random_state: Seed = None,
+    ) -> None:
         self.regional = regional
-
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
-        """Choose factors, fit the members, and learn the shift and the cut-off from their held-out predictions."""
-        context, flooded, places = self.context, two_labels(y) == 1, _places(X)
-        if min(flooded.sum(), (~flooded).sum()) < 2:
-            raise FloodbookError("The recommended model needs two flooded and two dry samples at least. Give it more.")
-        districts = inner_districts(places, flooded)
-        rows = _thinned(flooded, np.random.default_rng(context.seed))
-        self.rows_ = len(rows)
-        self.odds_ = _odds(flooded) / _odds(flooded[rows])
-        own = context.only(MODELS["recommended"].extra_factors)
-        offered = [name for name in context.predictors if name not in own.predictors]
-        self.factors_ = [*own.predictors, *helpful_factors(own, offered, X.iloc[rows], flooded[rows], districts[rows])]
-        self.encoder_ = Encoder(context.only(self.factors_))
-        matrix = self.encoder_.fit_transform(X)
-        self.forests_ = Forests(matrix[rows], flooded[rows], districts[rows], context.seed)
-        self.smooth_ = Smooth(matrix[rows], flooded[rows], districts[rows])
-        votes = np.average(self._votes(matrix), axis=0, weights=WEIGHTS)
-        held_out = self._unthinned(votes[districts, np.arange(len(X))])
-        self.lattice_: Lattice | None = None
-        if self.regional and context.extent and not context.elsewhere:
-            held_out = self._fit_shift(places, flooded, districts, held_out, self._unthinned(votes.mean(axis=0)))
-        self.parameters_ = {"regional": self.lattice_ is not None}
-        self.cutoff_ = (
-            probability_cutoff(flooded, held_out) if context.extent else choose_cutoff(flooded, held_out, False)
-        )
-        return self
+        self.extent = extent
+        self.background = background
+        self.random_state = random_state
 
     @property
-    def method(self) -> str:
-        """What was fitted, for the report."""
-        shift = (
-            " Those predictions' residuals were kriged into a regional correction, so the map leans towards the "
-            "recorded flood near training ground."
+    def own_factors(self) -> tuple[str, ...]:
+        """The terrain factors that it is made for."""
+        return RECOMMENDED_FACTORS
+
+    @property
+    def has_spread(self) -> bool:
+        """Always."""
+        return True
+
+    def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
+        """Choose factors, fit the members, and learn the shift and the cut-off from their held-out predictions."""
+        recorded = isinstance(X, pd.DataFrame) and X.attrs.get("record") == "extent"
+        self.extent_ = recorded if self.extent is None else self.extent
+        return super().fit(X, y)
+
+    def predict(self, X: Table) -> np.ndarray:
+        """The flooded label where the score reaches `cutoff_`, and the dry one elsewhere."""
+        flooded = self.susceptibility(X) >= self.cutoff_
+        return self.classes_[flooded.astype(int)]
+
+    def predict_spread(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
+        """The score, and the standard deviation of what the eight members say."""
+        table = self._inputs(X)
+        votes = self._votes(self.encoder_.transform(table))
+        return self._combined(votes, table), self._unthinned(votes).std(axis=(0, 1))
+
+    def _fit(self, table: pd.DataFrame, labels: np.ndarray) -> None:
+        flooded, places = labels == 1, places_of(table)
+        if min(flooded.sum(), (~flooded).sum()) < 2:
+            raise ModelError("The recommended model needs two flooded and two dry samples at least. Give it more.")
+        folds = inner_quarters(places, flooded)
+        rows = _thinned(flooded, np.random.default_rng(self._seed))
+        self.rows_ = len(rows)
+        self.odds_ = _odds(flooded) / _odds(flooded[rows])
+        own = [name for name in self.own_factors if name in self.factors_]
+        if 2 * len(own) >= len(self.own_factors):
+            offered = [factor for name, factor in self.descriptions_.items() if name not in own]
+            self.factors_ = [*own, *helpful_factors(own, offered, table.iloc[rows], flooded[rows], folds[rows])]
+        self.encoder_ = fitted_encoder(table[self.factors_])
+        matrix = self.encoder_.transform(table)
+        self.forests_ = Forests(matrix[rows], flooded[rows], folds[rows], self._seed)
+        self.smooth_ = Smooth(matrix[rows], flooded[rows], folds[rows])
+        votes = np.average(self._votes(matrix), axis=0, weights=WEIGHTS)
+        held_out = self._unthinned(votes[folds, np.arange(len(table))])
+        self.lattice_: Lattice | None = None
+        if self.regional and self.extent_ and places is not None:
+            held_out = self._fit_shift(places, flooded, folds, held_out, self._unthinned(votes.mean(axis=0)))
+        self.parameters_ = {"regional": self.lattice_ is not None}
+        self.cutoff_ = (
+            probability_cutoff(flooded, held_out) if self.extent_ else choose_cutoff(flooded, held_out, False)
         )
-        return (
-            "Extremely randomised trees and ridge logistic regression were each fitted four times, without one part of "
-            "the training rows, and averaged. It brings its own factors, which are made for river floods; one of the "
-            "study's joined them only if it improved predictions for the parts left out."
-        ) + (shift if self.lattice_ else "")
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
-        """The probability of flooding, or a score where the inventory is of points."""
-        return self.predict_spread(X)[0]
+    def _inputs(self, X: Table) -> pd.DataFrame:
+        check_is_fitted(self)
+        return self._table(X, [*self.factors_, *(PLACE if self.lattice_ else [])])
 
-    def predict_spread(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """The probability, and the standard deviation of what the eight members say."""
-        votes = self._votes(self.encoder_.transform(X))
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
+        return self._combined(self._votes(self.encoder_.transform(table)), table)
+
+    def _combined(self, votes: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         probability = self._unthinned(np.average(votes.mean(axis=1), axis=0, weights=WEIGHTS))
-        if self.lattice_:
-            probability = self.lattice_.shifted(self.shift_, _places(X), probability)
-        return probability, self._unthinned(votes).std(axis=(0, 1))
+        if self.lattice_ is None:
+            return probability
+        return self.lattice_.shifted(self.shift_, table[PLACE].to_numpy(), probability)
 
     def _votes(self, matrix: np.ndarray) -> np.ndarray:
-        """Probabilities by learner, district left out and row."""
+        """Probabilities by learner, fold left out and row."""
         return np.stack([self.forests_(matrix), self.smooth_(matrix)])
 
     def _unthinned(self, votes: np.ndarray) -> np.ndarray:
@@ -129,27 +180,24 @@ class Recommended(Classifier):
         return self.odds_ * votes / (self.odds_ * votes + (1 - votes))
 
     def _fit_shift(
-        self, places: np.ndarray, flooded: np.ndarray, districts: np.ndarray, held_out: np.ndarray, fitted: np.ndarray
+        self, places: np.ndarray, flooded: np.ndarray, folds: np.ndarray, held_out: np.ndarray, fitted: np.ndarray
     ) -> np.ndarray:
-        """Learn the shift, and return the held-out predictions as the other districts would have shifted them.
+        """Learn the shift, and return the held-out predictions as the other folds would have shifted them.
 
-        Unseen ground needs the shift of the held-out residuals. On training ground the trees have learned part of it
+        Unseen land needs the shift of the held-out residuals. In the training area the trees have learned part of it
         already, so there it comes from the residuals that remain.
         """
-        self.lattice_ = lattice = Lattice(np.vstack([places, _places(self.context.background)]))
+        area = places if self.background is None else self._table(self.background, PLACE)
+        self.lattice_ = lattice = Lattice(np.vstack([places, area]))
         seen = lattice.covered(places)
         self.shift_ = seen * lattice.krige(places, flooded, fitted)
         self.shift_ += (1 - seen) * lattice.krige(places, flooded, held_out)
         shifted = np.empty_like(held_out)
-        for district in np.unique(districts):
-            inside = districts == district
+        for fold in np.unique(folds):
+            inside = folds == fold
             shift = lattice.krige(places[~inside], flooded[~inside], held_out[~inside])
             shifted[inside] = lattice.shifted(shift, places[inside], held_out[inside])
         return shifted
-
-
-def _places(table: pd.DataFrame) -> np.ndarray:
-    return np.array([table["x"], table["y"]], np.float64).T
 
 
 def _odds(flooded: np.ndarray) -> float:
@@ -166,14 +214,14 @@ def _thinned(flooded: np.ndarray, random: np.random.Generator) -> np.ndarray:
 class Forests:
     """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), which follow bends and interactions."""
 
-    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, districts: np.ndarray, seed: int) -> None:
-        def fit_without(district: int) -> ExtraTreesClassifier:
-            kept = districts != district
+    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, folds: np.ndarray, seed: int) -> None:
+        def fit_without(fold: int) -> ExtraTreesClassifier:
+            kept = folds != fold
             leaf = max(int(kept.sum()) // MOST_LEAVES, 1)
-            forest = ExtraTreesClassifier(TREES, min_samples_leaf=leaf, max_features=0.5, random_state=seed + district)
+            forest = ExtraTreesClassifier(TREES, min_samples_leaf=leaf, max_features=0.5, random_state=seed + fold)
             return forest.fit(matrix[kept], flooded[kept].astype(int))
 
-        self.forests = [compile_trees(forest) for forest in thread_map(fit_without, range(districts.max() + 1))]
+        self.forests = [CompiledForest(forest) for forest in thread_map(fit_without, range(folds.max() + 1))]
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
         return np.stack([forest(matrix) for forest in self.forests]).clip(0, 1)
@@ -185,15 +233,15 @@ class Smooth:
     It ranks the cells that trees tie, and needs few rows. Values beyond the training range are held at its ends.
     """
 
-    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, districts: np.ndarray) -> None:
+    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, folds: np.ndarray) -> None:
         self.limits = matrix.min(axis=0), matrix.max(axis=0)
         typical = np.median(np.abs(matrix), axis=0)
         self.units = np.where(typical > 0, typical, np.float32(1))
         curved = self._curved(matrix).astype(np.float64)
         centre, scale = curved.mean(axis=0), np.maximum(curved.std(axis=0), 1e-4)
         standard, fits = (curved - centre) / scale, []
-        for district in range(districts.max() + 1):
-            kept = districts != district
+        for fold in range(folds.max() + 1):
+            kept = folds != fold
             ridge = LogisticRegression(C=min(INDEPENDENT_ROWS / kept.sum(), 1), solver="newton-cholesky")
             fits.append(ridge.fit(standard[kept], flooded[kept]))
         self.weights = np.vstack([fit.coef_ for fit in fits]) / scale
@@ -209,22 +257,22 @@ class Smooth:
 
 
 def helpful_factors(
-    own: Context, offered: Sequence[str], table: pd.DataFrame, flooded: np.ndarray, districts: np.ndarray
+    own: list[str], offered: Sequence[Factor], table: pd.DataFrame, flooded: np.ndarray, folds: np.ndarray
 ) -> list[str]:
-    """Those offered factors that explain what `Smooth` models on `own.predictors` get wrong in unseen districts.
+    """Those offered factors that explain what `Smooth` models on the `own` ones get wrong in unseen folds.
 
-    A factor must help overall and in most districts, so one that only tells where a cell lies is left out.
+    A factor must help overall and in most folds, so one that only tells where a cell lies is left out.
     """
     if not offered:
         return []
-    matrix = Encoder(own).fit_transform(table)
-    probability = Smooth(matrix, flooded, districts)(matrix)[districts, np.arange(len(table))]
+    matrix = fitted_encoder(table[own]).transform(table)
+    probability = Smooth(matrix, flooded, folds)(matrix)[folds, np.arange(len(table))]
 
     def errors(bins: np.ndarray) -> np.ndarray:
-        return _errors_with_offsets(bins, flooded, probability, districts)
+        return _errors_with_offsets(bins, flooded, probability, folds)
 
     plain = errors(np.zeros(len(table), int))
-    gains = {name: plain - errors(_bins(table[name], own.factors[name].kind == "class")) for name in offered}
+    gains = {each.name: plain - errors(_bins(table[each.name], each.kind == "class")) for each in offered}
     least = max(LEAST_GAIN * plain.sum(), 1)
     return [name for name, gain in gains.items() if gain.sum() > least and np.mean(gain > 0) > 0.5]
 
@@ -236,18 +284,18 @@ def _bins(values: pd.Series, classes: bool) -> np.ndarray:
 
 
 def _errors_with_offsets(
-    bins: np.ndarray, flooded: np.ndarray, probability: np.ndarray, districts: np.ndarray
+    bins: np.ndarray, flooded: np.ndarray, probability: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
-    """Each district's squared error, once each bin's odds are corrected by a Newton step from the other districts."""
+    """Each fold's squared error, once each bin's odds are corrected by a Newton step from the other folds."""
 
     def elsewhere(values: np.ndarray) -> np.ndarray:
-        sums = np.zeros((districts.max() + 1, bins.max() + 1))
-        np.add.at(sums, (districts, bins), values)
-        return (sums.sum(axis=0) - sums)[districts, bins]
+        sums = np.zeros((folds.max() + 1, bins.max() + 1))
+        np.add.at(sums, (folds, bins), values)
+        return (sums.sum(axis=0) - sums)[folds, bins]
 
     steps = elsewhere(flooded - probability) / (elsewhere(probability * (1 - probability)) + 2)
     raised = probability * np.exp(np.clip(steps, -2, 2))
-    return np.bincount(districts, (flooded - raised / (raised + 1 - probability)) ** 2)
+    return np.bincount(folds, (flooded - raised / (raised + 1 - probability)) ** 2)
 
 
 class Lattice:

@@ -1,21 +1,24 @@
 """Support vector machines with four kernels, on factors or their evidential beliefs (Shafapour Tehrany et al. 2019)."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
-from floodbook.messages import FloodbookError, note, suggest
-from floodbook.models.base import Context, LibraryClassifier
-from floodbook.models.compiled import CompiledSvm
-from floodbook.models.encoding import Encoder
-from floodbook.models.evidence import Ebf
-from floodbook.models.tuning import Fold, Parameters, draw_candidates, inner_folds, two_labels
+from floodbook.messages import note, suggest
+from floodbook.models.base import AreaClassifier, ModelError, Seed, Table
+from floodbook.models.compiled import SVM_TOLERANCE
+from floodbook.models.encoding import fitted_encoder
+from floodbook.models.evidence import EvidentialBelief
+from floodbook.models.fast_paths import CompiledSvm
+from floodbook.models.tuning import Fold, Parameters, check_by, check_trials, draw_candidates, inner_folds
 from floodbook.parallel import thread_map
 
 KERNELS = {"linear": "linear", "polynomial": "poly", "poly": "poly", "rbf": "rbf", "sigmoid": "sigmoid"}
@@ -31,57 +34,123 @@ SEARCH_FACTORS = [2 ** (step / 2) for step in range(-6, 5)]
 DEGREES = range(1, 8)
 """The polynomial's degrees that it tries: those that the paper's folds chose."""
 
-FOLDS = 5
 MOST_ROWS = 4000
 """Fitting time grows with the square of the rows, and mapping time with their number, so more are subsampled."""
 STEPS_PER_ROW = 300
 """A solver that needs more steps than this is taken not to converge."""
-TOLERANCE = 2.5e-5
-"""The fast predictor is used only if its scores on training rows are this near to scikit-learn's."""
+NAMED = ("kernel", "C", "gamma", "degree", "coef0")
+"""The parameters of `SVC` that have an argument of their own."""
 
 
-class Svm(LibraryClassifier):
-    """scikit-learn's `SVC` on standardised factors, with `kernel` one of linear, polynomial, rbf and sigmoid.
+class SVM(AreaClassifier):
+    """A support vector machine on standardised factors, or on their evidential beliefs, that maps quickly.
 
-    Scores are a rising logistic function of the margin (Platt 1999), fitted to margins from five inner spatial folds.
-    With `context.tuning_trials`, each of those folds picks its best C, gamma and degree, and their geometric means are
-    used. Beyond `MOST_ROWS` training rows a subsample is fitted, and scores keep the whole sample's share of floods.
+    It is scikit-learn's `SVC`. Scores are a rising logistic function of the margin (Platt 1999), fitted to margins from
+    inner folds, which are spatial if X has columns x and y. Beyond 4,000 training rows a subsample is fitted, and
+    scores keep the whole sample's share of floods.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "linear", "polynomial", "sigmoid"}
+        The shape of the boundary.
+    C, gamma, degree, coef0 : optional
+        As in `SVC`. Each kernel has its own defaults. A value that is given is never tuned.
+    options : dict, optional
+        Any other arguments of `SVC`, such as `class_weight`.
+    beliefs : bool
+        Whether to recode each factor to its class's `EvidentialBelief` first. That is learned afresh in every fold.
+    trials : int
+        How many sets of C, gamma and degree to try. Each inner fold picks its best, and their geometric means are used.
+    folds : int
+        How many inner folds. With 0, the scores only rank cells.
+    background : DataFrame, optional
+        As in `EvidentialBelief`, for `beliefs`.
+    random_state : int, optional
+        The seed of the folds and the search. None acts as 0.
 
     Attributes
     ----------
-    encoder_, estimator_, parameters_ : the fitted transformer, the fitted `SVC`, and its parameters.
-    search_ : each trial's parameters, mean `auc` and `folds_won`; empty without a search.
-    platt_ : the slope and intercept that turn a margin into log-odds.
-    rows_ : how many rows it was fitted to.
+    estimator_ : SVC
+        The fitted machine, over the matrix that `encoder_` makes.
+    parameters_ : dict
+        Its parameters.
+    search_ : DataFrame
+        Each trial's parameters, mean `auc` and `folds_won`; empty without a search.
+    platt_ : tuple
+        The slope and intercept that turn a margin into log-odds.
+    rows_ : int
+        How many rows it was fitted to.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
+    >>> y = [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> fb.SVM("linear").fit(X, y).parameters_
+    {'C': 0.5, 'kernel': 'linear'}
     """
 
-    cross_validated = True
-    """Whether `fit` uses inner folds, which a stand-in does not."""
+    def __init__(
+        self,
+        kernel: str = "rbf",
+        *,
+        C: float | None = None,
+        gamma: float | str | None = None,
+        degree: int | None = None,
+        coef0: float | None = None,
+        options: Mapping[str, Any] | None = None,
+        beliefs: bool = False,
+        trials: int = 0,
+        folds: int = 5,
+        background: Table | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.options = options
+        self.beliefs = beliefs
+        self.trials = trials
+        self.folds = folds
+        self.background = background
+        self.random_state = random_state
 
-    @classmethod
-    def parameter_names(cls) -> list[str]:
-        """Those of `SVC`, but for `probability`, which is always on."""
-        return [name for name in SVC().get_params() if name != "probability"]
-
-    def check_values(self) -> None:
+    def check_parameters(self) -> None:
         """Refuse what `SVC` would."""
-        self._check_by(SVC(**self.given | {"kernel": "rbf"}))
+        check_trials(self.trials)
+        if not isinstance(self.kernel, str) or self.kernel not in KERNELS:
+            raise ModelError(f"'{self.kernel}' is not an SVM kernel. {suggest(str(self.kernel), KERNELS)}")
+        known = set(SVC().get_params()) - {"probability", *NAMED}
+        if unknown := [name for name in self.options or {} if name not in known]:
+            raise ModelError(f"'{unknown[0]}' is not one of an SVM's `options`. {suggest(str(unknown[0]), known)}")
+        check_by(SVC(**self._given() | {"kernel": "rbf"}))
 
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
-        """Tune if there is a budget, and fit the machine and its scale."""
-        X, y, weights = _subsample(X, two_labels(y), self.context.seed)
+    def stand_in(self) -> Self:
+        """An unfitted machine with this fitted one's parameters and no inner folds, for ranking cells only."""
+        return clone(self).set_params(folds=0, **{key: self.parameters_.get(key) for key in NAMED})
+
+    def _fit(self, X: pd.DataFrame, y: np.ndarray) -> None:
+        X, y, weights = _subsample(X, y, self._seed)
         self.rows_ = len(y)
-        folds = inner_folds(X, y, FOLDS, self.context.seed) if self.cross_validated else []
-        matrices = [self._encoder().fit(X.iloc[train], y[train]).transform(X) for train, _ in folds]
-        self.encoder_ = self._encoder().fit(X, y)
+        area = self._area(X, y) if self.beliefs and self.background is not None else None
+
+        def encoder(rows: pd.DataFrame, labels: np.ndarray) -> Any:
+            return _Beliefs(rows, labels, area) if self.beliefs else fitted_encoder(rows, "standard")
+
+        folds = inner_folds(X, y, self.folds, self._seed) if self.folds else []
+        matrices = [encoder(X.iloc[train], y[train]).transform(X) for train, _ in folds]
+        self.encoder_ = encoder(X, y)
         matrix = self.encoder_.transform(X)
         self.parameters_ = self._starting_parameters(matrix)
         self.search_ = pd.DataFrame()
-        if self.context.tuning_trials and folds:
+        if self.trials and folds:
             self._tune(matrices, y, folds)
-        self.estimator_ = self._fit(self.parameters_, matrix, y)
+        self.estimator_ = self._machine(self.parameters_, matrix, y)
         if self.estimator_.fit_status_:
-            raise FloodbookError(f"models: {self!r} does not converge. Lower C or gamma, or raise max_iter.")
+            raise ModelError(f"{self!r} does not converge. Lower C or gamma, or raise max_iter.")
         margins = np.zeros(len(y)) if folds else self.estimator_.decision_function(matrix)
         for (_, held_out), held_margins in zip(
             folds, self._held_out(self.parameters_, matrices, y, folds), strict=True
@@ -89,46 +158,37 @@ class Svm(LibraryClassifier):
             margins[held_out] = held_margins
         self.platt_ = platt_scale(margins, y, weights)
         self.predictor_ = self._predictor(matrix[:: max(len(y) // 200, 1)])
-        return self
 
-    def susceptibility(self, X: pd.DataFrame) -> np.ndarray:
-        """The scaled margin."""
-        return self._scale(self.predictor_(self.encoder_.transform(X))) if len(X) else np.empty(0)
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
+        return self._scale(self.predictor_(self.encoder_.transform(table)))
 
-    def stand_in(self) -> Self:
-        """An unfitted machine with this fitted one's parameters and no inner folds, for ranking cells only."""
-        model = type(self)(self.context, **self.parameters_)
-        model.cross_validated = False
-        return model
-
-    def _encoder(self) -> Any:
-        return Encoder(self.context, "standard")
+    def _given(self) -> Parameters:
+        named = {name: value for name in NAMED if (value := getattr(self, name)) is not None}
+        return named | dict(self.options or {})
 
     def _scale(self, margins: np.ndarray) -> np.ndarray:
         return expit(self.platt_[0] * margins + self.platt_[1])
 
     def _starting_parameters(self, matrix: np.ndarray) -> Parameters:
         """The defaults under the given parameters, with `gamma` as a number where the kernel has one."""
-        name = str(self.given.get("kernel", "rbf"))
-        if name not in KERNELS:
-            raise FloodbookError(f"models: '{name}' is not an SVM kernel. {suggest(name, KERNELS)}")
+        name, given = self.kernel, self._given()
         defaults, columns = DEFAULTS[KERNELS[name]], matrix.shape[1]
         if name == "linear":
-            return defaults | {key: value for key, value in self.given.items() if key != "gamma"}
-        gamma = self.given.get("gamma", defaults["gamma"] / (float(matrix.var(axis=0).sum()) or 1))
+            return defaults | {key: value for key, value in given.items() if key != "gamma"}
+        gamma = given.get("gamma", defaults["gamma"] / (float(matrix.var(axis=0).sum()) or 1))
         named = {"scale": 1 / (columns * float(matrix.var()) or 1), "auto": 1 / columns}
-        return defaults | self.given | {"kernel": KERNELS[name], "gamma": named.get(str(gamma), gamma)}
+        return defaults | given | {"kernel": KERNELS[name], "gamma": named.get(str(gamma), gamma)}
 
     def _tune(self, matrices: list[np.ndarray], y: np.ndarray, folds: list[Fold]) -> None:
         tunable = {"linear": ["C"], "poly": ["C", "gamma", "degree"]}.get(self.parameters_["kernel"], ["C", "gamma"])
-        free = [name for name in tunable if name not in self.given]
+        free = [name for name in tunable if name not in self._given()]
         if not free:
             return
         ranges = {
             name: DEGREES if name == "degree" else [self.parameters_[name] * factor for factor in SEARCH_FACTORS]
             for name in free
         }
-        candidates = draw_candidates(self.parameters_, ranges, self.context.tuning_trials, self.context.seed)
+        candidates = draw_candidates(self.parameters_, ranges, self.trials, self._seed)
         scores = np.empty((len(candidates), len(folds)))
         for trial, candidate in enumerate(candidates):
             margins = self._held_out(self.parameters_ | candidate, matrices, y, folds)
@@ -147,43 +207,32 @@ class Svm(LibraryClassifier):
 
         def margins(index: int) -> np.ndarray:
             matrix, (train, held_out) = matrices[index], folds[index]
-            return CompiledSvm(self._fit(parameters, matrix[train], y[train]))(matrix[held_out])
+            return CompiledSvm(self._machine(parameters, matrix[train], y[train]))(matrix[held_out])
 
         return list(thread_map(margins, range(len(folds))))
 
-    def _fit(self, parameters: Parameters, matrix: np.ndarray, y: np.ndarray) -> SVC:
-        limits = {"max_iter": STEPS_PER_ROW * max(len(y), 1000), "random_state": self.context.seed}
+    def _machine(self, parameters: Parameters, matrix: np.ndarray, y: np.ndarray) -> SVC:
+        limits = {"max_iter": STEPS_PER_ROW * max(len(y), 1000), "random_state": self._seed}
         # `fit` reads `fit_status_` instead. The filter stays, since `catch_warnings` is not thread-safe.
         warnings.filterwarnings("ignore", rf"Solver terminated early \(max_iter={(limits | parameters)['max_iter']}\)")
         try:
             return SVC(**limits | parameters).fit(matrix, y)
         except ValueError as error:
-            raise FloodbookError(f"models: {self!r} cannot be fitted. Check its parameters. {error}") from error
+            raise ModelError(f"{self!r} cannot be fitted. Check its parameters. {error}") from error
 
     def _predictor(self, rows: np.ndarray) -> Any:
         """The fast predictor, unless float32 is too coarse for this machine, as it is with a very large C."""
         fast, library = CompiledSvm(self.estimator_), self.estimator_.decision_function
-        return fast if np.abs(self._scale(fast(rows)) - self._scale(library(rows))).max() <= TOLERANCE else library
-
-
-class EbfSvm(Svm):
-    """An `Svm` on each factor recoded to its class's belief. The beliefs are learned afresh in every fit and fold."""
-
-    def _encoder(self) -> Any:
-        return _Beliefs(self.context)
+        return fast if np.abs(self._scale(fast(rows)) - self._scale(library(rows))).max() <= SVM_TOLERANCE else library
 
 
 class _Beliefs:
     """Factors as their beliefs, centred. All share one scale, so that a factor of weak evidence stays weak."""
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
-
-    def fit(self, X: pd.DataFrame, y: np.ndarray) -> Self:
-        self.ebf_ = Ebf(self.context).fit(X, y)
+    def __init__(self, X: pd.DataFrame, y: np.ndarray, background: pd.DataFrame | None) -> None:
+        self.ebf_ = EvidentialBelief(background).fit(X, y)
         beliefs = self.ebf_.beliefs(X)
         self.mean_, self.unit_ = beliefs.mean(axis=0), np.sqrt(beliefs.var(axis=0).mean()) or np.float32(1)
-        return self
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         return (self.ebf_.beliefs(X) - self.mean_) / self.unit_

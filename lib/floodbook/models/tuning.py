@@ -1,15 +1,17 @@
-"""Choosing parameters inside a model's own training rows, on folds that are apart on the ground."""
+"""Choosing parameters inside a model's own training rows, on folds that lie apart."""
 
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import qmc
+from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
-from floodbook.messages import FloodbookError
+from floodbook.models.base import ModelError, has_places
 from floodbook.parallel import thread_map
 
 Fold = tuple[np.ndarray, np.ndarray]
@@ -18,24 +20,32 @@ Parameters = dict[str, Any]
 
 FEWEST_HELD_OUT = 3
 """A spatial fold must hold at least this many rows of each label."""
+QUARTERS = 4
 
 
-def two_labels(y: np.ndarray) -> np.ndarray:
-    """The labels as integers, which must include flooded and dry rows."""
-    labels = np.asarray(y).astype(int)
-    if np.unique(labels).tolist() != [0, 1]:
-        raise FloodbookError("inventory: a model needs both flooded (1) and dry (0) training rows, and got one kind.")
-    return labels
+def check_trials(trials: int) -> None:
+    """Refuse a number of trials that is not a count."""
+    if not isinstance(trials, Integral) or trials < 0:
+        raise ModelError(f"`trials` is {trials!r}. Write a whole number, or 0 for no search.")
+
+
+def check_by(estimator: BaseEstimator) -> None:
+    """Have one of scikit-learn's estimators judge its parameters, which its `fit` does before it reads any data."""
+    try:
+        estimator.fit(np.empty((0, 1)), np.empty(0))
+    except ValueError as error:
+        if any(repr(name) in str(error) for name in estimator.get_params()):  # otherwise it is the lack of rows
+            raise ModelError(f"{estimator!r} cannot be fitted. {error}") from error
 
 
 def inner_folds(X: pd.DataFrame, y: np.ndarray, count: int, seed: int) -> list[Fold]:
     """Folds of whole blocks, each with flooded and dry rows.
 
     The area is cut into `count` × `count` blocks with equal numbers of floods, dealt out as a Latin square. Where that
-    leaves a fold short of a label, the folds are random; with one row of a label there are none.
+    leaves a fold short of a label, or X has no x and y, the folds are random; with one row of a label there are none.
     """
     rarer = np.bincount(y, minlength=2).min()
-    if rarer >= count * count:
+    if has_places(X) and rarer >= count * count:
         strip = _equal_flood_bins(X["x"].to_numpy(), y, count)
         fold = strip.copy()
         for index in np.unique(strip):
@@ -51,6 +61,28 @@ def inner_folds(X: pd.DataFrame, y: np.ndarray, count: int, seed: int) -> list[F
 def _equal_flood_bins(position: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
     edges = np.quantile(position[y == 1] if y.any() else position, np.arange(1, count) / count)
     return np.searchsorted(edges, position)
+
+
+def inner_quarters(places: np.ndarray | None, flooded: np.ndarray) -> np.ndarray:
+    """Each row's fold, of four with equal shares of the flood, from cutting it in two across its longest axis, twice.
+
+    Without places, or where that leaves too little to train on, as with a few points, rows are dealt out in turn.
+    """
+    folds = np.zeros(len(flooded), int)
+    if places is not None and flooded.sum() >= 2 * QUARTERS:
+        for _ in range(2):
+            halves = folds * 2
+            for fold in np.unique(folds[flooded]):
+                inside = folds == fold
+                centred = places[inside] - places[inside & flooded].mean(axis=0)
+                floods = centred[flooded[inside]]
+                along = centred @ np.linalg.eigh(floods.T @ floods)[1][:, -1]
+                halves[inside] += along > np.median(along[flooded[inside]])
+            folds = halves
+    shares = [np.bincount(folds[flooded == label], minlength=QUARTERS) / np.sum(flooded == label) for label in (1, 0)]
+    if shares[0].min() == 0 or np.max(shares) > 0.97:
+        folds[np.argsort(flooded, kind="stable")] = np.arange(len(flooded)) % QUARTERS
+    return folds
 
 
 def draw_candidates(

@@ -1,15 +1,22 @@
 """The one table of models. Classes are imported only when a model is built, so reading the table is quick."""
 
 import importlib
-from collections.abc import Mapping
+import inspect
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from floodbook.messages import FloodbookError, suggest
+from floodbook.models import RECOMMENDED_FACTORS
 
 if TYPE_CHECKING:
-    from floodbook.models.base import Context
+    import pandas as pd
 
+    from floodbook.workflow.study.schema import Study
+
+Parameters = dict[str, Any]
 Design = Literal["points", "cells"]
 
 
@@ -20,7 +27,7 @@ class Model:
     label: str
     """The name in figures."""
     source: str
-    """The class, as `module:Class`. A module that starts with a dot is in this package."""
+    """The class, as `module:Class`. A module that starts with a dot is in `floodbook.models`."""
     notebook: str
     family: str
     method: str
@@ -32,13 +39,21 @@ class Model:
     """Whether it learns from the flood record."""
     extra_factors: tuple[str, ...] = ()
     """Factors that it needs, whatever the study's are."""
-    fixed: dict[str, Any] = field(default_factory=dict)
-    """Arguments of the class that the model's name settles."""
+    fixed: Parameters = field(default_factory=dict)
+    """Arguments of the class that a study file cannot change."""
+    defaults: Parameters = field(default_factory=dict)
+    """Arguments that it can, where Floodbook's differ from the class's own."""
 
     def load(self) -> Any:
         """Import the class."""
         module, name = self.source.split(":")
-        return getattr(importlib.import_module(module, "floodbook.models"), name)
+        try:
+            return getattr(importlib.import_module(module, "floodbook.models"), name)
+        except OSError as error:
+            for library, command in (("libomp", "brew install libomp"), ("libgomp", "apt install libgomp1")):
+                if library in str(error):
+                    raise FloodbookError(f"{self.label} needs {library}: install it with `{command}`.") from None
+            raise
 
 
 _TEHRANY = (
@@ -87,7 +102,7 @@ MODELS: dict[str, Model] = {
     ),
     "ahp": Model(
         "AHP",
-        ".ahp:Ahp",
+        ".ahp:AHP",
         "04",
         "overlay",
         "Factors were rated in natural-breaks classes in their flood-prone direction, and overlaid with weights from "
@@ -96,6 +111,7 @@ MODELS: dict[str, Model] = {
         "Saaty, T. L. (1977). A scaling method for priorities in hierarchical structures. Journal of Mathematical "
         "Psychology 15, 234–281.",
         trained=False,
+        fixed={"directions": {}},  # a study's overlays never learn them from the labels
     ),
     "entropy": Model(
         "Entropy",
@@ -107,6 +123,7 @@ MODELS: dict[str, Model] = {
         "used, were taken on a logarithmic scale.",
         "Shannon, C. E. (1948). A mathematical theory of communication. Bell System Technical Journal 27, 379–423.",
         trained=False,
+        fixed={"directions": {}},
     ),
     "logistic": Model(
         "Logistic regression",
@@ -120,7 +137,7 @@ MODELS: dict[str, Model] = {
     ),
     "ann": Model(
         "ANN ensemble",
-        ".networks:Ann",
+        ".networks:NetworkEnsemble",
         "05",
         "network",
         "Feed-forward networks were trained on bootstrap samples to minimise cross-entropy, and stopped early on "
@@ -130,7 +147,7 @@ MODELS: dict[str, Model] = {
     ),
     "ebf": Model(
         "EBF",
-        ".evidence:Ebf",
+        ".evidence:EvidentialBelief",
         "06",
         "evidence",
         "Each factor class was given a belief and a disbelief from its shares of the floods and of the area, and the "
@@ -158,7 +175,7 @@ MODELS: dict[str, Model] = {
     **{
         f"svm_{name}": Model(
             f"SVM ({label})",
-            ".svm:Svm",
+            ".svm:SVM",
             "06",
             "svm",
             f"A support vector machine with the {label} kernel was fitted to the standardised factors.",
@@ -170,102 +187,235 @@ MODELS: dict[str, Model] = {
     **{
         f"ebf_svm_{name}": Model(
             f"EBF-SVM ({label})",
-            ".svm:EbfSvm",
+            ".svm:SVM",
             "06",
             "hybrid",
             f"A support vector machine with the {label} kernel was fitted to factors recoded to their EBF belief.",
             _TEHRANY,
-            fixed={"kernel": kernel},
+            fixed={"kernel": kernel, "beliefs": True},
         )
         for name, (kernel, label) in _KERNELS.items()
     },
     "random_forest": Model(
         "Random forest",
-        ".trees:RandomForest",
+        "sklearn.ensemble:RandomForestClassifier",
         "07",
         "trees",
         "Decision trees were grown on bootstrap samples with random subsets of the factors, and averaged.",
         "Breiman, L. (2001). Random forests. Machine Learning 45, 5–32.",
+        defaults={"n_estimators": 200, "max_depth": None},
     ),
     "lightgbm": Model(
         "LightGBM",
-        ".trees:LightGBM",
+        "lightgbm:LGBMClassifier",
         "07",
         "trees",
         "Gradient-boosted decision trees were grown leaf by leaf on binned factors.",
         "Ke, G. et al. (2017). LightGBM: a highly efficient gradient boosting decision tree. Advances in Neural "
         "Information Processing Systems 30.",
+        defaults={"n_estimators": 150, "learning_rate": 0.05, "num_leaves": 20, "colsample_bytree": 0.8},
     ),
     "catboost": Model(
         "CatBoost",
-        ".trees:CatBoost",
+        "catboost:CatBoostClassifier",
         "07",
         "trees",
         "Gradient-boosted symmetric decision trees were fitted.",
         "Prokhorenkova, L. et al. (2018). CatBoost: unbiased boosting with categorical features. Advances in Neural "
         "Information Processing Systems 31.",
+        defaults={
+            "iterations": 200,
+            "learning_rate": 0.06,
+            "depth": 6,
+            "leaf_estimation_iterations": 2,
+            "l2_leaf_reg": 3.0,
+            "border_count": 64,
+        },
     ),
     "recommended": Model(
         "Recommended",
         ".recommended:Recommended",
         "07",
         "recommended",
-        "Extremely randomised trees and ridge logistic regression were fitted on heights above the rivers, nearness to "
-        "them and relief at several scales, each four times without one district of the training ground, and averaged. "
-        "Other factors were added only if they improved predictions for the districts left out. With a mapped extent, "
-        "those predictions' residuals were kriged into a regional correction, so the map leans towards the recorded "
-        "flood near training ground. Its factors are made for river floods, not for coastal or surface-water floods.",
+        "Extremely randomised trees and ridge logistic regression were each fitted four times, without one part of "
+        "the training rows, and averaged. It brings its own factors, which are made for river floods; one of the "
+        "study's joined them only if it improved predictions for the parts left out.",
         "Geurts, P., Ernst, D. and Wehenkel, L. (2006). Extremely randomized trees. Machine Learning 63, 3–42.",
         design="cells",
-        extra_factors=(
-            *("river_height", "tributary_height", "stream_height", "brook_height", "valley_height"),
-            *("main_river_distance", "tributary_distance", "main_river_density", "dissection"),
-            *("position_300m", "position_3km", "position_10km", "slope", "elevation"),
-        ),
+        extra_factors=RECOMMENDED_FACTORS,
     ),
 }
 
+_LIGHTGBM_SYNONYMS = {
+    "min_child_weight": "min_sum_hessian_in_leaf min_sum_hessian_per_leaf min_sum_hessian min_hessian",
+    "min_split_gain": "min_gain_to_split",
+    "colsample_bytree": "feature_fraction sub_feature",
+    "feature_fraction_bynode": "sub_feature_bynode colsample_bynode",
+    "subsample": "bagging_fraction sub_row bagging",
+    "pos_bagging_fraction": "pos_sub_row pos_subsample pos_bagging",
+    "neg_bagging_fraction": "neg_sub_row neg_subsample neg_bagging",
+    "subsample_freq": "bagging_freq",
+    "subsample_for_bin": "bin_construct_sample_cnt",
+    "reg_alpha": "lambda_l1 l1_regularization",
+    "reg_lambda": "lambda_l2 lambda l2_regularization",
+    "boosting_type": "boosting boost",
+    "objective": "objective_type app application loss",
+    "metric": "metrics metric_types",
+    "is_unbalance": "unbalance unbalanced_sets",
+    "max_bin": "max_bins",
+    "max_delta_step": "max_tree_output max_leaf_output",
+    "drop_rate": "rate_drop",
+    "extra_trees": "extra_tree",
+    "linear_tree": "linear_trees",
+    "feature_contri": "feature_contrib fc fp feature_penalty",
+    "monotone_constraints": "mc monotone_constraint monotonic_cst",
+    "monotone_constraints_method": "monotone_constraining_method mc_method",
+    "monotone_penalty": "monotone_splits_penalty ms_penalty mc_penalty",
+    "bagging_seed": "bagging_fraction_seed",
+    "data_random_seed": "data_seed",
+    "device_type": "device",
+    "n_jobs": "num_threads num_thread nthread nthreads",
+    "verbosity": "verbose",
+}
+_SYNONYMS = {"lightgbm": _LIGHTGBM_SYNONYMS, "catboost": {"border_count": "max_bin"}}
+"""A parameter's other names in its library's manual, beside those of the ones that `TunedTrees` changes."""
+_NOT_IN_FILES = {"background", "random_state", "extent", "skip_absent", "weights"}
+"""Arguments of Floodbook's estimators that a study file does not set."""
 
-def build_model(name: str, parameters: Mapping[str, Any], context: "Context") -> Any:
-    """An unfitted model, from its name and its parameters in the study file."""
-    check_models({name: parameters})
-    return MODELS[name].load()(context, **MODELS[name].fixed, **_own(parameters))
+
+def model_parameters(study: "Study") -> dict[str, Parameters]:
+    """For each of a study's models, the arguments of its class: the defaults, the study's own, and the seed."""
+    return {name: class_arguments(name, given, study.seed) for name, given in study.models.items()}
 
 
-def training_design(name: str, parameters: Mapping[str, Any]) -> Design:
+def class_arguments(name: str, given: Mapping[str, Any], seed: int | None = None) -> Parameters:
+    """The arguments of one model's class, from its parameters in a study file."""
+    model, own = MODELS[name], _own(name, given)
+    kind = model.load()
+    if model.family in ("svm", "hybrid"):
+        named = inspect.signature(kind).parameters.keys() - {"random_state"}
+        options = {key: value for key, value in own.items() if key not in named}
+        own = {key: own[key] for key in own if key in named} | ({"options": options} if options else {})
+    seeded = name == "catboost" or "random_state" in inspect.signature(kind).parameters
+    seeds = {"random_seed" if name == "catboost" else "random_state": seed} if seeded and seed is not None else {}
+    return model.fixed | model.defaults | seeds | own
+
+
+def given_names(study: "Study") -> dict[str, list[str]]:
+    """For each of a study's models, the parameters that the study sets, which are never tuned."""
+    return {name: list(_own(name, given)) for name, given in study.models.items()}
+
+
+def build_model(
+    name: str,
+    given: Mapping[str, Any],
+    *,
+    background: "pd.DataFrame | None" = None,
+    extent: bool = True,
+    seed: int | None = None,
+    tuning_trials: int = 0,
+    elsewhere: bool = False,
+) -> Any:
+    """An unfitted model, from its name and its parameters in the study file.
+
+    One that is meant for `elsewhere` uses no position, and goes without judged factors that the other area lacks.
+    """
+    check_models({name: given})
+    model = _estimator(name, given, seed)
+    facts = {"background": background, "extent": extent, "trials": tuning_trials}
+    facts |= {"regional": False, "skip_absent": True} if elsewhere else {}
+    return model.set_params(**{key: facts[key] for key in facts.keys() & model.get_params(deep=False).keys()})
+
+
+def build_models(study: "Study", names: Iterable[str] | None = None, **facts: Any) -> dict[str, Any]:
+    """The study's models, or these, with its seed and its budget for tuning. `facts` are as in `build_model`."""
+    facts = {"seed": study.seed, "tuning_trials": study.tuning_trials} | facts
+    names = study.models if names is None else names
+    return {name: build_model(name, study.models.get(name, {}), **facts) for name in names}
+
+
+def training_design(name: str, given: Mapping[str, Any]) -> Design:
     """Whether a model trains on the balanced points or on cells. Any model takes `train_on` to change its own."""
-    design = parameters.get("train_on", MODELS[name].design)
+    design = given.get("train_on", MODELS[name].design)
     if design not in ("points", "cells"):
         raise FloodbookError(f"models.{name}.train_on is '{design}'. Write points or cells.")
     return design
 
 
+def training_designs(study: "Study") -> dict[str, Design]:
+    """What each of a study's models trains on."""
+    return {name: training_design(name, given) for name, given in study.models.items()}
+
+
 def check_models(models: Mapping[str, Mapping[str, Any]]) -> None:
     """Refuse every unknown model or parameter name, offering the nearest, and every plainly wrong value, at once."""
     problems = []
-    for name, parameters in models.items():
+    for name, given in models.items():
         if name in MODELS:
-            training_design(name, parameters)
-            problems += _parameter_problems(name, _own(parameters))
+            training_design(name, given)
+            problems += _parameter_problems(name, given)
         else:
             problems.append(f"models: '{name}' is not a model. {suggest(name, MODELS)}")
     if problems:
         raise FloodbookError("\n".join(problems))
 
 
-def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in parameters.items() if key != "train_on"}
+def _estimator(name: str, given: Mapping[str, Any], seed: int | None) -> Any:
+    estimator = MODELS[name].load()(**class_arguments(name, given, seed))
+    if MODELS[name].family != "trees":
+        return estimator
+    from floodbook.models.trees import TunedTrees
+
+    return TunedTrees(estimator, keep=list(_own(name, given)), random_state=seed)
 
 
-def _parameter_problems(name: str, given: dict[str, Any]) -> list[str]:
-    if not given:  # nothing to import the class for
-        return []
+def _synonyms(name: str) -> dict[str, str]:
+    """Each other name of a model's parameters, with the one that is used here."""
+    if name not in _SYNONYMS:
+        return {}
+    from floodbook.models.trees import LIBRARIES
+
+    tables = (LIBRARIES[name].synonyms, _SYNONYMS[name])
+    return {other: own for table in tables for own, others in table.items() for other in others.split()}
+
+
+def _own(name: str, given: Mapping[str, Any]) -> Parameters:
+    """The parameters that are the class's, each under its usual name."""
+    synonyms, own = _synonyms(name), {}
+    for written, value in given.items():
+        if (key := synonyms.get(written, written)) in own:
+            raise FloodbookError(f"It sets {key} under two names. Keep one.")
+        own[key] = value
+    return {key: value for key, value in own.items() if key != "train_on"}
+
+
+@cache
+def _parameter_names(name: str) -> set[str]:
     model = MODELS[name]
-    known = {*model.load().parameter_names(), "train_on"} - set(model.fixed)
+    names = set(inspect.signature(model.load()).parameters)
+    if name == "lightgbm":  # it lists its own names in every saved model
+        smallest = model.load()(n_estimators=1, n_jobs=1, verbosity=-1).fit([[0], [1]], [0, 1])
+        names = {*smallest.get_params(), *re.findall(r"^\[(\w+):", smallest.booster_.model_to_string(), re.MULTILINE)}
+    elif model.family in ("svm", "hybrid"):
+        from sklearn.svm import SVC
+
+        names = set(SVC().get_params()) - {"probability"}
+    elif model.source.startswith("."):
+        names -= _NOT_IN_FILES
+    return {*names, *_synonyms(name), "train_on"} - set(model.fixed)
+
+
+def _parameter_problems(name: str, given: Mapping[str, Any]) -> list[str]:
+    if not given.keys() - {"train_on"}:  # nothing to import the class for
+        return []
+    from floodbook.models.base import Classifier
+
+    known = _parameter_names(name)
     if unknown := [key for key in given if key not in known]:
         return [f"models.{name}: '{key}' is not a parameter. {suggest(str(key), known)}" for key in unknown]
     try:
-        model.load()(None, **model.fixed, **given).check_values()
+        if isinstance(model := _estimator(name, given, None), Classifier):
+            model.check_parameters()
     except FloodbookError as error:
-        return [str(error)]
+        return [f"models.{name}: {line.removeprefix('AHP: ')}" for line in str(error).splitlines()]
     return []

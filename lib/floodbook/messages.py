@@ -1,22 +1,24 @@
 """What Floodbook says to its user: refusals, notes and progress."""
 
 import difflib
+import html
+import secrets
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
+PROGRESS = "floodbook-progress-"  # how the display of a progress bar is named
 _listeners: list[tuple[int | None, Callable[[str], object]]] = []
-_show_other_warning = warnings.showwarning
-_mutex = threading.Lock()
 
 
 class FloodbookError(Exception):
-    """A mistake that the user can mend. The message names the file or setting, the cause and the mend."""
+    """A mistake that the user can fix. The message names the file or setting, the cause and the fix."""
 
     def _render_traceback_(self) -> list[str]:
         """Have IPython show the message alone."""
@@ -29,7 +31,11 @@ class FloodbookWarning(UserWarning):
 
 def note(text: str) -> None:
     """Tell the user, in one or two whole sentences, what was dropped, assumed or reduced."""
-    warnings.warn(text, FloodbookWarning, stacklevel=2)
+    heard = [listener for thread, listener in tuple(_listeners) if thread in (None, threading.get_ident())]
+    if heard:
+        heard[-1](text)
+    else:
+        warnings.warn(text, FloodbookWarning, stacklevel=2)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -44,31 +50,56 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Did you mean '{folded[nearest[0]]}'?" if nearest else f"Choose from: {', '.join(names)}."
 
 
+def shell() -> Any:
+    """The running IPython shell, or None."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+class ProgressLine:
+    """A line that is rewritten in place, under a notebook's cell or in a terminal. A log has no use for it."""
+
+    def __init__(self) -> None:
+        self._name, self._shown = PROGRESS + secrets.token_hex(4), ""
+        self._begun = False
+
+    def show(self, text: str) -> None:
+        """Replace the line. Empty text leaves no trace of it."""
+        if text == self._shown:
+            return
+        if hasattr(shell(), "kernel"):
+            data = {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>" if text else "<span></span>"}
+            shell().display_pub.publish(data, transient={"display_id": self._name}, update=self._begun)
+        elif sys.stderr.isatty():
+            print(f"\r{text:{len(self._shown)}}\r", end="", file=sys.stderr, flush=True)
+        self._shown, self._begun = text, True
+
+
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items under a progress bar, which appears only if the work takes over two seconds."""
     from tqdm import tqdm
 
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log has no use for a bar
-    yield from tqdm(items, desc=label, total=total, delay=2, mininterval=1, leave=False, ncols=90, disable=not watched)
+    line, began = ProgressLine(), time.monotonic()
+    total = len(items) if total is None and isinstance(items, Sized) else total
+    due = began + 2
+    try:
+        for done, item in enumerate(items, 1):
+            yield item
+            if (now := time.monotonic()) >= due:
+                line.show(tqdm.format_meter(done, total, now - began, ncols=79, prefix=label))
+                due = now + 1
+    finally:
+        line.show("")
 
 
 @contextmanager
 def listening(listener: Callable[[str], object], any_thread: bool = True) -> Iterator[None]:
-    """Hand each note to `listener` alone. Unlike `warnings.catch_warnings`, it may overlap with others."""
-    global _show_other_warning
+    """Hand each note to `listener` alone, in place of a warning. Such blocks may overlap: the latest one hears it."""
     entry = (None if any_thread else threading.get_ident(), listener)
-    with _mutex:
-        if warnings.showwarning is not _show:
-            _show_other_warning, warnings.showwarning = warnings.showwarning, _show
-        warnings.simplefilter("always", FloodbookWarning)
-        _listeners.append(entry)
+    _listeners.append(entry)
     try:
         yield
     finally:
-        with _mutex:
-            _listeners.remove(entry)
-            if not _listeners and warnings.showwarning is _show:
-                warnings.showwarning = _show_other_warning
+        _listeners.remove(entry)
 
 
 @contextmanager
@@ -77,11 +108,3 @@ def collected(any_thread: bool = True) -> Iterator[list[str]]:
     notes: list[str] = []
     with listening(notes.append, any_thread):
         yield notes
-
-
-def _show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-    heard = [listener for thread, listener in tuple(_listeners) if thread in (None, threading.get_ident())]
-    if heard and issubclass(category, FloodbookWarning):
-        heard[-1](str(message))
-    else:
-        _show_other_warning(message, category, *place, **more)

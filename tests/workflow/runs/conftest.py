@@ -9,7 +9,7 @@ import rasterio
 
 from floodbook.runs import start
 from floodbook.workflow.runs import folder, steps
-from floodbook.workflow.runs.notebook import close_step
+from floodbook.workflow.runs.runner import close_step
 
 STUDY = """\
 name: valley

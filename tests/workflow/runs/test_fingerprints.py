@@ -5,9 +5,8 @@ from contextlib import closing
 import pytest
 
 from floodbook.workflow.runs import steps
-from floodbook.workflow.runs.fingerprints import Fingerprints, code_checksum
 from floodbook.workflow.runs.folder import Folder
-from floodbook.workflow.runs.job import Job
+from floodbook.workflow.runs.job import Fingerprints, Job, code_checksum
 from floodbook.workflow.study import Study
 
 BASE = ["experiments={}", "transfer.watersheds=2", "inundation.hours=1"]

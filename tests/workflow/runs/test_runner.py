@@ -14,7 +14,7 @@ from floodbook.messages import FloodbookError
 from floodbook.runs import Run, run_study
 from floodbook.workflow.cli.running import run_studies
 from floodbook.workflow.runs import folder
-from floodbook.workflow.runs.fingerprints import library_checksum
+from floodbook.workflow.runs.job import library_checksum
 
 RANKING = """\
 import os, pandas

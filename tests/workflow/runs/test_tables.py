@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from floodbook.workflow.runs.tables import read_table, write_table
+from floodbook.workflow.runs.run import read_table, write_table
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):

@@ -14,7 +14,7 @@ from floodbook.io.files import input_files
 from floodbook.messages import FloodbookError
 from floodbook.parallel import SCHEDULER_VARIABLE, cluster_map, connect
 from floodbook.places import STUDIES, cache_folder
-from floodbook.workflow.runs.manifest import REPORT
+from floodbook.workflow.runs.folder import REPORT
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.runner import run_study
 from floodbook.workflow.study.loading import load_study, study_file

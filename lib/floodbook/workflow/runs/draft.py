@@ -15,10 +15,13 @@ from floodbook.io.files import listing
 from floodbook.messages import FloodbookError, note
 from floodbook.workflow.runs import steps
 from floodbook.workflow.runs.folder import (
+    MANIFEST,
     MOVE,
     PRIVATE,
+    REPORT,
     SET_ASIDE,
     Folder,
+    Manifest,
     inside,
     locked,
     move,
@@ -26,7 +29,6 @@ from floodbook.workflow.runs.folder import (
     refuse_full_disk,
     settle,
 )
-from floodbook.workflow.runs.manifest import MANIFEST, REPORT, Manifest
 from floodbook.workflow.runs.run import Run
 
 SIDECARS = (".ovr", ".aux.xml", "-wal", "-shm")  # what a GIS keeps beside a map, and would show in place of a new one

@@ -1,20 +1,30 @@
-"""A study together with the folder that its results go to."""
+"""A study with the folder that its results go to, and whether those results still hold for it."""
 
+import hashlib
+import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
-from floodbook.messages import FloodbookError, note
-from floodbook.places import STUDIES
-from floodbook.workflow.runs.manifest import Manifest, digest
+import floodbook
+from floodbook.checksums import Checksum
+from floodbook.messages import FloodbookError, collected, note
+from floodbook.places import PACKAGE, STUDIES
+from floodbook.workflow.runs import steps
+from floodbook.workflow.runs.folder import Folder, Manifest, digest
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides, load_study, study_file
+from floodbook.workflow.study.plan import helper_factors, main_model
 
 DEFAULT_RUNS = "papermill_runs"
+
+LIBRARY_SUFFIXES = (".py", ".yml", ".html", ".css")
+VERSION = "Floodbook's version"
 
 
 def folder_name(name: str) -> str:
@@ -50,6 +60,10 @@ class Job:
         folder = Path(str(runs) or DEFAULT_RUNS).expanduser().resolve() / folder_name(name)
         return cls(loaded, file, folder, recipe or None, overrides or None)
 
+    def reloaded(self) -> Self:
+        """The job as its study file has it now."""
+        return replace(self, study=load_study(self.file, self.recipe, self.overrides))
+
     def parameters(self) -> dict[str, Any]:
         """The notebook parameters that name this job."""
         given = {"study": self.file, "runs": self.folder.parent, "recipe": self.recipe, "overrides": self.overrides}
@@ -71,3 +85,104 @@ class Job:
                 )
             note(f"The run folder was made for {owner[0]}. Results that do not hold for this study are replaced.")
         manifest.study_file = names
+
+
+@cache
+def library_checksum() -> str:
+    """A checksum of the library's code, recipes and templates."""
+    files = sorted(path for path in PACKAGE.rglob("*") if path.suffix in LIBRARY_SUFFIXES)
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def code_checksum(notebook: Path) -> str:
+    """A checksum of a notebook's code cells and of the library. Prose and saved outputs do not count."""
+    try:
+        cells = json.loads(notebook.read_bytes())["cells"]
+    except (OSError, ValueError, KeyError) as error:
+        raise FloodbookError(
+            f"{notebook} cannot be read as a notebook ({error}). `floodbook lab` copies any that are missing."
+        ) from None
+    return digest([library_checksum(), *("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")])
+
+
+class Fingerprints:
+    """Compares a job with what its folder holds. Input checksums are kept in the folder's manifest."""
+
+    def __init__(self, job: Job, folder: Folder) -> None:
+        self.job, self.folder = job, folder
+        self._made: dict[str, dict[str, str]] = {}
+
+    def of(self, number: str) -> dict[str, str]:
+        """A checksum of each thing that a step's results depend on, by a name that a user would know it by."""
+        if number not in self._made:
+            with collected(any_thread=False):  # the step itself makes these notes
+                self._made[number] = self._make(number)
+        return self._made[number]
+
+    def why_stale(self, number: str) -> str:
+        """Why a step's own results do not hold for this job, or "" if they do. Earlier steps are not looked at."""
+        record = self.folder.manifest.steps.get(number)
+        if record is None:
+            return "it has not been run"
+        now = self.of(number)
+        changed = [name for name in now | record.fingerprint if now.get(name) != record.fingerprint.get(name)]
+        if VERSION in changed:  # whose new settings would make the others seem changed too
+            return f"{VERSION} changed"
+        if changed:
+            return f"{', '.join(changed)} changed"
+        if not record.finished:
+            return "it is unfinished"
+        damaged = (output.path for output in record.outputs if not self.folder.is_intact(output.path))
+        return next((f"{path} is missing or altered" for path in damaged), "")
+
+    def why_not_current(self, number: str) -> str:
+        """As `why_stale`, but also where a step that this one read has changed."""
+        return self.why_stale(number) or ("" if self.folder.manifest.stamp(number) else "an earlier step changed")
+
+    def adopt(self) -> None:
+        """Make the job's settings the folder's, and mark every step that they leave behind as unfinished."""
+        manifest = self.folder.manifest
+        for number, record in manifest.steps.items():
+            try:
+                record.finished = record.finished and not self.why_stale(number)
+            except FloodbookError:  # an input of that step has gone, which it will say for itself
+                record.finished = False
+        manifest.settings = self.job.study.model_dump(mode="json")
+        sources, others = self.job.study.sources(), self.job.study.transfer
+        manifest.inputs = {
+            key: files for key, files in manifest.inputs.items() if key in sources or (others and "transfer." in key)
+        }
+
+    def _make(self, number: str) -> dict[str, str]:
+        study, manifest = self.job.study, self.folder.manifest
+        made = {VERSION: floodbook.__version__}
+        for setting in steps.settings_used(number, study):
+            made[setting] = _setting_checksum(study, setting, self.job.file.parent, manifest)
+        if number == "01":
+            further = set(helper_factors(study)) - set(study.factors or study.default_factors)
+            made["the list of factors"] = digest(sorted(further))
+        if steps.models_of(number, study) and main_model(study) in steps.models_of(number, study):
+            made["the main model"] = main_model(study)  # whose step also maps the uncertainty
+        if number == "10" and study.transfer:
+            for index, path in enumerate(study.transfer.studies):
+                other, prefix = load_study(path), f"transfer.studies.{index}."
+                parts = [_setting_checksum(other, key, Path(path).parent, manifest, prefix) for key in dict(other)]
+                made[prefix.rstrip(".")] = digest(parts)
+        return made
+
+
+def _setting_checksum(study: Study, setting: str, home: Path, manifest: Manifest, prefix: str = "") -> str:
+    """A checksum of a setting's value and of the files that it names, whichever folder the study is moved to."""
+    from floodbook.io.files import input_files
+
+    head, _, rest = setting.partition(".")
+    value = study.model_dump(mode="json", include={head})[head]
+    contents = []
+    for key, source in study.sources().items():
+        if f"{key}.".startswith(f"{setting}."):
+            known = manifest.inputs.get(prefix + key, {})
+            files = {str(path): Checksum.of_input(path, known.get(str(path))) for path in input_files(source)}
+            manifest.inputs[prefix + key] = files
+            contents += [checksum.sha256 for checksum in files.values()]
+    text = json.dumps(value[rest] if rest else value).replace(json.dumps(f"{home}{os.sep}")[:-1], '"')
+    return digest([text, contents])

@@ -13,13 +13,16 @@ from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_core.utils import run_sync
 
-from floodbook.messages import FloodbookError
+from floodbook.messages import PROGRESS, FloodbookError, ProgressLine
 from floodbook.parallel import SCHEDULER_VARIABLE
+from floodbook.workflow.runs.session import NOTE_PREFIX
 
 # -P keeps a user's own random.py from standing in for the standard library's.
 COMMAND = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 WARM_UP = "import floodbook.runs, pandas, rasterio"
 START_SECONDS = 300
+USER_ERRORS = ("FloodbookError", "NotReadyError")
+MEMORY_ADVICE = "Close other programs, or make the study smaller with a larger grid.cell_size or a smaller DEM."
 
 
 class NotebookError(FloodbookError):
@@ -46,16 +49,34 @@ class Kernel:
         with self._log.open("wb") as log:
             run_sync(self.manager.start_kernel)(env=environment, stdout=log, stderr=log)
         self.client: Any = None
+        self._progress = ProgressLine()
 
     def execute(self, notebook: Path, parameters: dict[str, Any], preamble: str) -> str:
         """Run the preamble unseen, then the notebook, and return the executed notebook's text.
 
         A failure raises `NotebookError`, which holds the notebook as far as it got.
         """
-        from floodbook.workflow.runs.engine import execute  # slow to import, so it is done while the kernel starts
+        import nbformat  # these are slow to import, so it is done while the kernel starts
+        from nbclient.exceptions import DeadKernelError
+        from papermill.exceptions import PapermillExecutionError
+        from papermill.execute import raise_for_execution_errors, remove_error_markers
+        from papermill.iorw import load_notebook_node
+        from papermill.parameterize import parameterize_notebook
 
+        cells = remove_error_markers(load_notebook_node(nbformat.read(notebook, as_version=4)))
+        cells = parameterize_notebook(cells, parameters, kernel_name="python3", language="python")
         run_sync(self._prepare)(preamble)
-        return execute(self, notebook, parameters)
+        try:
+            self._run_cells(cells)
+            raise_for_execution_errors(cells, None)
+        except PapermillExecutionError as error:
+            raise NotebookError(_explain(error, notebook), nbformat.writes(cells)) from None
+        except DeadKernelError:
+            raise NotebookError(
+                f"Python ended abruptly in {notebook.name}. Most often the machine has run out of memory. "
+                f"{MEMORY_ADVICE} Finished steps are kept.\n{self.last_words()}".strip()
+            ) from None
+        return str(nbformat.writes(cells))
 
     def last_words(self) -> str:
         """The end of what the kernel wrote to its terminal."""
@@ -65,6 +86,40 @@ class Kernel:
         """End the kernel at once."""
         run_sync(self._stop)()
         self._scratch.cleanup()
+
+    def _run_cells(self, notebook: Any) -> None:
+        from papermill.clientwrap import PapermillNotebookClient
+        from papermill.engines import NotebookExecutionManager
+
+        relay = self._relay
+
+        class Client(PapermillNotebookClient):
+            def process_message(self, message: dict[str, Any], cell: Any, index: int) -> Any:
+                return super().process_message(message, cell, index) if relay(message["content"]) else None
+
+        manager = NotebookExecutionManager(notebook, progress_bar=False, autosave_cell_every=0)
+        client = Client(manager, km=self.manager, kernel_name="python3")
+        client.kc = self.client
+        manager.notebook_start()
+        try:
+            client.execute()
+        finally:
+            manager.notebook_complete()
+
+    def _relay(self, content: dict[str, Any]) -> bool:
+        """Pass a note, a warning or a progress bar on to the user, and say whether it is worth saving."""
+        text = content.get("data", {}).get("text/plain", "")
+        if (content.get("transient") or {}).get("display_id", "").startswith(PROGRESS):
+            self._progress.show(text)
+            return False
+        if text.startswith(NOTE_PREFIX):
+            self.say(f"    {text}")
+        elif content.get("name") == "stderr":
+            if "\r" in content["text"]:  # another library's progress bar
+                return False
+            if content["text"].strip():
+                self.say(f"    {content['text'].rstrip()}")
+        return True
 
     async def _stop(self) -> None:
         interrupted = asyncio.all_tasks() - {asyncio.current_task()}  # a cell that Ctrl-C cut short
@@ -95,6 +150,14 @@ class _Manager(AsyncKernelManager):
         """This interpreter, since an installed kernel called python3 may belong to another environment."""
         options = ["--HistoryManager.hist_file=:memory:", f"--IPKernelApp.exec_lines={WARM_UP}"]
         return KernelSpec(argv=[*COMMAND, *options], language="python")
+
+
+def _explain(error: Any, path: Path) -> str:
+    if error.ename in USER_ERRORS:
+        return str(error.evalue)
+    if error.ename.endswith("MemoryError"):
+        return f"The machine ran out of memory in {path.name}. {MEMORY_ADVICE}"
+    return f"{path.name} failed in cell [{error.exec_count}]:\n" + plain("\n".join(error.traceback))
 
 
 def plain(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Reading a run folder."""
+"""Reading a run folder, and the form that its tables take."""
 
 import html
 import pickle
@@ -10,10 +10,25 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from floodbook.checksums import Checksum
 from floodbook.messages import FloodbookError, collected, note, suggest
-from floodbook.workflow.runs.fingerprints import library_checksum
-from floodbook.workflow.runs.folder import CACHE_SUFFIX, home_of, inside, move, partial, settle
-from floodbook.workflow.runs.manifest import MANIFEST, REPORT, Manifest, Output, Record, digest
-from floodbook.workflow.runs.steps import NAMES
+from floodbook.workflow.runs.folder import (
+    CACHE_SUFFIX,
+    MANIFEST,
+    NEXT,
+    PRIVATE,
+    REPORT,
+    Manifest,
+    Output,
+    Record,
+    digest,
+    home_of,
+    inside,
+    move,
+    partial,
+    settle,
+)
+from floodbook.workflow.runs.job import folder_name, library_checksum
+from floodbook.workflow.runs.session import link
+from floodbook.workflow.runs.steps import NAMES, REPORT_STEPS
 from floodbook.workflow.study import Study
 
 if TYPE_CHECKING:
@@ -21,19 +36,26 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 
+ESCAPED = ("=", "+", "-", "@", "\t", "\r", "'")  # what starts a formula, and the escape itself
+NEGATIVE = re.compile(r"-\d+([.,]\d+)?")
+
 
 class Run:
-    """The current results in a run folder. Those of an unfinished or outdated step are not offered."""
+    """The current results in a run folder. Those of an unfinished or outdated step are not offered.
 
-    def __init__(self, folder: str | Path, writing: str | None = None) -> None:
-        """Open a run. `writing` is the step that the caller is in, whose results count as they are written."""
+    Parameters
+    ----------
+    folder : str or Path
+        A run folder, such as `papermill_runs/demo`.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser().absolute()
         if not (self.folder / MANIFEST).is_file():
             raise FloodbookError(
                 f"{self.folder} is not a run folder: it has no {MANIFEST}. Give one such as papermill_runs/demo."
             )
         settle(self.folder)
-        self._writing = writing
         self._last = (b"", Manifest.read(self.folder))
 
     @property
@@ -52,16 +74,11 @@ class Run:
     @property
     def steps(self) -> dict[str, Record]:
         """Each current step's record, in order, with its `outputs`, `notes`, `facts` and `seconds`."""
-        manifest = self.manifest
-        return {
-            number: record
-            for number, record in sorted(manifest.steps.items())
-            if manifest.stamp(number) or (number == self._writing and not record.finished)
-        }
+        return self.manifest.current()
 
     @property
     def facts(self) -> dict[str, Any]:
-        """What the steps saved with `save_facts`."""
+        """The small values that the steps saved, such as `lead`, the name of the main model."""
         return {name: value for record in self.steps.values() for name, value in record.facts.items()}
 
     @property
@@ -85,6 +102,10 @@ class Run:
         known = self.manifest.files if relative == REPORT and not self.manifest.stale_report else self.outputs
         return relative in known and (self.folder / relative).is_file()
 
+    def path(self, name: str, kind: str = "maps") -> Path:
+        """The GeoTIFF of a map, or with `kind="factors"` of a factor."""
+        return self.folder / raster_name(name, kind)
+
     def verify(self, paths: Iterable[str]) -> None:
         """Refuse unless these results, such as `factors/slope.tif`, have the checksums that the manifest gives."""
         files = self.manifest.files
@@ -98,7 +119,6 @@ class Run:
 
     def table(self, name: str) -> "pd.DataFrame":
         """The table that a step saved under this name."""
-        from floodbook.workflow.runs.tables import read_table
 
         relative = f"tables/{name}.csv"
         if not self.has(relative):
@@ -115,23 +135,38 @@ class Run:
 
         Its notes are repeated with it. The file is a pickle: do not open the runs of someone you do not trust.
         """
-        path = self.folder / "cache" / (re.sub(r"\W", "_", name)[:60] + f"-{digest(name)[:6]}{CACHE_SUFFIX}")
-        label = digest([key, library_checksum(), self.packages]).encode()
+        path, label = self._cache_entry(name, key)
         kept = _read_pickle(path, label)
         if kept is None:
             with collected() as notes:
                 kept = compute(), notes
-            with suppress(OSError), partial(self.folder, path.name) as written:  # another's run may be read-only
-                with written.open("wb") as file:
-                    file.write(label)
-                    pickle.dump(kept, file, pickle.HIGHEST_PROTOCOL)
-                move(written, path)
+            with suppress(OSError):  # another's run may be read-only
+                self._write_pickle(path, label, kept)
         for text in kept[1]:
             note(text)
         return kept[0]
 
+    def fits(self, number: str, refit: Callable[[], Value]) -> Value:
+        """The fitted models that a step saved. If the cache has lost them, `refit()` makes them again."""
+        return self.cached(f"fits {number}", self.steps[number].stamp, refit)
+
+    def keep_fits(self, number: str, stamp: str, fits: Any) -> None:
+        """Put a step's fitted models where `fits` finds them, for as long as the step has this stamp."""
+        self._write_pickle(*self._cache_entry(f"fits {number}", stamp), (fits, []))
+
+    def _cache_entry(self, name: str, key: Any) -> tuple[Path, bytes]:
+        path = self.folder / "cache" / (re.sub(r"\W", "_", name)[:60] + f"-{digest(name)[:6]}{CACHE_SUFFIX}")
+        return path, digest([key, library_checksum(), self.packages]).encode()
+
+    def _write_pickle(self, path: Path, label: bytes, value: Any) -> None:
+        with partial(self.folder, path.name) as written:
+            with written.open("wb") as file:
+                file.write(label)
+                pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+            move(written, path)
+
     def __repr__(self) -> str:
-        return f"Run({str(self.folder)!r})"
+        return f"Run({str(home_of(self.folder))!r})"
 
     def _repr_html_(self) -> str:
         manifest, rows = self.manifest, []
@@ -143,8 +178,18 @@ class Run:
                 for cell in (html.escape(NAMES.get(number, number)), state, *lists)
             )
             rows.append(f"<tr>{cells}</tr>")
-        place = html.escape(str(home_of(self.folder) / (REPORT if self.has(REPORT) else "")))
-        return f"<p><b>{html.escape(self.study.name)}</b>: <code>{place}</code></p><table>{''.join(rows)}</table>"
+        home, report = home_of(self.folder), ""
+        if self.has(REPORT):
+            report = link(home / REPORT, "Open the report")
+        if self.folder == home / PRIVATE / NEXT and any(map(manifest.stamp, REPORT_STEPS)):
+            report = f'<a href="../{REPORT}">Open the report</a>'  # from the executed notebook in the run folder
+        title = f"<b>{html.escape(self.study.name)}</b>, in <code>{html.escape(str(home))}</code>"
+        return f"<p>{title} {report}</p><table>{''.join(rows)}</table>"
+
+
+def raster_name(name: str, kind: str = "maps") -> str:
+    """Where a map or a factor lies within a run folder."""
+    return f"{kind}/{folder_name(name)}.tif"
 
 
 def _read_pickle(path: Path, label: bytes) -> Any:
@@ -158,3 +203,48 @@ def _read_pickle(path: Path, label: bytes) -> Any:
 def _listed(title: str, lines: list[str]) -> str:
     items = "<br>".join(map(html.escape, lines))
     return f"<details><summary>{title}: {len(lines)}</summary>{items}</details>" if lines else ""
+
+
+def write_table(frame: "pd.DataFrame", path: Path) -> dict[str, str]:
+    """Write the table without its index, and return the column types that `read_table` needs.
+
+    Text that a spreadsheet would take for a formula gets a leading apostrophe. Numbers are left alone.
+    """
+    import pandas as pd
+
+    safe, types = frame.copy(deep=False), {}
+    for position, (name, column) in enumerate(frame.items()):
+        if column.dtype == "float32":
+            types[str(name)] = "float32"
+        elif not pd.api.types.is_numeric_dtype(column):
+            cells = column.astype(object)
+            safe.isetitem(position, pd.Series([_escape(cell) for cell in cells], index=frame.index, dtype=object))
+            if pd.api.types.infer_dtype(cells.dropna()) == "string":
+                types[str(name)] = "str"
+    text = safe.to_csv(index=False, header=[_escape(str(name)) for name in frame.columns], lineterminator="\r\n")
+    path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))  # Excel needs the mark for accents
+    return types
+
+
+def read_table(path: Path, types: dict[str, str]) -> "pd.DataFrame":
+    """Read what `write_table` wrote. Only an empty cell is missing: "NA" and "None" are text."""
+    import pandas as pd
+
+    try:
+        frame = pd.read_csv(
+            path,
+            dtype={_escape(name): kind for name, kind in types.items()},
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        )
+    except pd.errors.EmptyDataError:
+        return pd.DataFrame()
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.StringDtype):
+            frame[name] = column.str.removeprefix("'")
+    return frame.rename(columns=lambda name: name.removeprefix("'"))
+
+
+def _escape(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(ESCAPED) and not NEGATIVE.fullmatch(cell) else cell

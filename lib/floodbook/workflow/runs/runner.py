@@ -1,6 +1,8 @@
-"""Take a study through its notebooks, skipping the steps that are current."""
+"""The two ways into a study: `run_study` takes it through its notebooks, and `start` begins one of them."""
 
+import gc
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
@@ -8,23 +10,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from floodbook.messages import FloodbookError, listening
+from floodbook.io import downloads
+from floodbook.messages import FloodbookError, collected, listening, shell
 from floodbook.places import NOTEBOOKS
-from floodbook.workflow.runs import steps
+from floodbook.workflow.runs import session, steps
 from floodbook.workflow.runs.draft import Draft, discard_abandoned
-from floodbook.workflow.runs.fingerprints import Fingerprints, code_checksum
-from floodbook.workflow.runs.folder import NEXT, PATIENCE, Folder, locked
-from floodbook.workflow.runs.job import DEFAULT_RUNS, Job
-from floodbook.workflow.runs.manifest import REPORT, Manifest, Output, Record
-from floodbook.workflow.runs.notebook import notebook_job
+from floodbook.workflow.runs.folder import NEXT, PATIENCE, REPORT, Folder, Manifest, Output, Record, locked
+from floodbook.workflow.runs.job import DEFAULT_RUNS, Fingerprints, Job, code_checksum
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.session import NOTE_PREFIX
-from floodbook.workflow.runs.step import require_earlier_steps
+from floodbook.workflow.runs.step import NotReadyError, Step, require_earlier_steps
 from floodbook.workflow.study.loading import Overrides
+from floodbook.workflow.study.models import check_models
 from floodbook.workflow.study.plan import needed_factors
 
 if TYPE_CHECKING:
     from floodbook.workflow.runs.kernel import Kernel
+
+_open_step: Step | None = None
+_runner: tuple[str, str] | None = None  # in the runner's kernel: the folder that it has locked, and the code's checksum
 
 
 def _print(line: str) -> None:
@@ -44,8 +48,45 @@ def run_study(
 ) -> Run:
     """Bring a study's run folder up to date, as `floodbook run` does, and return it.
 
-    `only` names steps, as in "01,02"; `force` redoes current ones; `notebooks` is a folder of edited notebooks;
-    `scheduler` is a Dask scheduler's address; `say` is given each line of progress.
+    Steps whose settings, input files and code have not changed are skipped. A run that stops leaves the last report
+    and maps as they were, and the next one goes on from there.
+
+    Parameters
+    ----------
+    study : str or Path
+        A study file, a folder that holds a `study.yml`, or a shipped study's name, such as "demo".
+    runs : str or Path
+        The folder of run folders. Results go to `<runs>/<name>`, or with a `recipe` to `<runs>/<name>-<recipe>`.
+    recipe : str, optional
+        A recipe's name or file, in place of the study's own.
+    overrides : str, list or dict, optional
+        Settings for this run alone, as "seed=1 sampling.points=400", ["seed=1"] or {"seed": 1}.
+    only : str or list of str, optional
+        The steps to run, such as "01,02". By default, all that the study asks for.
+    force : bool
+        Redo steps that are current too.
+    notebooks : str or Path, optional
+        A folder of edited notebooks to run, in place of Floodbook's own.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers see the same files.
+    say : callable
+        Is given each line of progress. By default they are printed.
+
+    Returns
+    -------
+    Run
+        The results: `run.table("ranking")`, `run.path("recommended")`, `run.facts` and `run.folder`.
+
+    Raises
+    ------
+    FloodbookError
+        If a setting or a file needs fixing, or a notebook fails.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> run = fb.run_study("demo", recipe="quick", overrides="grid.cell_size=250")  # doctest: +SKIP
+    >>> run.table("ranking")[["label", "auc"]]  # doctest: +SKIP
     """
     job = notebook_job(study, runs, recipe, overrides)
     numbers = None if only is None else _chosen(only.split(",") if isinstance(only, str) else only, job, say)
@@ -172,7 +213,7 @@ class Runner:
         job, clock = self.job, time.perf_counter()
         again = number in self._draft().manifest.steps
         self._say(f"  {steps.NAMES[number]}: running" + (f" again ({reason})" if again else ""))
-        reset = f"__import__('floodbook.runs').runs.notebook.reset_kernel({str(job.folder)!r}, {code!r})"
+        reset = f"__import__('importlib').import_module({__name__!r}).reset_kernel({str(job.folder)!r}, {code!r})"
         failed = f"notebooks/{steps.NAMES[number]}.failed.ipynb"
         (job.folder / failed).unlink(missing_ok=True)
         try:
@@ -182,7 +223,7 @@ class Runner:
             if not (record and record.finished and record.code == code):
                 raise NotebookError(
                     f"{self._notebook(number)} did not finish step {number} of {job.folder}. It must pass its "
-                    "parameters to start(...), and call step.finish() after saving its last result.",
+                    "parameters to start(...), and end with step.save(...).",
                     text,
                 )
         except NotebookError as error:
@@ -235,3 +276,97 @@ def _why_not_from(record: Record, number: str, code: str) -> str:
 
 def _executed(number: str) -> str:
     return f"notebooks/{steps.NAMES[number]}.ipynb"
+
+
+def start(
+    number: str,
+    study: str | Path = "demo",
+    runs: str | Path = DEFAULT_RUNS,
+    recipe: str | None = None,
+    overrides: Overrides = None,
+    catch_up: bool = False,
+) -> Step:
+    """Begin a notebook's step: load the study, check that the earlier steps are current, and record notes from here on.
+
+    No result changes until `step.save(...)`. If this is called again after the settings, the input files or an
+    earlier step have changed, the variables that the notebook has computed are cleared, since they no longer hold.
+
+    Parameters
+    ----------
+    number : str
+        The step, from "01" to "11".
+    study, runs, recipe, overrides
+        As for `run_study`.
+    catch_up : bool
+        First run any earlier step that is not current.
+
+    Returns
+    -------
+    Step
+    """
+    global _open_step
+    number = number if number == steps.APPLY else steps.step_number(number)
+    with collected() as notes:
+        job = notebook_job(study, runs, recipe, overrides)
+    check_models(job.study.models)
+    if steps.lacks_inventory(number, job.study):
+        raise FloodbookError(f"{steps.NAMES[number]} needs a record of floods. Add `inventory` to {job.file}.")
+    code = _runner[1] if _runner and _runner[0] == str(job.folder) else ""
+    if code:
+        close_step()  # which holds the lock of the runner's draft
+    elif catch_up:
+        beside = Path.cwd() if _among_notebooks() else NOTEBOOKS
+        Runner(job, beside, keep_edits=True).run(steps.needs(number, job.study))
+    try:
+        step = Step(number, job, code)
+    except NotReadyError as error:
+        raise FloodbookError(f"{error} Or add catch_up=True to this start(...) call to have that done.") from None
+    _open_step = step.follow(_open_step) if _open_step else step
+    for text in notes:
+        _open_step.note(text)
+    if shell():
+        from floodbook.workflow.runs.figures import show_inline
+
+        show_inline(shell())
+    return _open_step
+
+
+def notebook_job(study: str | Path, runs: str | Path, recipe: str | None, overrides: Overrides) -> Job:
+    """The job that a notebook's parameters name.
+
+    A notebook opened in notebooks/ takes relative paths from the folder above, where the commands are typed.
+    """
+    if not _runner:
+        downloads.look_again()
+    passed = session.passed_parameters()
+    if _among_notebooks():
+        above = Path.cwd().parent
+        runs = runs if "runs" in passed else above / Path(runs).expanduser()
+        study = above / str(study) if not Path(str(study)).exists() and (above / str(study)).exists() else study
+    return Job.load(study, runs, recipe, overrides)
+
+
+def close_step() -> None:
+    """End the step that this process has open, finished or not."""
+    global _open_step
+    if _open_step:
+        _open_step.close()
+        _open_step = None
+
+
+def reset_kernel(folder: str, code: str) -> None:
+    """Ready the runner's kernel for its next notebook: forget all but the imports, and write to the runner's draft."""
+    global _runner
+    close_step()
+    _runner = folder, code
+    shell().reset()
+    gc.collect()
+    gc.freeze()  # what is left is the libraries, which later collections need not walk again
+    if sys.platform == "linux":  # glibc keeps freed memory unless it is asked
+        import ctypes
+
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+
+
+def _among_notebooks() -> bool:
+    return bool(shell()) and any(Path(f"{name}.ipynb").exists() for name in steps.NAMES.values())

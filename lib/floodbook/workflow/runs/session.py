@@ -2,18 +2,18 @@
 
 import ast
 import html
+import inspect
+import os
 import sys
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from floodbook.messages import FloodbookError, suggest
+from floodbook.messages import FloodbookError, shell, suggest
 
+PARAMETERS = ("study", "runs", "recipe", "overrides")
 NOTE_PREFIX = "Note: "
 NOTE_STYLE = "border-left:4px solid #E69F00;padding:2px 8px"
-
-
-def shell() -> Any:
-    """The running IPython shell, or None."""
-    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
 def show_note(text: str) -> None:
@@ -25,11 +25,60 @@ def show_note(text: str) -> None:
         print(NOTE_PREFIX + text, file=sys.stderr)
 
 
-def show_picture(png: bytes, caption: str) -> None:
-    """Show a picture and its caption under the cell."""
-    from IPython.display import HTML, Image, display
+def link(path: Path, text: str) -> str:
+    """HTML for a link to a file. It is relative to the notebook, so that JupyterLab opens the file in a tab."""
+    try:
+        address = quote(Path(os.path.relpath(path)).as_posix())
+    except ValueError:  # on another drive
+        address = path.as_uri()
+    return f'<a href="{address}">{html.escape(text)}</a>'
 
-    display(Image(png, alt=caption), HTML(f"<small>{html.escape(caption)}</small>"))
+
+class Variables:
+    """The variables that a notebook's cells make from here on, so that outdated ones can be cleared.
+
+    Those that are first made after the step is saved, as in an exercise, are the reader's own, and are left alone.
+    """
+
+    def __init__(self) -> None:
+        self._namespace: dict[str, Any] = shell().user_ns if shell() else {}
+        self._given = dict(self._namespace)
+        self._settled: list[str] | None = None
+        self._carried: dict[str, Any] = {}
+
+    def settle(self) -> None:
+        """Take the variables made so far for the step's results."""
+        self._settled = self._made()
+
+    def carry(self) -> None:
+        """Begin again, with the results made so far still standing."""
+        self._carried = {name: self._namespace[name] for name in self._results()}
+        self._given = {name: value for name, value in self._namespace.items() if name not in self._carried}
+        self._settled = None
+
+    def any_carried(self) -> bool:
+        """Whether any result has not been made again since `carry`."""
+        objects = {name: old for name, old in self._carried.items() if not isinstance(old, str | int | float | None)}
+        return any(self._namespace.get(name) is old for name, old in objects.items())
+
+    def clear(self) -> list[str]:
+        """Delete the results, and return their names."""
+        names = self._results()
+        for name in names:
+            del self._namespace[name]
+        return names
+
+    def _results(self) -> list[str]:
+        return [name for name in (self._made() if self._settled is None else self._settled) if name in self._namespace]
+
+    def _made(self) -> list[str]:
+        return [
+            name
+            for name, value in self._namespace.items()
+            if not (name in self._given and self._given[name] is value)
+            and not (name.startswith("_") or name in (*PARAMETERS, "step"))
+            and not (inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value))
+        ]
 
 
 def passed_parameters() -> list[str]:

@@ -7,30 +7,29 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import Container, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Container, Mapping
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import floodbook
 from floodbook.checksums import Checksum
 from floodbook.messages import FloodbookError, collected, listening
 from floodbook.parallel import limit_libraries
+from floodbook.places import PACKAGE
 from floodbook.workflow.runs import session, steps
 from floodbook.workflow.runs.draft import Draft
-from floodbook.workflow.runs.fingerprints import Fingerprints
-from floodbook.workflow.runs.folder import NEXT, PATIENCE, inside, locked, partial
-from floodbook.workflow.runs.job import Job
-from floodbook.workflow.runs.manifest import Manifest, Output, Record, digest
-from floodbook.workflow.runs.run import Run
+from floodbook.workflow.runs.folder import NEXT, PATIENCE, Manifest, Output, Record, digest, inside, locked, partial
+from floodbook.workflow.runs.job import Fingerprints, Job
+from floodbook.workflow.runs.run import Run, raster_name, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
-    from PIL.Image import Image
+
+CAPTIONS = PACKAGE / "workflow" / "report" / "captions"
+Rasters = TypeVar("Rasters")
 
 
 class NotReadyError(FloodbookError):
@@ -38,105 +37,167 @@ class NotReadyError(FloodbookError):
 
 
 class Step:
-    """A step under way. What it saves goes to a draft, which replaces the step's results at `finish()`.
+    """A step under way, as `start` returns it. Nothing in the run folder changes until `save`.
 
     Outside a notebook, use it in a `with` block. `code` is given by the runner alone, which has a draft of its own.
+
+    Attributes
+    ----------
+    study : Study
+        The settings.
+    run : Run
+        The results of the other steps; after `save`, this one's too.
     """
 
     def __init__(self, number: str, job: Job, code: str = "") -> None:
-        self.number, self.study, self._job = number, job.study, job
-        self._clock = time.perf_counter()
-        self._record = Record(started=datetime.now(UTC).isoformat(), code=code)
-        self._mutex = threading.RLock()
-        self._encoding: Future[None] | None = None
+        self.number, self.study, self.job = number, job.study, job
+        self._clock, self._seconds = time.perf_counter(), 0.0
+        self._notes: list[str] = []
+        self._saved_notes: list[str] | None = None
+        self._earlier_notes: list[str] = []
+        self._variables = session.Variables()
+        self._mutex = threading.Lock()
         limit_libraries()
         with ExitStack() as held:
             if code:
                 held.enter_context(locked(job.folder, NEXT))
             self._draft = Draft(job.folder, NEXT) if code else held.enter_context(Draft.temporary(job.folder))
             held.enter_context(listening(self.note))
-            self._begin()
-            self._release = weakref.finalize(self, held.pop_all().close)
-        self._drafted = Run(self._draft.path, writing=number)
-
-    @property
-    def run(self) -> Run:
-        """The run with what this step has saved so far. Until `finish()`, its `folder` is the draft's."""
-        return Run(self._job.folder) if self._record.finished and not self._record.code else self._drafted
+            self._begun = self._begin(code)
+            self._held = held.pop_all()
+        self._release = weakref.finalize(self, self._held.close)
+        self.run = Run(self._draft.path)
 
     def note(self, text: str) -> None:
         """Record a note and show it, once."""
         with self._mutex:
-            if text not in self._record.notes:
-                self._record.notes.append(text)
+            if text not in self._notes:
+                self._notes.append(text)
                 session.show_note(text)
 
-    @contextmanager
-    def output(self, relative: str, caption: str = "") -> Iterator[Path]:
-        """Yield a temporary path for any result, such as `maps/ahp.tif`. It takes its place if the block succeeds."""
-        with self._output(Output(path=relative, caption=caption)) as written:
-            yield written
+    def cache(self, rasters: Rasters) -> Rasters:
+        """Compute lazy rasters now, in one pass, so that drawing and saving them do not compute them again.
 
-    def save_table(self, name: str, frame: "pd.DataFrame", caption: str = "") -> "pd.DataFrame":
-        """Save `tables/<name>.csv`, without the index, and return the frame."""
-        from floodbook.workflow.runs.tables import write_table
+        Parameters
+        ----------
+        rasters : DataArray, Dataset or dict of DataArray
+            Any that is in memory, or None, is left as it is.
 
-        output = Output(path=f"tables/{name}.csv", caption=caption)
-        with self._output(output) as written:
-            output.types = write_table(frame, written)
-        return frame
+        Returns
+        -------
+        The same, read lazily from scratch files that last as long as this step.
+        """
+        import xarray as xr
 
-    def save_figure(self, name: str, figure: "Figure", caption: str = "") -> None:
-        """Save `figures/<name>.png` at print resolution and `figures/<name>.svg`, and show the figure in the cell."""
-        from floodbook.workflow.runs import pictures
+        from floodbook.io.geotiff import open_raster, write_rasters
 
-        image = pictures.draw(figure)
-        if session.shell():
-            session.show_picture(pictures.preview(image), caption)
-        self._wait()
-        with self.output(f"figures/{name}.svg", caption) as written:
-            pictures.write_svg(figure, written)
-        output = Output(path=f"figures/{name}.png", caption=caption)
-        if self._record.finished:
-            self._save_png(output, image)
+        if rasters is None:
+            return rasters
+        self._require_open()
+        given: Any = {"": rasters} if isinstance(rasters, xr.DataArray) else rasters
+        lazy = {name: raster for name, raster in given.items() if raster is not None and raster.chunks}
+        with ExitStack() as scratch:
+            paths = {name: scratch.enter_context(partial(self._draft.path, "cached.tif")) for name in lazy}
+            write_rasters({paths[name]: raster for name, raster in lazy.items()})
+            self._held.push(scratch.pop_all())
+        opened = {name: open_raster(paths[name], raster.name, raster.attrs) for name, raster in lazy.items()}
+        for name, raster in opened.items():
+            opened[name] = raster.assign_coords(lazy[name].coords).rename(lazy[name].name)
+        cached: Any = given.assign(opened) if isinstance(given, xr.Dataset) else {**given, **opened}
+        return cached[""] if isinstance(rasters, xr.DataArray) else cached
+
+    def save(
+        self,
+        *,
+        tables: Mapping[str, "pd.DataFrame | None"] | None = None,
+        figures: Mapping[str, Any] | None = None,
+        maps: Mapping[Any, Any] | None = None,
+        factors: Mapping[Any, Any] | None = None,
+        files: Mapping[str, Callable[[Path], object] | None] | None = None,
+        facts: Mapping[str, Any] | None = None,
+        fits: Any = None,
+        captions: Mapping[str, str] | None = None,
+    ) -> Run:
+        """Replace all of this step's results, and the report, in one move. If anything fails, nothing changes.
+
+        A result that is None is left out. Earlier results that are not made again are moved to `set_aside/`.
+
+        Parameters
+        ----------
+        tables : dict of DataFrame
+            Saved as `tables/<name>.csv`, without the index.
+        figures : dict of Figure or Axes
+            Saved as `figures/<name>.png`, at 300 dots an inch, and `figures/<name>.svg`.
+        maps, factors : Dataset or dict of DataArray
+            Saved as `maps/<name>.tif` and `factors/<name>.tif`.
+        files : dict of callable
+            For each path within the run folder, a function that writes that file to the path that it is given.
+        facts : dict
+            Small JSON values for later steps and the report. NaN becomes None.
+        fits : object
+            Fitted models, which `Run.fits` gives back.
+        captions : dict of str
+            By keys such as `tables/<name>`, for results that have no caption yet. The report shows those with one.
+
+        Returns
+        -------
+        Run
+        """
+        self._require_open()
+        job = self._job_now()
+        draft, record = self._draft, self._begun.model_copy(deep=True)
+        draft.manifest.steps[self.number] = record
+        draft.save()
+        text = json.dumps(dict(facts or {}), default=lambda value: value.tolist())  # NumPy's numbers and arrays
+        record.facts = json.loads(text, parse_constant=lambda _: None)
+        outputs = [
+            *self._write_figures(_present(figures)),
+            *self._write_rasters(maps=_present(maps), factors=_present(factors)),
+            *self._write_tables(_present(tables)),
+            *(self._write(relative, write) for relative, write in _present(files).items()),
+        ]
+        known = Run(draft.path).facts | record.facts
+        record.outputs = _captioned(outputs, self.number, captions or {}, {**known, "facts": known, "study": job.study})
+        draft.drop_unclaimed()
+        results = sorted((output.path, draft.manifest.files[output.path].sha256) for output in outputs)
+        record.stamp = digest([record.fingerprint, record.upstream, record.facts, results])
+        if fits is not None:
+            Run(draft.path).keep_fits(self.number, record.stamp, fits)
+        record.notes = list(dict.fromkeys([*self._earlier_notes * self._variables.any_carried(), *self._notes]))
+        record.seconds = self._seconds = self._seconds or round(time.perf_counter() - self._clock, 2)
+        record.finished = True
+        if record.code:  # the runner publishes its draft itself
+            draft.save()
         else:
-            with self._mutex:
-                self._list(output)  # now, to keep its place in the order
-            self._encoding = _background().submit(self._save_png, output, image)
+            self._publish(job)
+            self.run = Run(job.folder)
+        self._saved_notes = record.notes
+        self._variables.settle()
+        return self.run
 
-    def save_facts(self, **facts: Any) -> None:
-        """Keep small JSON values in the manifest, for later steps and the report. NaN becomes None."""
-        text = json.dumps(facts, default=lambda value: value.tolist())  # NumPy's numbers and arrays
-        merged = self._record.facts | json.loads(text, parse_constant=lambda _: None)
-        with self._mutex:
-            if merged != self._record.facts:
-                self._reopen()
-                self._record.facts = merged
-                self._draft.save()
+    def follow(self, earlier: "Step") -> "Step":
+        """The step to go on with, when a notebook's first cell is run again.
 
-    def finish(self) -> None:
-        """Replace the step's results and the report with the new ones, and set aside any that were not made again."""
-        self._wait()
-        with self._mutex:
-            record, files = self._record, self._draft.manifest.files
-            record.outputs = [output for output in record.outputs if output.path in files]
-            results = {output.path: files[output.path].sha256 for output in record.outputs}
-            record.stamp = digest([record.fingerprint, record.upstream, record.facts, sorted(results.items())])
-            record.seconds = record.seconds or round(time.perf_counter() - self._clock, 2)
-            record.finished = True
-            try:
-                if not record.code:  # the runner publishes its draft itself
-                    self._publish()
-            except BaseException:
-                record.finished = False
-                raise
-            finally:
-                self._draft.save()
+        That is the `earlier` one if what it has computed still holds. If not, its results are cleared by name.
+        """
+        changed = self._differences(earlier)
+        if changed or not earlier._release.alive:
+            earlier.close()
+            if cleared := earlier._variables.clear():
+                why = f"{changed or 'The step'} changed, so these no longer hold, and were cleared"
+                session.show_note(f"{why}: {', '.join(cleared)}. Run the cells below again.")
+            self._variables = session.Variables()
+            return self
+        self.close()
+        earlier.job, earlier.study, earlier._clock, earlier._seconds = self.job, self.study, self._clock, 0
+        saved = earlier._saved_notes
+        earlier._earlier_notes = [*earlier._earlier_notes, *earlier._notes] if saved is None else saved
+        earlier._notes, earlier._saved_notes = self._notes, None
+        earlier._variables.carry()
+        return earlier
 
     def close(self) -> None:
-        """Stop recording notes, and discard whatever `finish()` has not kept."""
-        if self._encoding:
-            self._encoding.exception()  # waits
+        """Stop recording notes, and discard whatever `save` has not kept."""
         self._release()
 
     def __enter__(self) -> Self:
@@ -146,36 +207,57 @@ class Step:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Step {self.number} of '{self.study.name}', in {self._job.folder}"
+        return f"Step {self.number} of '{self.study.name}', in {self.job.folder}"
 
     def _repr_html_(self) -> str:
         return f"<p>Step {html.escape(self.number)}</p>{self.study._repr_html_()}{self.run._repr_html_()}"
 
-    def _begin(self) -> None:
-        manifest, record = self._draft.manifest, self._record
-        self._job.claim(manifest)
-        prints = Fingerprints(self._job, self._draft)
+    def _begin(self, code: str) -> Record:
+        manifest = self._draft.manifest
+        self.job.claim(manifest)
+        prints = Fingerprints(self.job, self._draft)
         require_earlier_steps(self.number, prints)
-        record.fingerprint = prints.of(self.number)
+        record = Record(started=datetime.now(UTC).isoformat(), code=code, fingerprint=prints.of(self.number))
         prints.adopt()
         record.upstream = {number: manifest.stamp(number) for number in steps.follows(self.number, self.study)}
         manifest.steps[self.number] = record
         manifest.packages = _packages()
         self._draft.drop_unclaimed()
         self._draft.save()
+        return record
 
-    def _publish(self) -> None:
+    def _differences(self, other: "Step") -> str:
+        """What this step starts from that the other did not, or ""."""
+        if (self.number, self.job.folder) != (other.number, other.job.folder):
+            return "The step or its run folder"
+        now, then = (step._begun.fingerprint for step in (self, other))
+        settings = [name for name in now | then if now.get(name) != then.get(name)]
+        earlier = [step for step, stamp in self._begun.upstream.items() if other._begun.upstream.get(step) != stamp]
+        return ", ".join(settings or [steps.NAMES[number] for number in earlier])
+
+    def _require_open(self) -> None:
+        if not self._release.alive:
+            raise FloodbookError(f"Step {self.number} has ended. Run the notebook again from the top.")
+
+    def _job_now(self) -> Job:
+        """The job as its study file has it now. Under the runner, a run keeps the settings that it began with."""
+        if self._begun.code or self.number == steps.APPLY:
+            return self.job
+        with collected(any_thread=False):  # any note of this was made at the start
+            return self.job.reloaded()
+
+    def _publish(self, job: Job) -> None:
         """Join the draft to the run folder as it is now, unless what this step read has changed meanwhile."""
         draft = self._draft
         with locked(draft.home, patience=PATIENCE), listening(session.show_note, any_thread=False):
             Draft(draft.home, NEXT).clear_partial()
             base = Manifest.read(draft.home)
-            with collected(any_thread=False):  # any note of this was made at the start
-                self._job.claim(base)
+            with collected(any_thread=False):
+                job.claim(base)
             base.inputs |= draft.manifest.inputs
             base.packages = _packages()
             draft.rebase(base, keep=[self.number])
-            prints = Fingerprints(self._job, draft)
+            prints = Fingerprints(job, draft)
             reason = prints.why_stale(self.number)
             prints.adopt()
             if not draft.manifest.stamp(self.number):
@@ -185,37 +267,45 @@ class Step:
                 )
             draft.publish()
 
-    @contextmanager
-    def _output(self, output: Output) -> Iterator[Path]:
-        draft = self._draft
-        with partial(draft.path, inside(draft.path, output.path).name) as written:
-            yield written
-            checksum = Checksum.of(written)
-            with self._mutex:
-                same = draft.is_intact(output.path) and draft.manifest.files[output.path].sha256 == checksum.sha256
-                if not (same and output in self._record.outputs and self._record.finished):
-                    self._reopen()
-                    self._list(output)
-                    draft.add(written, output.path, checksum)
+    def _write(self, relative: str, write: Callable[[Path], object]) -> Output:
+        with partial(self._draft.path, inside(self._draft.path, relative).name) as written:
+            write(written)
+            self._draft.add(written, relative, Checksum.of(written))
+        return Output(path=relative)
 
-    def _list(self, output: Output) -> None:
-        self._record.outputs = list({each.path: each for each in [*self._record.outputs, output]}.values())
+    def _write_tables(self, tables: dict[str, "pd.DataFrame"]) -> list[Output]:
+        outputs = []
+        for name, frame in tables.items():
+            relative = f"tables/{name}.csv"
+            with partial(self._draft.path, inside(self._draft.path, relative).name) as written:
+                outputs.append(Output(path=relative, types=write_table(frame, written)))
+                self._draft.add(written, relative, Checksum.of(written))
+        return outputs
 
-    def _reopen(self) -> None:
-        """A change after `finish()` waits in the draft, since the step's other results may no longer agree with it."""
-        if self._record.finished:
-            self._record.finished = False
-            session.show_note("This change is not saved yet. Run the cells below it too, down to step.finish().")
+    def _write_figures(self, given: dict[str, Any]) -> list[Output]:
+        if not given:
+            return []
+        from floodbook.workflow.runs.figures import printed, vectors
 
-    def _save_png(self, output: Output, image: "Image") -> None:
-        from floodbook.workflow.runs.pictures import write_png
+        figures = {name: drawn.get_figure(root=True) for name, drawn in given.items()}
+        pixels = {name: printed(figure) for name, figure in figures.items()}
+        contents = {}
+        for name, figure in figures.items():
+            contents |= {f"figures/{name}.svg": vectors(figure), f"figures/{name}.png": pixels[name].result()}
+        return [self._write(path, lambda file, data=data: file.write_bytes(data)) for path, data in contents.items()]  # type: ignore[misc]
 
-        with self._output(output) as written:
-            write_png(image, written)
+    def _write_rasters(self, **kinds: dict[str, Any]) -> list[Output]:
+        rasters = {raster_name(name, kind): raster for kind, own in kinds.items() for name, raster in own.items()}
+        if not rasters:
+            return []
+        from floodbook.io.geotiff import write_rasters
 
-    def _wait(self) -> None:
-        if self._encoding:
-            self._encoding.result()
+        with ExitStack() as scratch:
+            paths = {relative: scratch.enter_context(partial(self._draft.path, "new.tif")) for relative in rasters}
+            write_rasters({paths[relative]: raster for relative, raster in rasters.items()})
+            for relative, written in paths.items():
+                self._draft.add(written, relative, Checksum.of(written))
+        return [Output(path=relative) for relative in rasters]
 
 
 def require_earlier_steps(number: str, prints: Fingerprints, coming: Container[str] = ()) -> None:
@@ -231,9 +321,34 @@ def require_earlier_steps(number: str, prints: Fingerprints, coming: Container[s
         )
 
 
-@cache
-def _background() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1)
+def _present(results: Mapping[Any, Any] | None) -> dict[str, Any]:
+    return {str(name): value for name, value in ({} if results is None else results).items() if value is not None}
+
+
+def _captioned(outputs: list[Output], number: str, given: Mapping[str, str], context: dict[str, Any]) -> list[Output]:
+    """The outputs with their captions, in the order of the step's file of captions. The others come last."""
+    import jinja2
+    import yaml
+
+    path = CAPTIONS / f"{number}.yml"
+    texts: dict[str, str] = (yaml.safe_load(path.read_bytes()) or {}) if path.exists() else {}
+    patterns = {key: re.escape(key).replace(r"\*", "(.*)") for key in texts}
+    environment, places = jinja2.Environment(undefined=jinja2.StrictUndefined), {}
+    for output in outputs:
+        name = re.sub(r"\.(csv|png|svg)$", "", output.path)
+        matches = {
+            key: found
+            for key, pattern in patterns.items()
+            if (found := re.fullmatch(pattern, name) or re.fullmatch(pattern, output.path))
+        }
+        key = min(matches, key=lambda key: "*" in key, default=None)
+        places[output.path] = len(texts) if key is None else list(texts).index(key)
+        if name in given or output.path in given:
+            output.caption = given.get(name) or given.get(output.path, "")
+        elif key is not None:
+            own = {"name": name.partition("/")[2], "match": next(iter(matches[key].groups()), "")}
+            output.caption = " ".join(environment.from_string(texts[key] or "").render(context | own).split())
+    return sorted(outputs, key=lambda output: places[output.path])
 
 
 @cache

@@ -22,13 +22,13 @@ MODEL_STEPS = ("04", "05", "06", "07")
 REPORT_STEPS = ("08", "09", "10", "11", APPLY)
 ASKED_BY = {"09": "experiments", "10": "transfer", "11": "inundation"}
 
-_GROUND = (
+_LAND = (
     "dem area outlet rivers water roads railways land_cover soil soil_group geology curve_numbers layers stations "
     "storm_mm precomputed grid routing streams"
 )
 # Settings, and the steps that read them. A change reaches later steps through what they build on.
 _USERS = {
-    _GROUND: "01 11",
+    _LAND: "01 11",
     "factors default_factors": "01",
     "sampling evaluation.holdout evaluation.inventory": "02",
     "inventory seed": "02 11",

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,7 +23,10 @@ models: {logistic: {}, random_forest: {}}
 """
 PARAMETERS = 'study = "demo"\nruns = "papermill_runs"\nrecipe = ""\noverrides = ""'
 START = 'from floodbook.runs import start\nstep = start("{}", study, runs, recipe, overrides)'
-SAVE = 'with step.output(f"maps/{step.number}.txt") as path:\n    path.write_text(step.number)'
+RESULTS = """\
+texts, facts, tables = {f"maps/{step.number}.txt": step.number}, {}, {}
+"""
+SAVE = "step.save(files={n: lambda p, t=t: p.write_text(t) for n, t in texts.items()}, facts=facts, tables=tables)"
 REPORT = """\
 import sys, types
 page = sys.modules["floodbook.workflow.report.page"] = types.ModuleType("page")
@@ -45,11 +50,11 @@ class Valley:
         with rasterio.open(self.home / "dem.tif", "w", "GTiff", 3, 3, 1, "EPSG:32617", transform, "float32") as dem:
             dem.write(np.full((1, 3, 3), height, "float32"))
 
-    def write_notebook(self, number, body="pass", end="step.finish()"):
+    def write_notebook(self, number, body="pass", end=SAVE):
         cell = {"cell_type": "code", "execution_count": None, "outputs": []}
         cells = [
             cell | {"id": f"c{index}", "source": source, "metadata": {"tags": [] if index else ["parameters"]}}
-            for index, source in enumerate([PARAMETERS, START.format(number), REPORT + SAVE, body, end])
+            for index, source in enumerate([PARAMETERS, START.format(number), REPORT + RESULTS, body, end])
         ]
         metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
         path = self.notebooks / f"{steps.NAMES[number]}.ipynb"
@@ -59,13 +64,16 @@ class Valley:
     def start(self, number, overrides=None):
         return start(number, self.file, self.runs, overrides=overrides)
 
+    @staticmethod
+    def save(step, texts, **results):
+        files = {name: partial(Path.write_text, data=text) for name, text in texts.items()}
+        return step.save(files=files, **results)
+
     def do(self, *numbers, overrides=None):
         """Take the steps in this process, as a reader would by hand."""
         for number in numbers:
             step = self.start(number, overrides)
-            with step.output(f"maps/{number}.txt") as path:
-                path.write_text(number)
-            step.finish()
+            self.save(step, {f"maps/{number}.txt": number})
         close_step()
         return step.run
 

@@ -18,19 +18,15 @@ import os, sys
 from floodbook.workflow.runs import folder
 from floodbook.runs import start
 step = start("05", *sys.argv[1:])
-for name in ("05", "more"):
-    with step.output(f"maps/{name}.txt") as path:
-        path.write_text("new")
 move = folder.move
-folder.move = lambda source, target: os._exit(9) if target.name == "more.txt" else move(source, target)
-step.finish()
+home = step.job.folder
+folder.move = lambda source, target: os._exit(9) if target == home / "maps/more.txt" else move(source, target)
+step.save(files={f"maps/{name}.txt": lambda path: path.write_text("new") for name in ("05", "more")})
 """
 
 
-def write(step, text, *names):
-    for name in names:
-        with step.output(f"maps/{name}.txt") as path:
-            path.write_text(text)
+def save(step, text, *names):
+    return step.save(files={f"maps/{name}.txt": lambda path: path.write_text(text) for name in names})
 
 
 @pytest.fixture(params=["links", "no links"])
@@ -43,25 +39,23 @@ def disk(request, monkeypatch):
         monkeypatch.setattr(Path, "hardlink_to", refuse)
 
 
-def test_an_unfinished_step_sees_its_own_results_and_changes_nothing(valley, disk):
+def test_an_unsaved_step_sees_earlier_results_and_changes_nothing(valley, disk):
     run, before = valley.do(*ALL), valley.results()
     step = valley.start("02", "seed=1")
     assert not step.run.has("maps/02.txt") and not (step.run.folder / "maps/02.txt").exists()
-    write(step, "new", "02")
     assert step.run.cached("fits", 1, lambda: 5) == 5
-    assert [(step.run.folder / f"maps/{number}.txt").read_text() for number in ("01", "02")] == ["01", "new"]
-    assert list(step.run.steps) == ["01", "02"] and tuple(run.steps) == ALL
+    assert (step.run.folder / "maps/01.txt").read_text() == "01"
+    assert list(step.run.steps) == ["01"] and tuple(run.steps) == ALL
     step.close()
     assert valley.results() == before and not list((valley.folder / ".floodbook").glob("*/"))
 
 
 def test_paths_taken_before_finishing_still_serve_after_it(valley, disk):
     step = valley.start("01")
-    write(step, "new", "01")
     early = step.run.folder
     (early / "mine.txt").write_text("mine")
     step.run.cached("fits", 1, lambda: 5)
-    step.finish()
+    save(step, "new", "01")
     assert step.run.folder == valley.folder and (early / "maps/01.txt").read_text() == "new"
     assert (valley.folder / "mine.txt").read_text() == "mine" and step.run.cached("fits", 1, lambda: 6) == 5
 
@@ -72,8 +66,7 @@ def test_what_a_changed_step_leaves_behind_is_kept_and_marked(valley, disk):
     assert tuple(run.steps) == ALL and run.has("report.html") and valley.results().keys() == before.keys()
     for text in ("other", "results"):
         step = valley.start("05")
-        write(step, text, "05")
-        step.finish()
+        save(step, text, "05")
     after = valley.results()
     assert tuple(run.steps) == ALL[:-1] and not run.has("report.html") and not run.has("maps/08.txt")
     assert after["maps/08.txt"] == b"08" and after["OUT_OF_DATE.txt"].split()[-2:] == [b"maps/08.txt", b"report.html"]
@@ -86,8 +79,7 @@ def test_what_a_changed_step_leaves_behind_is_kept_and_marked(valley, disk):
 def test_one_copy_of_each_dropped_result_is_set_aside(valley, capsys):
     for text in ("first", "second"):
         step = valley.start("01")
-        write(step, text, "01", "extra")
-        step.finish()
+        save(step, text, "01", "extra")
         (valley.folder / "maps/01.txt.ovr").write_text("a GIS's overviews of the old map")
         valley.do("01")
     results = valley.results()
@@ -99,16 +91,12 @@ def test_any_number_of_steps_may_be_open(valley, disk):
     valley.do("01", "02", "03")
     job = Job.load(valley.file, valley.runs)
     with Step("05", job) as first, Step("07", job) as second, Step("02", job) as earlier:
-        for step in (first, second, earlier):
-            write(step, "new", step.number)
-        second.finish()
-        first.finish()
+        save(second, "new", "07")
+        save(first, "new", "05")
         assert tuple(Run(valley.folder).steps) == ALL[:-1]
-        write(first, "newer", "05")  # a cell run again
-        assert (valley.folder / "maps/05.txt").read_text() == "new"
-        earlier.finish()
+        save(earlier, "new", "02")
         with pytest.raises(FloodbookError, match="an earlier step changed since this notebook started"):
-            first.finish()
+            save(first, "newer", "05")
     assert list(Run(valley.folder).steps) == ["01", "02"] and (valley.folder / "maps/05.txt").read_text() == "new"
 
 
@@ -116,14 +104,23 @@ def test_an_input_that_changes_under_a_step_is_refused(valley):
     step = valley.start("01")
     valley.write_dem(2)
     with pytest.raises(FloodbookError, match="dem changed since"):
-        step.finish()
+        step.save()
 
 
-def test_a_step_can_finish_once_the_folder_is_free(valley):
+def test_a_setting_that_changes_under_a_step_is_refused_only_if_the_step_uses_it(valley):
+    step, settings = valley.start("01"), valley.file.read_text()
+    valley.file.write_text(settings + "routing: mfd")
+    with pytest.raises(FloodbookError, match="routing changed since"):
+        step.save()
+    valley.file.write_text(settings + "seed: 3")
+    assert step.save().study.seed == 3
+
+
+def test_a_step_can_save_once_the_folder_is_free(valley):
     step = valley.start("01")
     with folder.locked(valley.folder), pytest.raises(FloodbookError, match="is locked"):
-        step.finish()
-    step.finish()
+        step.save()
+    step.save()
     assert list(Run(valley.folder).steps) == ["01"]
 
 
@@ -132,7 +129,7 @@ def test_a_report_that_cannot_be_written_costs_nothing(valley, monkeypatch):
     before, step = valley.results(), valley.start("08")
     monkeypatch.setattr(sys.modules["floodbook.workflow.report.page"], "render_report", lambda run: run.facts["lead"])
     with pytest.raises(KeyError):
-        step.finish()
+        step.save()
     assert valley.results() == before
 
 
@@ -140,7 +137,6 @@ def test_a_report_that_cannot_be_written_costs_nothing(valley, monkeypatch):
 def test_a_move_that_fails_is_undone(valley, monkeypatch, failing):
     valley.do(*ALL)
     before, step, moves, move = valley.results(), valley.start("05"), [], folder.move
-    write(step, "new", "other", "more")
 
     def in_use(source, target):
         if not source.parent.name.startswith("partial-"):
@@ -151,9 +147,9 @@ def test_a_move_that_fails_is_undone(valley, monkeypatch, failing):
 
     monkeypatch.setattr(folder, "move", in_use)
     with pytest.raises(FloodbookError, match="Close any program"):
-        step.finish()
+        save(step, "new", "other", "more")
     assert valley.results() == before
-    step.finish()
+    save(step, "new", "other", "more")
     assert {"maps/other.txt", "maps/more.txt", "set_aside/maps/05.txt"} <= valley.results().keys()
 
 

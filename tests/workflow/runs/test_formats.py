@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from floodbook.io.geotiff import read_raster
+from floodbook.io.geotiff import open_raster
 from floodbook.messages import FloodbookError
 from floodbook.runs import Run
 from floodbook.workflow.apply import apply_run
@@ -33,7 +33,7 @@ def test_it_opens_whole(old):
 
 def test_its_models_can_be_applied(old, tmp_path):
     applied = apply_run(old, tmp_path, tmp_path / "applied")
-    maps = [read_raster(folder / "maps/logistic.tif").ravel() for folder in (old, applied.folder)]
+    maps = [open_raster(folder / "maps/logistic.tif").values.ravel() for folder in (old, applied.folder)]
     assert np.corrcoef(maps)[0, 1] > 0.95 and applied.has("report.html")
 
 

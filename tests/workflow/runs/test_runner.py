@@ -21,21 +21,18 @@ import os, pandas
 from floodbook.messages import note
 note("Something was assumed.")
 columns = "model label auc low high worst_fold best_fold tss random_auc".split()
-step.save_table("ranking", pandas.DataFrame([["m", "Río", 0.9, 0.8, 0.95, 0.5, 1, None, 0.99]], columns=columns))
-step.save_facts(last=os.getpid(), leaked="secret" in dir())
+tables["ranking"] = pandas.DataFrame([["m", "Río", 0.9, 0.8, 0.95, 0.5, 1, None, 0.99]], columns=columns)
+facts = {"last": os.getpid(), "leaked": "secret" in dir()}
 """
 HANG = """\
 import os, pathlib, time
-if not pathlib.Path(study).with_name("pid").exists():
-    with step.output("maps/half.txt") as path:
-        path.write_text(str(os.getpid()))
-        pathlib.Path(study).with_name("pid").symlink_to(path)
-        time.sleep(300)
+def hang(path):
+    path.write_text(str(os.getpid()))
+    pathlib.Path(study).with_name("pid").symlink_to(path)
+    time.sleep(300)
+step.save(files={"maps/half.txt": hang})
 """
-SEEDED = """\
-with step.output(f"maps/seed {step.number}.txt") as path:
-    path.write_text(str(step.study.seed))
-"""
+SEEDED = 'texts[f"maps/seed {step.number}.txt"] = str(step.study.seed)'
 STOPS = """\
 import os, pathlib, floodbook.messages
 if (stop := pathlib.Path(study).with_name("stop")).exists():
@@ -61,7 +58,7 @@ def wait_for(condition):
 
 
 def test_a_study_runs_in_one_kernel_and_only_changes_are_redone(valley, capsys):
-    valley.write_notebook("01", "import os\nsecret = 1\nstep.save_facts(first=os.getpid())")
+    valley.write_notebook("01", "import os\nsecret = 1\nfacts['first'] = os.getpid()")
     valley.write_notebook("08", RANKING)
     run_studies([str(valley.file)], None, runs=valley.runs, notebooks=valley.notebooks)
     printed, result = capsys.readouterr().out, Run(valley.folder)
@@ -83,7 +80,7 @@ def test_a_study_runs_in_one_kernel_and_only_changes_are_redone(valley, capsys):
     valley.do("02")  # by hand, so perhaps with other cells
     valley.write_notebook("03", "edited = True")
     (valley.folder / "maps/mine.txt").write_text("mine")
-    assert run(valley, overrides="models=[random_forest]") == "02 03 07 08"  # 07 now fits the leading model
+    assert run(valley, overrides="models=[random_forest]") == "02 03 07 08"  # 07 now fits the main model
     assert sorted(path.stem for path in (valley.folder / "maps").iterdir()) == ["01", "02", "03", "07", "08", "mine"]
     assert (valley.folder / "set_aside/maps/05.txt").read_text() == "05"
     assert not (valley.folder / "notebooks/05_ann_lr.ipynb").exists()
@@ -141,29 +138,29 @@ def test_a_run_with_nothing_to_do_imports_nothing_heavy(valley):
     assert run(valley, overrides=overrides) == "01"
     arguments = [*valley.command()[3:], *(f"--set={change}" for change in overrides)]
     script = f"""if True:
-        import atexit, sys, floodbook.cli, floodbook.runs.fingerprints as prints
+        import atexit, sys, floodbook.workflow.cli, floodbook.workflow.runs.job as prints
         prints.library_checksum = lambda: {library_checksum()!r}  # even if a developer saves a file meanwhile
         atexit.register(lambda: print(*sys.modules))
-        floodbook.cli.main()"""
+        floodbook.workflow.cli.main()"""
     printed = subprocess.check_output([sys.executable, "-c", script, *arguments]).decode(errors="replace")
     assert "current, skipped" in printed and "No model was fitted" in printed
     assert not {"numpy", "pandas", "rasterio", "sklearn", "matplotlib", "papermill", "zmq"} & set(printed.split())
 
 
 def test_a_mistake_ends_in_its_message_and_other_studies_go_on(valley):
-    mistake = "from floodbook.messages import FloodbookError\nraise FloodbookError('Mend the DEM.')"
+    mistake = "from floodbook.messages import FloodbookError\nraise FloodbookError('Fix the DEM.')"
     valley.write_notebook("01", mistake)
     done = subprocess.run([*valley.command("--only", "01"), "yorkk"], capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" not in done.stdout + done.stderr
-    assert "Mend the DEM." in done.stderr and "'yorkk' is not a study" in done.stderr and "2 of 2" in done.stderr
+    assert "Fix the DEM." in done.stderr and "'yorkk' is not a study" in done.stderr and "2 of 2" in done.stderr
     assert not Run(valley.folder).steps
 
 
 @pytest.mark.parametrize(
     ("body", "end", "message"),
     [
-        ("step.finish()", "import os; os._exit(9)", "out of memory"),
-        ("step.finish()", "1 / 0", "(?s)failed in cell.*ZeroDivisionError"),
+        ("step.save()", "import os; os._exit(9)", "out of memory"),
+        ("step.save()", "1 / 0", "(?s)failed in cell.*ZeroDivisionError"),
         ("pass", "pass", "did not finish step 01"),
     ],
 )
@@ -211,11 +208,11 @@ def test_plain_papermill_refuses_a_misspelt_parameter(valley):
 def test_a_reader_in_the_notebooks_folder(valley):
     """Relative paths, catching up, and a failed cell, in the shell that JupyterLab runs."""
     cells = [
-        "from floodbook.runs import Step, start\nfrom floodbook.runs.job import Job",
+        "from floodbook.runs import Step, start\nfrom floodbook.workflow.runs.job import Job",
         "step = start('02', 'study.yml', 'runs', catch_up=True)",
         "1 / 0",
         "Step('11', Job.load('../study.yml', '../runs')).close()",  # another notebook is not locked out
-        "step.finish()",
+        "step.save()",
     ]
     script = f"from IPython import InteractiveShell as S\nprint([S.instance().run_cell(c).success for c in {cells}])"
     done = subprocess.run([sys.executable, "-c", script], cwd=valley.notebooks, capture_output=True, text=True)

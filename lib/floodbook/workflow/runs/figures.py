@@ -1,10 +1,10 @@
 """A figure under its cell, as pixels for print and as a vector file, all from one layout and one drawing."""
 
+import base64
 import io
 import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any
 
 import matplotlib as mpl
 from matplotlib import pyplot as plt
@@ -13,6 +13,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from floodbook.messages import shell
+
 PRINT_DPI = 300
 PREVIEW_DPI = 100
 VECTOR_IMAGE_DPI = 150  # of the rasters within a vector file
@@ -20,11 +22,11 @@ VECTOR_IMAGE_DPI = 150  # of the rasters within a vector file
 _printed: weakref.WeakKeyDictionary[Figure, Future[bytes]] = weakref.WeakKeyDictionary()
 
 
-def show_inline(shell: Any) -> None:
+def show_inline() -> None:
     """Have IPython show each figure once, in place of its name, with the drawing that `printed` then reuses."""
     if plt.get_backend().lower() in ("agg", "inline", "module://matplotlib_inline.backend_inline"):
-        shell.display_formatter.ipython_display_formatter.for_type(Artist, _show)
-        hooks = shell.events.callbacks["post_execute"]
+        shell().display_formatter.ipython_display_formatter.for_type(Artist, _show)
+        hooks = shell().events.callbacks["post_execute"]
         if _show_open_figures not in hooks:
             hooks.insert(0, _show_open_figures)  # ahead of Matplotlib's own, which would draw them three times more
 
@@ -55,13 +57,10 @@ def _show_open_figures() -> None:
 
 
 def _show(artist: Artist) -> None:
-    from IPython.display import Image as Picture
-    from IPython.display import publish_display_data
-
     figure = artist.get_figure(root=True)
     if isinstance(figure, Figure):
-        png, _ = Picture(_encode(_draw(figure).reduce(PRINT_DPI // PREVIEW_DPI), PREVIEW_DPI))._repr_mimebundle_()
-        publish_display_data(png | {"text/plain": figure.get_suptitle() or "A figure"})
+        png = base64.b64encode(_encode(_draw(figure).reduce(PRINT_DPI // PREVIEW_DPI), PREVIEW_DPI)).decode()
+        shell().display_pub.publish({"image/png": png, "text/plain": figure.get_suptitle() or "A figure"})
 
 
 def _draw(figure: Figure) -> Image.Image:

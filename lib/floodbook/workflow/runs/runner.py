@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from floodbook.io import downloads
+from floodbook.io.files import look_again
 from floodbook.messages import FloodbookError, collected, listening, shell
 from floodbook.places import NOTEBOOKS
 from floodbook.workflow.runs import session, steps
@@ -327,7 +327,7 @@ def start(
     if shell():
         from floodbook.workflow.runs.figures import show_inline
 
-        show_inline(shell())
+        show_inline()
     return _open_step
 
 
@@ -337,7 +337,7 @@ def notebook_job(study: str | Path, runs: str | Path, recipe: str | None, overri
     A notebook opened in notebooks/ takes relative paths from the folder above, where the commands are typed.
     """
     if not _runner:
-        downloads.look_again()
+        look_again()
     passed = session.passed_parameters()
     if _among_notebooks():
         above = Path.cwd().parent

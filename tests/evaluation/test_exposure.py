@@ -2,6 +2,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
 from affine import Affine
 from pyproj import Transformer
@@ -19,7 +20,10 @@ GRID = Grid(CRS.from_epsg(32617), Affine(10, 0, WEST, 0, -10, NORTH), 100, 700)
 
 
 def write_raster(path, values, grid):
-    grid.raster(values).rio.to_raster(path)
+    with rasterio.open(
+        path, "w", "GTiff", grid.width, grid.height, 1, grid.crs, grid.transform, "float32", np.nan
+    ) as file:
+        file.write(values, 1)
     return path
 
 

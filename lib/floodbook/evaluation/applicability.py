@@ -4,12 +4,14 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
 from floodbook._kernels.evaluation import TILE, keep_near
 from floodbook.catalogue import describe
+from floodbook.mapping import map_cells, mask_map
 from floodbook.messages import FloodbookError, suggest
 from floodbook.models.encoding import FactorEncoder
 
@@ -24,7 +26,8 @@ class AreaOfApplicability(BaseEstimator):
     A model's scores hold only inside this area (Meyer and Pebesma 2021). Factors are standardised and weighted, and
     the index is the distance to the nearest training sample over the mean distance between them. It is infinite for a
     missing value, for a class that training never saw, and for a weighted factor that lies beyond the training range
-    by more than that range's width.
+    by more than that range's width. `index` gives it for a table, `inside` says whether it is within the threshold,
+    and `map` says so for every cell of a Dataset of factors.
 
     Parameters
     ----------
@@ -83,7 +86,7 @@ class AreaOfApplicability(BaseEstimator):
         return self
 
     def index(self, X: pd.DataFrame) -> np.ndarray:
-        """Each row's dissimilarity index. For a whole map, `inside` is far quicker."""
+        """Each row's dissimilarity index. For many rows, `inside` is far quicker."""
         parts = np.array_split(self._encode(X) * self.scale_, len(X) // INDEX_ROWS + 1)
         nearest = np.concatenate([cdist(part, self.references_).min(axis=1) for part in parts])
         return np.where(self._familiar(X), nearest / self.mean_distance_, np.inf)
@@ -95,6 +98,13 @@ class AreaOfApplicability(BaseEstimator):
         lows, highs = (np.ascontiguousarray(bound(self.tiles_, axis=2).T) for bound in (np.min, np.max))
         keep_near(columns, self.scale_, self.tiles_, lows, highs, reach, inside)
         return inside
+
+    def map(self, factors: xr.Dataset) -> xr.DataArray:
+        """A raster of 1 inside the area of applicability, and 0 outside. It is lazy if the factors are."""
+        name = "applicability"
+        return mask_map(
+            map_cells(lambda cells: {name: self.inside(cells)}, factors, [name], columns=self.factors_)[name]
+        )
 
     def _encode(self, X: pd.DataFrame) -> np.ndarray:
         return np.asarray(self.encoder_.transform(X[self.weighted_]))

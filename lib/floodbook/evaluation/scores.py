@@ -191,6 +191,13 @@ def score_table(held_out: Mapping[str, HeldOut], draws: int = 200, seed: int = 0
     return pd.DataFrame(rows, columns=["model", "split", "metric", "value", "low", "high"])
 
 
+def split_table(metrics: pd.DataFrame, split: str, models: Iterable[str]) -> pd.DataFrame:
+    """One split's values from a `score_table`, with a row for each of these models and a column for each metric."""
+    own = metrics[metrics["split"] == split]
+    table = own.pivot(index="model", columns="metric", values="value")
+    return table.loc[list(models), own["metric"].unique()].reset_index()
+
+
 def paired_differences(held_out: HeldOut, reference: str, draws: int = 200, seed: int = 0) -> pd.DataFrame:
     """Each other model's main scores less the reference's, with intervals that all hold together 95% of the time.
 

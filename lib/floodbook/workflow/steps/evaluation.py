@@ -1,6 +1,6 @@
 """What notebook 08 opens, what it must know of each kind of model, and the facts that the report is written from."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,23 +10,22 @@ import xarray as xr
 
 from floodbook import mapping
 from floodbook.breaks import Method
-from floodbook.evaluation.applicability import AreaOfApplicability
 from floodbook.evaluation.curves import correct_prior, presumed_share
 from floodbook.evaluation.experiments import Outcome, Variant, run_experiment
-from floodbook.evaluation.explanations import permutation_importance
 from floodbook.evaluation.scores import FEWEST_FLOODS, HeldOut
-from floodbook.evaluation.validation import CUTOFF_CELLS, Fit, Fits
+from floodbook.evaluation.validation import CUTOFF_CELLS, Fit, Fits, final_fits
 from floodbook.parallel import thread_map
 from floodbook.sampling.folds import distance_to
 from floodbook.sampling.splits import Split, is_extent, rows_of, thinned
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.steps.experiments import untuned_models
 from floodbook.workflow.steps.factors import open_factors, open_map
 from floodbook.workflow.steps.models import label_of, model_facts, open_fits
 from floodbook.workflow.steps.samples import dry_designs, open_samples, open_splits
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.models import MODELS, build_models
-from floodbook.workflow.study.plan import baselines
+from floodbook.workflow.study.models import MODELS, build_model, build_models
+from floodbook.workflow.study.plan import baselines, main_model
+
+BASELINES = [name for name, model in MODELS.items() if model.family == "baseline"]
 
 
 def open_inputs(run: Run) -> tuple[xr.Dataset, pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
@@ -34,21 +33,31 @@ def open_inputs(run: Run) -> tuple[xr.Dataset, pd.DataFrame, pd.DataFrame, pd.Da
     return open_factors(run), *open_samples(run), open_splits(run)
 
 
-def open_models(run: Run) -> tuple[Fits, dict[str, xr.DataArray]]:
-    """The fits of notebooks 04 to 07, and their maps; with the main model's `uncertainty`, if it has its own."""
+def open_models(run: Run) -> tuple[str, Fits, dict[str, xr.DataArray]]:
+    """The main model's name, the fits of notebooks 04 to 07, and their maps, with `uncertainty` if they made it."""
     fits = open_fits(run)
     names = [*fits, *["uncertainty"] * run.has("maps/uncertainty.tif")]
-    return fits, {name: open_map(run, name) for name in names}
+    return main_model(run.study), fits, {name: open_map(run, name) for name in names}
 
 
-def is_baseline(name: str) -> bool:
-    """Whether a model ranks cells by one untrained factor."""
-    return name in MODELS and MODELS[name].family == "baseline"
+def baseline_models(study: Study) -> dict[str, Any]:
+    """The untrained models that are scored beside the study's own."""
+    return build_models(study, baselines(study))
+
+
+def labels_of(names: Iterable[str]) -> dict[str, str]:
+    """Each model's name in figures."""
+    return {name: label_of(name) for name in names}
+
+
+def map_title(name: str, simulated_record: bool) -> str:
+    """The title of the figure that opens the report."""
+    return f"Flood susceptibility: {label_of(name)}" + " (trained on a simulated flood)" * bool(simulated_record)
 
 
 def class_bounds(name: str, scores: xr.DataArray, method: Method, cutoff: float) -> np.ndarray:
     """A map's class bounds. A baseline's scale is arbitrary, so its equal intervals lie either side of its cut-off."""
-    if method == "equal" and is_baseline(name):
+    if method == "equal" and name in BASELINES:
         return mapping.bounds_around(cutoff)
     return mapping.class_bounds(scores, method)
 
@@ -85,3 +94,45 @@ def fold_spread(fits: Mapping[str, Fit], factors: xr.Dataset) -> xr.DataArray:
 
     columns = list(dict.fromkeys(name for fit in folds for name in fit.factors))
     return mapping.map_cells(spread, factors, ["uncertainty"], columns=columns)["uncertainty"]
+
+
+def outside_share(applicability: xr.DataArray) -> float:
+    """The share of the area that lies outside the area of applicability."""
+    outside, inside = mapping.count_codes(applicability)[:2]
+    return float(outside / (outside + inside))
+
+
+def compare_dry_designs(
+    study: Study, factors: xr.Dataset, cells: pd.DataFrame, background: pd.DataFrame, splits: list[Split]
+) -> Outcome:
+    """An untuned LightGBM, trained twice under each design of dry points, and tested on the study's cells."""
+    variants = {name: Variant(*own) for name, own in dry_designs(study, factors, cells, splits).items()}
+    models = {"lightgbm": build_model("lightgbm", {}, seed=study.seed)}
+    return run_experiment(variants, models, cells, background=background, repeats=2, seed=study.seed)
+
+
+def score_facts(
+    main: str, finals: Mapping[str, Fit], held_out: Mapping[str, HeldOut], points: pd.DataFrame, cells: pd.DataFrame
+) -> dict[str, Any]:
+    """The models and their cut-offs, the size of each test, and the main model's spatial scores."""
+    spatial, training = held_out["spatial"], finals[main].split.training
+    scoring = {
+        "cells": {test: len(own.flooded) for test, own in held_out.items()},
+        "independent_floods": spatial.independent[0],
+        "fewest_floods": FEWEST_FLOODS,
+        "lead": spatial.metrics(main),
+    }
+    if "holdout" in held_out:
+        trained = np.vstack([points[["x", "y"]].iloc[training["points"]], cells[["x", "y"]].iloc[training["cells"]]])
+        gap = distance_to(trained, np.asarray(held_out["holdout"].places)).min()
+        scoring["holdout_gap_m"] = gap * cells.attrs["metres_per_unit"]
+    cutoffs = {name: fit.cutoff for name, fit in finals.items()}
+    return {"lead": main, "scored": list(finals), "models": list(finals), "cutoffs": cutoffs, "scoring": scoring}
+
+
+def baseline_facts(fits: Fits, points: pd.DataFrame, cells: pd.DataFrame, background: pd.DataFrame) -> dict[str, Any]:
+    """What the report's methods say of each baseline."""
+    return {
+        f"model {name}": model_facts(name, fit, points.iloc[fit.split.training["points"]], background, is_extent(cells))
+        for name, fit in final_fits(fits).items()
+    }

@@ -5,7 +5,7 @@ from .evaluation.exposure import exposure_table as exposure_table
 from .evaluation.scores import score_table as score_table
 from .evaluation.validation import held_out as held_out
 from .evaluation.validation import validate as validate
-from .inundation.solver import simulate_flood as simulate_flood
+from .inundation.simulation import simulate_flood as simulate_flood
 from .io.dem import read_dem as read_dem
 from .io.inventory import read_inventory as read_inventory
 from .io.layers import read_layer as read_layer

@@ -2,16 +2,19 @@
 
 Water is counted in float64 and moves only from one store to another, so it is conserved to rounding. Flows are float32,
 in loops that the compiler can vectorise. Each cell's result is the same whatever the number of threads.
+
+Grids are padded by one cell and flattened, so a cell's east neighbour is the next and its south one `row` further on.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, prange
 
-from floodbook.inundation.state import CHUNK, GRAVITY, LEAVES, Edges, Pores, Reaches, Surface
-
+GRAVITY = np.float32(9.80665)
+CHUNK = 2048  # cells to a piece of work
+LEAVES = -1
 DRY = np.float32(1e-5)  # m; shallower water does not flow
 FASTEST = np.float32(10)  # m/s; Manning's law has no limit of its own on a cliff
 COURANT = 0.55
@@ -27,6 +30,53 @@ ZERO, ONE, TWO, FOUR, THIRD = (np.float32(number) for number in (0, 1, 2, 4, 1 /
 kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
     cache=True, nogil=True, fastmath=True, error_model="numpy"
 )
+
+
+class Surface(NamedTuple):
+    row: int
+    cell_size: float
+    ground: np.ndarray
+    water: np.ndarray  # m
+    depth: np.ndarray  # the same in float32, as it was when the step began
+    ahead: np.ndarray
+    peak: np.ndarray
+    rain: np.ndarray  # m/s
+    east: np.ndarray  # m²/s
+    south: np.ndarray
+    east_drag: np.ndarray  # g n², and 0 for a wall
+    south_drag: np.ndarray
+
+
+class Pores(NamedTuple):
+    conductivity: np.ndarray  # m/s; empty where nothing infiltrates
+    soaked: np.ndarray  # m that have entered from above
+    held: np.ndarray  # m in the layer now
+    pull: float  # suction × deficit, m
+    capacity: float  # m
+
+
+class Edges(NamedTuple):
+    cell: np.ndarray
+    drag: np.ndarray
+    slope: np.ndarray
+    flow: np.ndarray  # m²/s, outward
+    fixed: bool
+    level: float
+
+
+class Reaches(NamedTuple):
+    cell: np.ndarray
+    first: np.ndarray  # each chunk's first reach
+    below: np.ndarray  # the next reach; or LEAVES; or itself, where the channel ends
+    width: np.ndarray
+    bank: np.ndarray  # the bank's height over the bed
+    length: np.ndarray
+    slope: np.ndarray  # where it leaves
+    volume: np.ndarray  # m³ within the banks
+    stage: np.ndarray  # m over the bed
+    ahead: np.ndarray
+    flow: np.ndarray  # m³/s
+    drag: float
 
 
 @kernel

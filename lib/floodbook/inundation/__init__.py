@@ -1,1 +1,1 @@
-"""A two-dimensional model of rainfall, runoff and inundation. `scenario.simulate_study` runs it on a study."""
+"""A two-dimensional model of rainfall, runoff and inundation: see `simulation.simulate_flood`."""

@@ -1,19 +1,18 @@
 """Fitting roughness, losses and inflow to an observed flood, within a budget of runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from floodbook.inundation.problem import Problem, Simulation
-from floodbook.inundation.solver import solve
-from floodbook.messages import FloodbookError
-from floodbook.workflow.study.schema import Calibration
+from floodbook.inundation.problem import Problem
+from floodbook.inundation.solver import Solution, solve
+from floodbook.messages import FloodbookError, suggest
 
 DOUBLINGS = 2  # a multiplier lies between 1/4 and 4
-Target = Callable[[Simulation], dict[str, float]]
+Target = Callable[[Solution], dict[str, float]]
 
 
 def nash_sutcliffe(observed: np.ndarray, simulated: np.ndarray) -> float:
@@ -32,14 +31,14 @@ def kling_gupta(observed: np.ndarray, simulated: np.ndarray) -> float:
 class HydrographTarget:
     """Scores a simulation by its mean NSE and KGE over the gauges, at the times of their observations."""
 
-    observed: Mapping[str, tuple[np.ndarray, np.ndarray]]
-    """Each gauge's hours and discharges."""
+    observed: Mapping[str, pd.Series]
+    """Each gauge's discharges, by hour."""
 
-    def __call__(self, simulation: Simulation) -> dict[str, float]:
+    def __call__(self, simulation: Solution) -> dict[str, float]:
         table = simulation.hydrographs
         pairs = [
-            (discharge, np.interp(hours, table["hours"], table[f"{name}_m3_s"]))
-            for name, (hours, discharge) in self.observed.items()
+            (discharge.to_numpy(), np.interp(discharge.index, table["hours"], table[f"{name}_m3_s"]))
+            for name, discharge in self.observed.items()
         ]
         scores = {"nse": nash_sutcliffe, "kge": kling_gupta}
         return {name: float(np.mean([score(*pair) for pair in pairs])) for name, score in scores.items()}
@@ -64,7 +63,7 @@ class ExtentTarget:
         first = places[axis] <= np.median(spreads[axis])
         return np.broadcast_to(first if self.half == "first" else ~first, self.flooded.shape)
 
-    def __call__(self, simulation: Simulation) -> dict[str, float]:
+    def __call__(self, simulation: Solution) -> dict[str, float]:
         called, fitted = simulation.peak_depth > self.flooded_m, self.fitted_half
         hits, union = self.flooded * called, self.flooded + self.dry * called
         halves = {"csi": fitted, "csi_other_half": ~fitted}
@@ -83,37 +82,38 @@ def scaled(problem: Problem, roughness: float = 1, losses: float = 1, inflow: fl
     )
 
 
-def free_multipliers(problem: Problem, settings: Calibration) -> list[str]:
-    """The multipliers that the settings ask for, of the parts that are on."""
+def free_multipliers(problem: Problem, asked: Sequence[str]) -> list[str]:
+    """The multipliers that are asked for, of the parts that are on."""
     present = {"roughness": True, "losses": problem.soil, "inflow": problem.inflows}
-    names: list[str] = [name for name in present if name in settings.multipliers and present[name]]
+    for name in set(asked) - set(present):
+        raise FloodbookError(f"A calibration has no multiplier '{name}'. {suggest(name, present)}")
+    names = [name for name in present if name in asked and present[name]]
     if not names:
-        raise FloodbookError("`inundation.calibration.multipliers` names only parts that are off. Add `roughness`.")
+        raise FloodbookError("`calibration.multipliers` names only parts that are off. Add `roughness`.")
     return names
 
 
-def calibrate(problem: Problem, target: Target, settings: Calibration) -> Simulation:
-    """The best of at most `settings.runs` simulations, by Nelder and Mead's search on the multipliers' logarithms.
+def calibrate(problem: Problem, target: Target, score: str, names: Sequence[str], runs: int) -> Solution:
+    """The best of at most `runs` simulations, by Nelder and Mead's search on the multipliers' logarithms.
 
-    The first run is the problem as given. Only `settings.score` steers the search; other scores are just recorded.
+    The first run is the problem as given. Only `score` steers the search; other scores are just recorded.
     """
-    names = free_multipliers(problem, settings)
     trials: list[dict[str, float]] = []
-    best: dict[int, Simulation] = {}
+    best: dict[int, Solution] = {}
 
     def misfit(doublings: np.ndarray) -> float:
         multipliers = dict(zip(names, (2**doublings).tolist(), strict=True))
-        simulation = solve(scaled(problem, **multipliers), f"Calibrating, run {len(trials) + 1} of {settings.runs}")
+        simulation = solve(scaled(problem, **multipliers), f"Calibrating, run {len(trials) + 1} of {runs}")
         scores = target(simulation)
-        if all(scores[settings.score] > trial[settings.score] for trial in trials):
+        if all(scores[score] > trial[score] for trial in trials):
             best.clear()
             best[len(trials) + 1] = simulation
         trials.append({"run": len(trials) + 1, **multipliers, **scores})
-        return -scores[settings.score]
+        return -scores[score]
 
     count = len(names)
     simplex = np.vstack([np.zeros(count), 0.7 * np.eye(count)])
-    options = {"maxfev": settings.runs, "initial_simplex": simplex, "xatol": 0.02, "fatol": 1e-3}
+    options = {"maxfev": runs, "initial_simplex": simplex, "xatol": 0.02, "fatol": 1e-3}
     optimize.minimize(
         misfit, simplex[0], method="Nelder-Mead", bounds=[(-DOUBLINGS, DOUBLINGS)] * count, options=options
     )

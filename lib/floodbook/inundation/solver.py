@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -9,12 +10,10 @@ import numba
 import numpy as np
 import pandas as pd
 
-from floodbook._kernels.inundation import COURANT, FIRST_SPEED, advance
-from floodbook.inundation.problem import Problem, Simulation
-from floodbook.inundation.state import (
-    GRAVITY,
-    LEAVES,
+from floodbook._kernels.inundation import COURANT, FIRST_SPEED, GRAVITY, LEAVES, advance
+from floodbook.inundation.problem import (
     MM_PER_HOUR,
+    Problem,
     lay_edges,
     lay_pores,
     lay_reaches,
@@ -37,7 +36,21 @@ CELLS_PER_THREAD = 8000
 PATIENCE = 20  # the slower choice is tried again after this many times as long as its last try took
 
 
-def solve(problem: Problem, label: str = "Simulating the flood") -> Simulation:
+@dataclass(frozen=True)
+class Solution:
+    """What `simulation.Simulation` describes, as arrays on the problem's grid."""
+
+    peak_depth: np.ndarray
+    final_depth: np.ndarray
+    arrival_hours: np.ndarray
+    hydrographs: pd.DataFrame
+    balance: pd.DataFrame
+    frames: dict[float, np.ndarray]
+    steps: int
+    calibration: pd.DataFrame | None = None
+
+
+def solve(problem: Problem, label: str = "Simulating the flood") -> Solution:
     """Simulate a flood. An unstable result is refused, never returned."""
     model, times = _Model(problem), _record_times(problem)
     shown = times[np.linspace(0, len(times) - 1, FRAMES + 1).round().astype(int)[1:]]
@@ -53,7 +66,7 @@ def solve(problem: Problem, label: str = "Simulating the flood") -> Simulation:
             frames[float(end)] = _thumbnail(model.grid(model.surface.depth))
     maps = (model.surface.peak, model.surface.depth, arrival)
     peak, final, arrival = (np.where(np.isfinite(problem.ground), model.grid(values), np.nan) for values in maps)
-    return Simulation(peak, final, arrival, pd.DataFrame(flows), pd.DataFrame(volumes), frames, model.steps)
+    return Solution(peak, final, arrival, pd.DataFrame(flows), pd.DataFrame(volumes), frames, model.steps)
 
 
 def _record_times(problem: Problem) -> np.ndarray:
@@ -64,9 +77,14 @@ def _record_times(problem: Problem) -> np.ndarray:
     return np.unique(times.clip(0, problem.hours).round(9))
 
 
+def frame_step(shape: tuple[int, ...]) -> int:
+    """How many of the problem's cells lie along the side of one of a frame's."""
+    return -(-max(shape) // FRAME_SIDE)
+
+
 def _thumbnail(depth: np.ndarray) -> np.ndarray:
     """The greatest depth in each block, so that narrow rivers stay in sight."""
-    side = -(-max(depth.shape) // FRAME_SIDE)
+    side = frame_step(depth.shape)
     for axis, length in enumerate(depth.shape):
         depth = np.maximum.reduceat(depth, np.arange(0, length, side), axis)
     return depth.astype(np.float16)
@@ -78,8 +96,7 @@ def _check(volumes: dict[str, float], deepest: float) -> None:
         raise FloodbookError(
             f"The simulation was stopped at hour {volumes['hours']:.3g}, since it is no longer believable: water is "
             f"{deepest:,.0f} m deep, and {abs(volumes['error']):.3g} of {supplied:.3g} m³ are lost. Check the "
-            "DEM for untagged nodata (dem.nodata), and that under inundation, rain is in mm, inflows are in m³/s and "
-            "level_m is in metres."
+            "DEM for untagged `nodata`, and that rain is in mm, `inflows` are in m³/s and `level_m` is in metres."
         )
 
 

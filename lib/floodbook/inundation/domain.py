@@ -12,7 +12,7 @@ from floodbook._kernels.drainage import OUTLET
 from floodbook._kernels.inundation import COURANT
 from floodbook.factors.routing import route
 from floodbook.factors.weather import idw
-from floodbook.grid import Grid
+from floodbook.grid import Grid, same_grid
 from floodbook.inundation.problem import Channels, Inflow, Rain
 from floodbook.messages import FloodbookError, note
 
@@ -110,7 +110,7 @@ class Domain:
     """The whole DEM on the simulation's grid, and the way to and from the DEM's own."""
 
     def __init__(self, dem: xr.DataArray, area: xr.DataArray | None, cell_size: float | None, hours: float) -> None:
-        self.fine = Grid.of(dem)
+        self.dem, self.fine = dem, same_grid(dem, area)
         self.step = simulation_step(self.fine, cell_size, hours)
         self.grid = self.fine.coarser(self.step)
         if self.step > 1 or (cell_size and not math.isclose(cell_size, self.fine.cell_size, rel_tol=0.01)):
@@ -119,17 +119,16 @@ class Domain:
                 f"analysis grid's {self.fine.cell_size:.4g} m to the simulation's `cell_size`. Finer detail is lost."
             )
         heights = dem.to_numpy().astype(np.float32, copy=False)
-        self.area = ~np.isnan(heights) & (True if area is None else self.read(area, "area") == 1)
+        self.area = ~np.isnan(heights) & (True if area is None else area.to_numpy() == 1)
         if not self.area.any():
             raise FloodbookError("No cell of the DEM has a height, inside `area` if there is one.")
         if "surroundings" in dem.coords:
             heights = np.where(np.isnan(heights), dem["surroundings"].to_numpy(), heights)
         self.ground = self.mean(heights)
 
-    def read(self, raster: xr.DataArray, name: str) -> np.ndarray:
+    def read(self, raster: xr.DataArray) -> np.ndarray:
         """The values of a raster on the DEM's grid."""
-        if Grid.of(raster) != self.fine:
-            raise FloodbookError(f"`{name}` is not on the DEM's grid. Read it with `like=dem`.")
+        same_grid(self.dem, raster)
         return raster.to_numpy()
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -150,7 +149,7 @@ class Domain:
         if not isinstance(given, xr.DataArray):
             check_amount(name, given)
             return float(given)
-        values = self.read(given, name)
+        values = self.read(given)
         check_amount(name, values[~np.isnan(values)].round(5))
         values, land, label = self.mean(values), ~np.isnan(self.ground), given.name or name
         gaps = np.isnan(values[land]).mean()
@@ -238,7 +237,9 @@ def measured_rain(hours: np.ndarray, depths_mm: np.ndarray) -> Rain:
     return Rain(np.append(0.0, hours[hours > 0]), depths_mm[hours > 0])
 
 
-def rain_between_stations(depths_mm: pd.DataFrame, points: np.ndarray, grid: Grid, neighbours: int, power: float) -> Rain:
+def rain_between_stations(
+    depths_mm: pd.DataFrame, points: np.ndarray, grid: Grid, neighbours: int, power: float
+) -> Rain:
     """Rain by inverse distance from the stations that have a value in each period.
 
     `depths_mm` has a row for each period's last hour, and a column for each of the `points`, which are rows of x and y.

@@ -327,5 +327,5 @@ def _target(domain: Domain, fitting: Calibration, observed: dict[str, pd.Series]
             "Calibration by CSI needs an inventory that is an observed extent: a raster or polygons. Give one, or "
             "calibrate on a gauge (the `score` nse), or leave `calibration` out."
         )
-    labels = domain.read(fitting.flood, "calibration.flood")
+    labels = domain.read(fitting.flood)
     return ExtentTarget(domain.total(labels == 1), domain.total(labels == 0), flooded_m, fitting.half)

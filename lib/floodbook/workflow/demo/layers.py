@@ -28,7 +28,7 @@ GREENNESS = {21: 0.5, 22: 0.38, 23: 0.22, 41: 0.8, 42: 0.72, 52: 0.55, 81: 0.6, 
 COARSE = 3  # polygons and routes are drawn on every third cell
 
 
-class Ground:
+class Land:
     """The elevation model on its own grid of degrees, and the measures that simulated layers follow."""
 
     def __init__(self, seed: int = 0) -> None:
@@ -66,14 +66,14 @@ class Ground:
             dataset.write(values, 1)
 
 
-def simulate_weather(ground: Ground) -> tuple[pd.DataFrame, pd.DataFrame]:
+def simulate_weather(land: Land) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The stations, with a storm's `rainfall` in mm, and their daily records (mm of water, cm of snow, °C)."""
-    random = ground.random
+    random = land.random
     south, east = (np.indices((ROWS, COLUMNS)).reshape(2, -1) + random.uniform(0.2, 0.8, (2, ROWS * COLUMNS))) / ROWS
-    rows, columns = (south * ground.shape[0]).astype(int), (east * ground.shape[1]).astype(int)
-    heights = ground.elevation[rows, columns]
+    rows, columns = (south * land.shape[0]).astype(int), (east * land.shape[1]).astype(int)
+    heights = land.elevation[rows, columns]
     wetness = 1 + (heights - 500) / 1500 + random.normal(0, 0.1, len(rows))
-    stations = pd.DataFrame(ground.degrees(rows, columns).round(5), columns=["longitude", "latitude"])
+    stations = pd.DataFrame(land.degrees(rows, columns).round(5), columns=["longitude", "latitude"])
     stations.insert(0, "station", [f"S{number + 1:02}" for number in range(len(rows))])
     stations["rainfall"] = (200 * wetness).round(1)
 
@@ -107,30 +107,30 @@ def _daily_record(station: str, precipitation: np.ndarray, temperature: np.ndarr
 
 def write_layers(folder: Path) -> None:
     """Write the real elevation model and every simulated layer but the flood."""
-    ground = Ground()
-    ground.write(folder / "dem.tif", ground.elevation)
-    settled = _settlement(ground)
-    _write_cover(folder, ground, settled)
-    _write_earth(folder, ground)
-    _write_people(folder, ground, settled)
-    _routes(ground, ROADS, steepness=8).to_file(folder / "roads.geojson")
-    _routes(ground, RAILWAY, steepness=60).to_crs(UTM).to_file(folder / "railway.shp")
-    stations, daily = simulate_weather(ground)
+    land = Land()
+    land.write(folder / "dem.tif", land.elevation)
+    settled = _settlement(land)
+    _write_cover(folder, land, settled)
+    _write_earth(folder, land)
+    _write_people(folder, land, settled)
+    _routes(land, ROADS, steepness=8).to_file(folder / "roads.geojson")
+    _routes(land, RAILWAY, steepness=60).to_crs(UTM).to_file(folder / "railway.shp")
+    stations, daily = simulate_weather(land)
     stations.to_csv(folder / "stations.csv", index=False)
     daily.to_csv(folder / "daily.csv", index=False)
 
 
-def _settlement(ground: Ground) -> np.ndarray:
-    """About 1 in the heart of a town, falling to 0 with distance and on steep ground."""
-    country = np.ones(ground.shape, dtype=bool)
+def _settlement(land: Land) -> np.ndarray:
+    """About 1 in the heart of a town, falling to 0 with distance and on steep land."""
+    country = np.ones(land.shape, dtype=bool)
     country[tuple(TOWNS.T)] = False
-    return np.exp(-ndimage.distance_transform_edt(country) / 18 - 3 * ground.gradient + 0.3 * ground.patches(2))
+    return np.exp(-ndimage.distance_transform_edt(country) / 18 - 3 * land.gradient + 0.3 * land.patches(2))
 
 
-def _write_cover(folder: Path, ground: Ground, settled: np.ndarray) -> None:
-    wetland = (ground.above_valley < 12) & (ground.patches(3) - 10 * ground.gradient > -0.1)
-    cleared = 0.6 * ground.patches(3) - 7 * ground.gradient
-    kind = ground.patches(4)
+def _write_cover(folder: Path, land: Land, settled: np.ndarray) -> None:
+    wetland = (land.above_valley < 12) & (land.patches(3) - 10 * land.gradient > -0.1)
+    cleared = 0.6 * land.patches(3) - 7 * land.gradient
+    kind = land.patches(4)
     codes = {
         23: settled > 0.5,
         22: settled > 0.33,
@@ -143,25 +143,25 @@ def _write_cover(folder: Path, ground: Ground, settled: np.ndarray) -> None:
     }
     cover = np.select(list(codes.values()), list(codes), default=41).astype(np.uint8)
     greenness = np.select([cover == code for code in GREENNESS], list(GREENNESS.values()))
-    ndvi = ndimage.gaussian_filter(greenness, 0.7) + 0.04 * ground.patches(1.5)
-    ground.write(folder / "land_cover.tif", cover)
-    ground.write(folder / "ndvi.tif", ndvi.round(3).astype(np.float32))
-    ground.write(folder / "wetland.tif", (cover == 90).astype(np.uint8))
+    ndvi = ndimage.gaussian_filter(greenness, 0.7) + 0.04 * land.patches(1.5)
+    land.write(folder / "land_cover.tif", cover)
+    land.write(folder / "ndvi.tif", ndvi.round(3).astype(np.float32))
+    land.write(folder / "wetland.tif", (cover == 90).astype(np.uint8))
 
 
-def _write_earth(folder: Path, ground: Ground) -> None:
-    fineness = ground.patches(10) - ndimage.gaussian_filter(ground.above_valley, 4) / 40
-    soil = _zones(ground, fineness, list(SOILS), "soil")
+def _write_earth(folder: Path, land: Land) -> None:
+    fineness = land.patches(10) - ndimage.gaussian_filter(land.above_valley, 4) / 40
+    soil = _zones(land, fineness, list(SOILS), "soil")
     soil.assign(group=soil["soil"].map(SOILS)).to_crs(UTM).to_file(folder / "soil.gpkg")
-    strata = ground.patches(20) + ndimage.gaussian_filter(ground.elevation.astype(float), 6) / 120
-    _zones(ground, strata, ROCKS, "rock").to_file(folder / "geology.shp")
+    strata = land.patches(20) + ndimage.gaussian_filter(land.elevation.astype(float), 6) / 120
+    _zones(land, strata, ROCKS, "rock").to_file(folder / "geology.shp")
 
 
-def _zones(ground: Ground, field: np.ndarray, names: list[str], column: str) -> gpd.GeoDataFrame:
-    """Polygons that cut a smooth field into classes of equal area, and cover the whole ground."""
+def _zones(land: Land, field: np.ndarray, names: list[str], column: str) -> gpd.GeoDataFrame:
+    """Polygons that cut a smooth field into classes of equal area, and cover the whole land."""
     coarse = field[::COARSE, ::COARSE]
     classes = np.digitize(coarse, np.quantile(coarse, np.linspace(0, 1, len(names) + 1)[1:-1])).astype(np.uint8)
-    size, west, north = ground.transform.a * COARSE, ground.transform.c, ground.transform.f
+    size, west, north = land.transform.a * COARSE, land.transform.c, land.transform.f
     transform = Affine(size, 0, west - size, 0, -size, north + size)
     outlines = features.shapes(np.pad(features.sieve(classes, 12), 1, mode="edge"), transform=transform)
     return gpd.GeoDataFrame(
@@ -169,23 +169,23 @@ def _zones(ground: Ground, field: np.ndarray, names: list[str], column: str) -> 
     )
 
 
-def _write_people(folder: Path, ground: Ground, settled: np.ndarray) -> None:
-    density = 12 * settled**2 + 0.05 * np.exp(-8 * ground.gradient)
-    ground.write(folder / "population.tif", ground.random.poisson(density).astype(np.float32))
-    cells = ground.draw_cells(3000, density) + ground.random.uniform(-0.5, 0.5, (2, 3000))
-    buildings = gpd.GeoSeries(shapely.points(ground.degrees(*cells)), crs=CRS)
+def _write_people(folder: Path, land: Land, settled: np.ndarray) -> None:
+    density = 12 * settled**2 + 0.05 * np.exp(-8 * land.gradient)
+    land.write(folder / "population.tif", land.random.poisson(density).astype(np.float32))
+    cells = land.draw_cells(3000, density) + land.random.uniform(-0.5, 0.5, (2, 3000))
+    buildings = gpd.GeoSeries(shapely.points(land.degrees(*cells)), crs=CRS)
     buildings.to_crs(UTM).to_file(folder / "buildings.gpkg")
-    corners = ground.degrees(np.array([ground.shape[0] + 2, -3]), np.array([-3, ground.shape[1] + 2]))
+    corners = land.degrees(np.array([land.shape[0] + 2, -3]), np.array([-3, land.shape[1] + 2]))
     frame = shapely.box(*corners.ravel())
-    seats = shapely.multipoints(ground.degrees(*TOWNS.T))
+    seats = shapely.multipoints(land.degrees(*TOWNS.T))
     districts = shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(seats, extend_to=frame)), frame)
     names = [f"District {number + 1}" for number in range(len(districts))]
     gpd.GeoDataFrame({"name": names}, geometry=districts, crs=CRS).to_file(folder / "districts.geojson")
 
 
-def _routes(ground: Ground, links: list[tuple[int, int]], steepness: float) -> gpd.GeoSeries:
+def _routes(land: Land, links: list[tuple[int, int]], steepness: float) -> gpd.GeoSeries:
     """The cheapest ways between towns, where every 100 m climbed costs as much as `steepness` steps."""
-    heights = ground.elevation[::COARSE, ::COARSE].astype(float)
+    heights = land.elevation[::COARSE, ::COARSE].astype(float)
     nodes = np.arange(heights.size).reshape(heights.shape)
     starts = np.concatenate([nodes[:, :-1].ravel(), nodes[:-1].ravel()])
     ends = np.concatenate([nodes[:, 1:].ravel(), nodes[1:].ravel()])
@@ -199,5 +199,5 @@ def _routes(ground: Ground, links: list[tuple[int, int]], steepness: float) -> g
         while way[-1] != towns[start]:
             way.append(previous[start, way[-1]])
         rows, columns = np.divmod(way, heights.shape[1])
-        lines.append(shapely.linestrings(ground.degrees(rows * COARSE, columns * COARSE)))
-    return gpd.GeoSeries(shapely.simplify(lines, ground.transform.a * COARSE * 0.8), crs=CRS)
+        lines.append(shapely.linestrings(land.degrees(rows * COARSE, columns * COARSE)))
+    return gpd.GeoSeries(shapely.simplify(lines, land.transform.a * COARSE * 0.8), crs=CRS)

@@ -1,28 +1,55 @@
-"""A study's simulated flood: one run, shared through the cache by every notebook that asks for it."""
+"""A study's files as the arguments of `simulate_flood`. One run is shared, through the cache, by all who ask for it."""
 
-from dataclasses import replace
+import hashlib
+from typing import Any
 
 import joblib
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from floodbook.factors.landscape import Landscape
-from floodbook.inundation.calibration import ExtentTarget, HydrographTarget, Target, calibrate, free_multipliers
-from floodbook.inundation.depths import read_depths
-from floodbook.inundation.forcing import read_hydrograph, read_inflows, read_rain
-from floodbook.inundation.land import Domain, find_channels, read_land
-from floodbook.inundation.problem import Problem, Simulation
-from floodbook.inundation.solver import solve
-from floodbook.io.inventory import Record, read_inventory
-from floodbook.io.masks import read_water
-from floodbook.io.sources import Inventory
-from floodbook.io.units import LEAST_FLOOD, SOIL_DEPTH, SUCTION
+from floodbook.catalogue import FACTORS
+from floodbook.factors.cover import look_up
+from floodbook.grid import Grid
+from floodbook.inundation.domain import rain_between_stations, simulation_step
+from floodbook.inundation.problem import Rain
+from floodbook.inundation.simulation import (
+    USUAL_CONDUCTIVITY,
+    USUAL_ROUGHNESS,
+    USUAL_STORM_MM,
+    Simulation,
+    pose,
+    simulate_flood,
+)
+from floodbook.io.dem import analysis_grid, read_depths
+from floodbook.io.hydrology import read_hydrograph, read_hyetograph
+from floodbook.io.inventory import read_inventory
+from floodbook.io.legends import LEGENDS
+from floodbook.io.sources import Inventory, Source
+from floodbook.io.tables import read_stations
+from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookError, note
 from floodbook.places import PACKAGE, cache_folder
+from floodbook.workflow.steps.layers import locate, study_dem, study_layer
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.schema import Calibration, Inundation, Place
+from floodbook.workflow.study.plan import check_storm
+from floodbook.workflow.study.schema import Inundation, Place
 
 CACHE_LIMIT = "1G"
-LEVEL_REACH_M = 50
+ROUGHNESS = {
+    0.02: ["ice", "paved"],
+    0.03: ["water", "bare"],
+    0.04: ["park", "sparse", "pasture", "meadow"],
+    0.05: ["crops", "paddy"],
+    0.07: ["marsh", "orchard"],
+    0.08: ["brush", "suburb"],
+    0.12: ["woods", "swamp", "town", "industrial", "commercial"],
+}
+"""Manning's n of a floodplain, for each kind of cover."""
+CONDUCTIVITY = {1: 10.0, 2: 5.7, 3: 2.5, 4: 0.6}
+"""In mm/h, for soil groups A to D: within USDA TR-55's ranges of water transmission."""
+AS_NAMED = {"rain_hours", "rain_shape", "infiltration", "channels", "channel_roughness", "boundary", "edge_slope"}
+AS_NAMED |= {"level_m", "cell_size", "flooded_m"}
 
 
 def settings_of(study: Study) -> Inundation:
@@ -30,90 +57,113 @@ def settings_of(study: Study) -> Inundation:
     return study.inundation or Inundation.model_validate({})
 
 
-def simulate_study(landscape: Landscape) -> Simulation:
-    """Simulate the study's flood, calibrated if it asks for that, with maps on the analysis grid."""
-    settings = settings_of(landscape.study)
-    domain = Domain(landscape, settings)
-    problem = pose(domain, settings)
-    target = settings.calibration and _target(domain, settings, settings.calibration)
-    code = [path.read_bytes() for path in sorted((PACKAGE / "inundation").glob("*.py"))]
-    key = joblib.hash([problem, target, settings.calibration and settings.calibration.model_dump_json(), code])
-    memory = joblib.Memory(cache_folder() / "simulations", verbose=0)
-    memory.reduce_size(CACHE_LIMIT)
-    flood = memory.cache(_run, ignore=["problem", "target", "calibration"])(key, problem, target, settings.calibration)
-    maps = {name: domain.refine(getattr(flood, name)) for name in ("peak_depth", "final_depth", "arrival_hours")}
-    return replace(flood, **maps)
+def simulation_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.DataArray]:
+    """As `study_dem`, but a simulation that is too large is refused before any height is read."""
+    grid = grid or analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
+    _simulation_step(study, grid)
+    return study_dem(study, grid)
 
 
-def check_simulation(landscape: Landscape) -> None:
+def study_rain(study: Study, area: xr.DataArray) -> float | xr.DataArray | pd.Series | Rain | None:
+    """`rain_mm`: the hyetograph if there is one, else the design storm's depth. None if only rivers bring water."""
+    settings, grid = settings_of(study), Grid.of(area)
+    if settings.hyetograph:
+        if not (stations := study.stations):
+            return read_hyetograph(settings.hyetograph)
+        places = read_stations(stations.model_copy(update={"fields": [], "units": None}), grid)
+        places = places.drop_duplicates("station").set_index("station")
+        depths = read_hyetograph(settings.hyetograph, places.index)
+        if isinstance(depths, pd.Series):
+            return depths
+        points = places.loc[depths.columns, ["x", "y"]].to_numpy(float)
+        return rain_between_stations(depths, points, grid, stations.neighbours, stations.power)
+    depth = settings.rain_mm
+    if depth is None and not settings.inflows:
+        depth, hours = study.storm_mm or USUAL_STORM_MM, settings.rain_hours or settings.hours / 2
+        storm = f"'{depth}'" if isinstance(depth, str) else f"{depth:g} mm"
+        note(f"`inundation.rain_mm` is not set, so the simulation assumes a storm of {storm} in {hours:g} h.")
+    if depth:
+        check_storm(study, depth, "storm_mm" if settings.rain_mm is None else "inundation.rain_mm")
+    return study_layer(study, depth, area).rename(depth) if isinstance(depth, str) else depth
+
+
+def study_land(study: Study, area: xr.DataArray) -> tuple[float | xr.DataArray, dict[str, Any]]:
+    """`roughness` and `soil`: as given, or from land cover and soil group, or usual values with a note."""
+    settings, grid, assumed = settings_of(study), Grid.of(area), []
+    legend = LEGENDS[study.land_cover.legend] if study.land_cover and study.land_cover.legend else {}
+    codes = study_layer(study, "land_cover", area).to_numpy() if legend else None
+
+    def per_cell(classes: np.ndarray | None, table: dict[int, float], otherwise: float) -> float | xr.DataArray:
+        return otherwise if classes is None else grid.raster(np.nan_to_num(look_up(classes, table), nan=otherwise))
+
+    by_kind = {kind: value for value, kinds in ROUGHNESS.items() for kind in kinds}
+    by_code = {code: by_kind[cover.kind] for code, (_, cover) in legend.items()}
+    roughness = settings.roughness or per_cell(codes, by_code, USUAL_ROUGHNESS)
+    if not (settings.roughness or legend):
+        assumed.append(f"a Manning's n of {USUAL_ROUGHNESS:g} (there is no `land_cover` with a legend)")
+    soil = settings.soil.model_dump(exclude_none=True)
+    if settings.infiltration != "none" and settings.soil.conductivity_mm_h is None:
+        groups = study_layer(study, "soil_group", area).to_numpy() if study.soil_group else None
+        soil["conductivity_mm_h"] = per_cell(groups, CONDUCTIVITY, USUAL_CONDUCTIVITY)
+        soil["pervious"] = per_cell(codes, {code: 1 - cover.impervious / 100 for code, (_, cover) in legend.items()}, 1)
+        if groups is None:
+            assumed.append(f"a soil conductivity of {USUAL_CONDUCTIVITY:g} mm/h (there is no `soil_group`)")
+    if assumed:
+        note(f"The simulation assumes {' and '.join(assumed)}.")
+    return roughness, soil
+
+
+def study_options(study: Study, area: xr.DataArray) -> dict[str, Any]:
+    """The other options of `simulate_flood`, with their points on the grid and their tables read."""
+    settings, grid = settings_of(study), Grid.of(area)
+
+    def placed(place: Place, setting: str) -> dict[str, Any]:
+        x, y = locate(study, grid, place, setting)
+        read = {key: read_hydrograph(value) for key, value in place if isinstance(value, Source)}
+        return place.model_dump(exclude={"crs"}) | read | {"x": x, "y": y}
+
+    inflows = {name: placed(river, f"inundation.inflows.{name}") for name, river in settings.inflows.items()}
+    gauges = {name: placed(gauge, f"inundation.gauges.{name}") for name, gauge in settings.gauges.items()}
+    if outlet := study.outlet:
+        width_m = 2 * max(outlet.snap_m, grid.coarser(_simulation_step(study, grid)).cell_size)
+        place = Place(x=outlet.x, y=outlet.y, crs=outlet.crs, width_m=width_m)
+        gauges = {"catchment": placed(place, "outlet")} | gauges
+    calibration = settings.calibration.model_dump() if settings.calibration else None
+    if calibration and _is_fitted_to_inventory(study) and isinstance(study.inventory, Inventory):
+        calibration["flood"] = read_inventory(study.inventory, area, water=study.water)
+        if study.inventory.simulated:
+            note("The simulation is calibrated on a flood that is itself simulated, so its CSI is not validation.")
+    others = {"inflows": inflows, "gauges": gauges, "calibration": calibration, "area": area}
+    return settings.model_dump(include=AS_NAMED) | others | {"stream_area_km2": study.streams.area_km2}
+
+
+def shared_runs() -> joblib.Memory:
+    """The cache of simulations by this version of the solver."""
+    sources = [*sorted((PACKAGE / "inundation").glob("*.py")), PACKAGE / "_kernels" / "inundation.py"]
+    folder, code = cache_folder() / "simulations", hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    joblib.Memory(folder, verbose=0).reduce_size(CACHE_LIMIT)
+    return joblib.Memory(folder / f"solver-{code.hexdigest()[:16]}", verbose=0)
+
+
+def simulate_study(study: Study, dem: xr.DataArray, area: xr.DataArray) -> Simulation:
+    """Simulate the study's flood as notebook 11 does, on the rasters of `study_dem`."""
+    return simulate_flood(dem, **_arguments(study, area), memory=shared_runs())
+
+
+def check_simulation(study: Study, grid: Grid | None = None) -> None:
     """Read everything that the study's simulation, if any, reads, and refuse what it would, without simulating."""
-    study, settings = landscape.study, settings_of(landscape.study)
-    is_factor = "simulated_depth" in (study.factors or study.default_factors)
-    if not (study.inundation or is_factor or study.inventory == "simulation"):
+    if not (study.inundation or _is_factor(study) or study.inventory == "simulation"):
         return
-    if is_factor:
+    if _is_factor(study):
         _refuse_fitted_factor(study)
-    domain = Domain(landscape, settings)
-    problem = pose(domain, settings.model_copy(update={"channels": False}))
-    observed_hydrographs(settings)
-    if settings.calibration:
-        free_multipliers(problem, settings.calibration)
-        _target(domain, settings, settings.calibration)
+    settings, (dem, area) = settings_of(study), simulation_dem(study, grid)
+    pose(dem, **_arguments(study, area) | {"channels": False})
     if settings.depth:
-        read_depths(settings.depth, study.dem, landscape.grid, landscape.valid)
+        read_depths(settings.depth, area, study.dem)
 
 
-def pose(domain: Domain, settings: Inundation) -> Problem:
-    """The arrays and numbers that the settings stand for. The DEM is not filled."""
-    _check_amounts(domain, settings)
-    rain, (inflows, near_inflows) = read_rain(domain, settings), read_inflows(domain, settings)
-    gauges = {name: domain.square(gauge, f"inundation.gauges.{name}") for name, gauge in settings.gauges.items()}
-    if outlet := domain.landscape.study.outlet:
-        place = Place(x=outlet.x, y=outlet.y, crs=outlet.crs, width_m=2 * max(outlet.snap_m, domain.grid.cell_size))
-        gauges = {"catchment": domain.square(place, "outlet")} | gauges
-    roughness, soil = read_land(domain, settings)
-    return Problem(
-        ground=domain.ground,
-        cell_size=domain.grid.cell_size,
-        hours=settings.hours,
-        roughness=roughness,
-        rain=rain,
-        inflows=inflows,
-        soil=soil,
-        channels=find_channels(domain, settings) if settings.channels else None,
-        walls=near_inflows | (settings.boundary == "closed"),
-        edge_slope=settings.edge_slope,
-        edge_level=settings.level_m,
-        gauges=gauges,
-        flooded_m=settings.flooded_m,
-    )
-
-
-def observed_hydrographs(settings: Inundation) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The hours and discharges measured at each gauge that has them, within the simulated time."""
-    observed = {}
-    for name, gauge in settings.gauges.items():
-        if gauge.observed:
-            hours, discharge = read_hydrograph(gauge.observed)
-            within = hours <= settings.hours
-            if len(set(discharge[within])) < 2:
-                raise FloodbookError(
-                    f"{gauge.observed.path} needs discharges that vary within the {settings.hours:g} simulated hours. "
-                    "Count its `hours` from the simulation's start."
-                )
-            observed[name] = hours[within], discharge[within]
-    return observed
-
-
-def is_fitted_to_inventory(study: Study) -> bool:
-    """Whether the simulation has seen the record of floods that the models are scored on."""
-    calibration = settings_of(study).calibration
-    return calibration is not None and calibration.score == "csi"
-
-
-def simulated_depth(landscape: Landscape) -> np.ndarray:
+def simulated_depth(study: Study, dem: xr.DataArray, area: xr.DataArray) -> xr.DataArray:
     """The peak depth, as a factor."""
-    study = landscape.study
     _refuse_fitted_factor(study)
     note(
         "The simulated depth is both a factor and the inventory, so the models copy it and their scores mean nothing."
@@ -121,14 +171,16 @@ def simulated_depth(landscape: Landscape) -> np.ndarray:
         else "The factor 'simulated_depth' comes from Floodbook's own flood simulation, so agreement between the maps "
         "and that simulation is not validation."
     )
-    return simulate_study(landscape).peak_depth
+    depth = simulate_study(study, dem, area).peak_depth
+    return depth.rename("simulated_depth").assign_attrs(FACTORS["simulated_depth"].attrs)
 
 
-def simulated_record(landscape: Landscape) -> Record:
-    """The simulated flood as an inventory: flooded where its peak passes `flooded_m`, and dry elsewhere."""
-    limit = settings_of(landscape.study).flooded_m
-    labels = np.where(landscape.valid, simulate_study(landscape).peak_depth > limit, -1).astype(np.int8)
-    flooded, dry = int(np.count_nonzero(labels == 1)), int(np.count_nonzero(labels == 0))
+def simulated_inventory(study: Study) -> xr.DataArray:
+    """The simulated flood as an inventory: 1 where its peak passes `flooded_m`, and 0 elsewhere in the area."""
+    limit = settings_of(study).flooded_m
+    depth = simulate_study(study, *simulation_dem(study)).peak_depth
+    labels = np.where(depth.isnull(), np.float32("nan"), depth > limit)
+    flooded, dry = (int(np.count_nonzero(labels == label)) for label in (1, 0))
     if not (flooded and dry):
         raise FloodbookError(
             f"The simulation leaves {flooded:,} cells deeper than {limit:g} m and {dry:,} dry, so it "
@@ -138,51 +190,72 @@ def simulated_record(landscape: Landscape) -> Record:
         f"The inventory is a simulated flood (deeper than {limit:g} m), not an observed one. Scores show how well the "
         "models imitate the simulation, and are not validation."
     )
-    return Record(labels, "extent", counts={"flooded cells": flooded, "dry cells": dry, "unknown cells": 0})
+    counts = {"flooded cells": flooded, "dry cells": dry, "unknown cells": 0}
+    return Grid.of(depth).raster(labels, "flooded", {"record": "extent", "inferred": 0, "counts": counts, "events": {}})
+
+
+def reference_depth(study: Study, simulated: xr.DataArray) -> xr.DataArray:
+    """What maps are compared with: the study's own `inundation.depth`, else `simulated`; without permanent water.
+
+    Its `attrs["reference"]` says what the depths are, and what agreement with them does and does not show.
+    """
+    name, depth = (
+        "the simulated depth",
+        simulated.where(~read_mask(study.water, simulated)) if study.water else simulated,
+    )
+    if given := settings_of(study).depth:
+        land = depth.notnull()
+        name, depth = "the given depth raster", read_depths(given, land, study.dem)
+        if (beyond := np.isnan(depth.to_numpy()[land.to_numpy()]).mean()) > 0.01:
+            note(f"`inundation.depth` does not cover {beyond:.0%} of the area, which is left out of the comparison.")
+    caveat = "Agreement between two models shows that they are consistent, not that either is right."
+    if reason := shared_origin(study):
+        caveat = f"This agreement is not validation: {reason}."
+        note(f"The maps' agreement with the flood depths is not validation: {reason}.")
+    return depth.assign_attrs(reference={"name": name, "caveat": caveat})
+
+
+def shared_origin(study: Study) -> str:
+    """Why the maps and the depths are not independent, or "" if they are."""
+    own, inventory = settings_of(study).depth, study.inventory
+    if isinstance(inventory, Inventory) and own and own.path == inventory.path:
+        return "the models were trained on the same raster"
+    if isinstance(inventory, Inventory) and inventory.simulated:
+        return "the models were trained on a simulated flood"
+    if own:
+        return ""
+    if inventory == "simulation":
+        return "the models were trained on this same simulation"
+    if _is_factor(study):
+        return "the simulated depth is one of the models' factors"
+    return "the simulation was calibrated on the flood that the models were trained on" * _is_fitted_to_inventory(study)
+
+
+def _simulation_step(study: Study, grid: Grid) -> int:
+    settings = settings_of(study)
+    runs = settings.calibration.runs if settings.calibration else 1
+    return simulation_step(grid, settings.cell_size, settings.hours * runs)
+
+
+def _arguments(study: Study, area: xr.DataArray) -> dict[str, Any]:
+    rain_mm, (roughness, soil) = study_rain(study, area), study_land(study, area)
+    named = {"rain_mm": rain_mm, "hours": settings_of(study).hours, "roughness": roughness, "soil": soil}
+    return named | study_options(study, area)
+
+
+def _is_factor(study: Study) -> bool:
+    return "simulated_depth" in (study.factors or study.default_factors)
+
+
+def _is_fitted_to_inventory(study: Study) -> bool:
+    """Whether the simulation has seen the record of floods that the models are scored on."""
+    calibration = settings_of(study).calibration
+    return calibration is not None and calibration.score == "csi"
 
 
 def _refuse_fitted_factor(study: Study) -> None:
-    if is_fitted_to_inventory(study):
+    if _is_fitted_to_inventory(study):
         raise FloodbookError(
             "The factor 'simulated_depth' cannot come from a simulation that is calibrated on the inventory: the test "
             "cells would leak into it. Leave the factor out, or remove `inundation.calibration`, or use a gauge for it."
         )
-
-
-def _check_amounts(domain: Domain, settings: Inundation) -> None:
-    """Refuse settings that can only be in other units."""
-    SUCTION.check(settings.soil.suction_m, "inundation.soil.suction_m")
-    SOIL_DEPTH.check(settings.soil.thickness_m, "inundation.soil.thickness_m")
-    LEAST_FLOOD.check(settings.flooded_m, "inundation.flooded_m")
-    lowest = np.nanmin(domain.ground)
-    if settings.level_m is not None and abs(settings.level_m - lowest) > LEVEL_REACH_M:
-        raise FloodbookError(
-            f"`inundation.level_m` is {settings.level_m:g}, and the lowest ground is at {lowest:,.1f} m. Give the "
-            f"water's height in metres above the DEM's datum, within {LEVEL_REACH_M} m of that."
-        )
-
-
-def _run(key: str, problem: Problem, target: Target | None, calibration: Calibration | None) -> Simulation:
-    """The cache files the result under `key` alone."""
-    return calibrate(problem, target, calibration) if target and calibration else solve(problem)
-
-
-def _target(domain: Domain, settings: Inundation, calibration: Calibration) -> Target:
-    landscape = domain.landscape
-    if not is_fitted_to_inventory(landscape.study):
-        return HydrographTarget(observed_hydrographs(settings))
-    inventory = landscape.study.inventory
-    record = (
-        read_inventory(inventory, landscape.grid, landscape.valid, read_water(landscape.study, landscape.grid))
-        if isinstance(inventory, Inventory)
-        else None
-    )
-    if record is None or record.kind != "extent":
-        raise FloodbookError(
-            "Calibration by CSI needs an `inventory` that is an observed extent: a raster or polygons. Give one, or "
-            "calibrate on a gauge (`score: nse`), or remove `inundation.calibration`."
-        )
-    if isinstance(inventory, Inventory) and inventory.simulated:
-        note("The simulation is calibrated on a flood that is itself simulated, so its CSI is not validation.")
-    flooded, dry = (domain.total(record.labels == label) for label in (1, 0))
-    return ExtentTarget(flooded, dry, settings.flooded_m, calibration.half)

@@ -3,10 +3,10 @@
 python tests/benchmarks/york_inundation.py
 """
 
-from floodbook.factors.landscape import Landscape
 from floodbook.inundation.calibration import ExtentTarget
 from floodbook.io.inventory import read_inventory
 from floodbook.workflow.steps.inundation import simulate_study
+from floodbook.workflow.steps.layers import study_dem
 from floodbook.workflow.study.loading import load_study
 
 FLOODED_M = 0.15
@@ -30,18 +30,18 @@ def york(level_m, calibration=None):
         "flooded_m": FLOODED_M,
         "calibration": calibration,
     }
-    return Landscape(load_study("york", overrides={"inundation": settings}))
+    return load_study("york", overrides={"inundation": settings})
 
 
 def main():
-    landscape = york(None)
-    labels = read_inventory(landscape.study.inventory, landscape.grid, landscape.valid).labels
+    dem, area = study_dem(york(None))
+    labels = read_inventory(york(None).inventory, area).to_numpy()
     score = ExtentTarget(labels == 1, labels == 0, FLOODED_M, CALIBRATION["half"])
-    scores = {level: score(simulate_study(york(level))) for level in LEVELS_M}
+    scores = {level: score(simulate_study(york(level), dem, area)) for level in LEVELS_M}
     for level, own in scores.items():
         print(f"level {level} m:" if level else "open edge:", own, flush=True)
     best = max(scores, key=lambda level: scores[level]["csi"])
-    flood = simulate_study(york(best, CALIBRATION))
+    flood = simulate_study(york(best, CALIBRATION), dem, area)
     print(flood.calibration.round(3).to_string(index=False))
     print(f"level {best} m, calibrated:", score(flood))
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage, optimize
 
 from floodbook._kernels.inundation import inverse_cube_root
+from floodbook.inundation import solver
 from floodbook.inundation.problem import Channels, Inflow, Problem, Rain, Soil
 from floodbook.inundation.solver import solve
 from floodbook.messages import FloodbookError
@@ -206,3 +208,22 @@ def test_threads_do_not_change_the_result():
 def test_an_absurd_result_is_refused():
     with pytest.raises(FloodbookError, match="no longer believable"):
         solve(Problem(np.zeros((4, 4)), 10, 1, 0.03, inflows=(steady([5], 5e4),)))
+
+
+@pytest.mark.parametrize(("together", "faster"), [(0.5, 2), (10, 1)])
+def test_the_faster_number_of_threads_takes_most_of_the_time(monkeypatch, together, faster):
+    machine = SimpleNamespace(threads=2, spent={1: 0, 2: 0})
+    monkeypatch.setattr(solver, "threads", lambda: 2)
+    monkeypatch.setattr(solver, "time", SimpleNamespace(perf_counter=lambda: sum(machine.spent.values())))
+    monkeypatch.setattr(numba, "get_num_threads", lambda: machine.threads)
+    monkeypatch.setattr(numba, "set_num_threads", lambda count: setattr(machine, "threads", count))
+
+    def kernel():
+        machine.spent[machine.threads] += together if machine.threads == 2 else 1
+        return (1,)
+
+    chooser = solver.Pace(10**6)
+    for _ in range(300):
+        chooser.run(kernel)
+    assert 0.9 < machine.spent[faster] / sum(machine.spent.values()) < 1
+    assert machine.threads == 2

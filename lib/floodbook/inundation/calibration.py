@@ -64,7 +64,7 @@ class ExtentTarget:
         return np.broadcast_to(first if self.half == "first" else ~first, self.flooded.shape)
 
     def __call__(self, simulation: Solution) -> dict[str, float]:
-        called, fitted = simulation.peak_depth > self.flooded_m, self.fitted_half
+        called, fitted = np.asarray(simulation.peak_depth) > self.flooded_m, self.fitted_half
         hits, union = self.flooded * called, self.flooded + self.dry * called
         halves = {"csi": fitted, "csi_other_half": ~fitted}
         return {name: float(hits[half].sum() / max(union[half].sum(), 1)) for name, half in halves.items()}

@@ -33,6 +33,7 @@ RANGES = {
     "roughness": (0.005, 2, "s/m^⅓"),
     "channel_roughness": (0.005, 2, "s/m^⅓"),
     "edge_slope": (1e-12, 1, "m/m"),
+    "runs": (4, 1000, "simulations"),
     "flooded_m": (0, 5, "m"),
     "conductivity_mm_h": (0, math.inf, "mm/h"),
     "lateral_mm_h": (0, math.inf, "mm/h"),

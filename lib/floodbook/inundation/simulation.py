@@ -1,7 +1,7 @@
 """Rain and rivers on an elevation model: rasters in, rasters and tables out."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, TypeVar
 
 import joblib
@@ -282,8 +282,11 @@ def _choose(name: str, word: str, words: Collection[str]) -> None:
 
 
 def _group(kind: type[Group], name: str, given: Settings) -> Group:
+    defaults = {field.name: field.default for field in fields(kind)}
     for key in given:
-        _choose(name, key, [field.name for field in fields(kind)])
+        _choose(name, key, defaults)
+    if lacking := [key for key, default in defaults.items() if default is MISSING and key not in given]:
+        raise FloodbookError(f"The simulation's `{name}` needs `{lacking[0]}`.")
     return kind(**given)
 
 
@@ -316,6 +319,7 @@ def _observed(gauge: str, discharge: pd.Series, hours: float) -> pd.Series:
 
 
 def _target(domain: Domain, fitting: Calibration, observed: dict[str, pd.Series], flooded_m: float) -> Target:
+    check_amount("calibration.runs", fitting.runs)
     _choose("calibration.score", fitting.score, ["csi", "nse", "kge"])
     _choose("calibration.half", fitting.half, ["first", "second"])
     if fitting.score != "csi":

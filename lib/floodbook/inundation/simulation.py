@@ -148,7 +148,7 @@ def simulate_flood(
         Whether the soil takes in water.
     soil : dict, optional
         Any of `conductivity_mm_h` (3) and the share of the land that is `pervious` (1), as numbers or rasters;
-        `suction_m` (0.32), `porosity` (0.475), `saturation` at the start (0.6), `thickness_m` (1), `lateral_mm_h` (100).
+        `suction_m` (0.32), `porosity` (0.475), initial `saturation` (0.6), `thickness_m` (1), `lateral_mm_h` (100).
     channels : bool, default True
         Sink a channel into every stream, 5 A^0.35 m wide and 0.95 A^0.2 m deep, for an upslope area of A km².
     stream_area_km2 : float, default 1

@@ -13,7 +13,7 @@ from floodbook.grid import Grid
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("rain_mm", [0.0, 200.0])
-def test_a_flood_or_none_is_drawn_with_units(rain_mm, tmp_path):
+def test_a_flood_or_none_is_drawn_with_units(rain_mm):
     grid = Grid(CRS.from_epsg(32631), Affine(20, 0, 0, 0, -20, 0), 20, 30)
     dem = grid.raster(np.hypot(*np.mgrid[-10:10, -15:15]).astype(np.float32))
     gauge = {"x": 70, "y": -70, "width_m": 40, "observed": pd.Series({0.2: 1, 0.4: 2})}
@@ -24,8 +24,7 @@ def test_a_flood_or_none_is_drawn_with_units(rain_mm, tmp_path):
         assert any("(" in axes.get_xlabel() + axes.get_ylabel() for axes in figure.axes)
     assert len(flows.legends[0].get_texts()) == 3
     if rain_mm:
-        fb.plot.write_animation(tmp_path / "flood.gif", flood, dem)
-        with Image.open(tmp_path / "flood.gif") as animation:
+        with Image.open(io.BytesIO(fb.plot.flood_animation(flood, dem))) as animation:
             assert animation.n_frames == len(flood.frames)
 
 

@@ -1,6 +1,6 @@
 """Figures of a simulated flood: depths, hydrographs, the water balance, calibration and an animation."""
 
-from pathlib import Path
+import io
 
 import numpy as np
 import pandas as pd
@@ -96,8 +96,8 @@ def calibration_runs(runs: pd.DataFrame) -> Figure:
 
 
 @styled
-def write_animation(path: str | Path, flood: Simulation, dem: xr.DataArray) -> None:
-    """Write a simulated flood's rise and fall as a small looping GIF."""
+def flood_animation(flood: Simulation, dem: xr.DataArray) -> bytes:
+    """A simulated flood's rise and fall as a small looping GIF, for a file or for `IPython.display.Image`."""
     basemap, pictures = Basemap(dem), []
     height = 5.2 * np.clip(basemap.grid.height / basemap.grid.width, 0.4, 1.2)
     figure = Figure((6, height), 90, layout="constrained")  # unknown to pyplot, which would show its last frame
@@ -115,7 +115,9 @@ def write_animation(path: str | Path, flood: Simulation, dem: xr.DataArray) -> N
     # One palette lets the GIF store only what changes from frame to frame.
     palette = pictures[len(pictures) // 2].quantize(96, Image.Quantize.MAXCOVERAGE)
     first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-    first.save(path, "GIF", save_all=True, append_images=rest, duration=250, loop=0)
+    gif = io.BytesIO()
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=250, loop=0)
+    return gif.getvalue()
 
 
 def _draw_depth(ax: Axes, basemap: Basemap, depth: xr.DataArray, flooded_m: float) -> ScalarMappable:

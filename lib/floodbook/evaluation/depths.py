@@ -50,4 +50,4 @@ def depth_class_areas(
     codes = {name: classes.data for name, classes in class_maps.items()}
     codes["flood_depth"] = sum((depth.data > np.float64(bound) for bound in bounds), np.float32(1))
     compared = {name: grid.raster(np.where(np.isnan(depth.data), np.nan, own)) for name, own in codes.items()}
-    return class_areas(compared, dict.fromkeys(compared, bounds))[["model", "class", "name", "area_km2", "share"]]
+    return class_areas(compared)[["model", "class", "name", "area_km2", "share"]]

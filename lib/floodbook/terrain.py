@@ -150,7 +150,7 @@ def terrain_factors(
 
     @cache
     def relief() -> valleys.Relief:
-        mapped = [_cells(source, dem) for source in (rivers, water) if source is not None]
+        mapped = [read_mask(source, grid).to_numpy() for source in (rivers, water) if source is not None]
         place, step = grid.transform, valleys.valley_cells(grid, valley_cells)
         corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
         return valleys.Relief(heights, grid.cell_size, np.any(mapped, axis=0) if mapped else None, sea, step, corner)

@@ -93,9 +93,15 @@ def file_factors(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any,
     if wanted.weather and study.stations:
         stations = study_stations(study, Grid.of(area))
         made |= station_factors(stations, area, wanted.weather, study.stations.neighbours, study.stations.power)
-    settings = {"soil_group": study.soil_group, "curve_numbers": study.curve_numbers}
-    storm = made.get(study.storm_mm) if isinstance(study.storm_mm, str) else study.storm_mm
-    return made | dict(cover_factors(study.land_cover, area, wanted.cover, storm_mm=storm, **settings))
+    cover = cover_factors(
+        study.land_cover,
+        area,
+        wanted.cover,
+        soil_group=study.soil_group,
+        curve_numbers=study.curve_numbers,
+        storm_mm=made.get(study.storm_mm) if isinstance(study.storm_mm, str) else study.storm_mm,
+    )
+    return made | dict(cover)
 
 
 def check_gaps(factors: xr.Dataset) -> int:

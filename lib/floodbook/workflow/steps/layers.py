@@ -19,8 +19,8 @@ from floodbook.workflow.study.schema import Point
 
 def read_study_dem(study: Study, grid: Grid | None = None) -> xr.DataArray:
     """The whole DEM as its file has it, on the analysis grid or on this one."""
-    settings = {} if grid else {"cell_size": study.grid.cell_size, "crs": study.grid.crs}
-    return dems.read_dem(study.dem, area=study.area, clip=False, like=grid, **settings)
+    grid = grid or dems.analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
+    return dems.read_dem(study.dem, area=study.area, clip=False, like=grid)
 
 
 def study_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.DataArray]:

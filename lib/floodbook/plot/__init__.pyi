@@ -7,6 +7,12 @@ from .factors import correlation_map as correlation_map
 from .factors import factor_densities as factor_densities
 from .factors import screening_bars as screening_bars
 from .factors import vsurf_steps as vsurf_steps
+from .inundation import arrival_map as arrival_map
+from .inundation import calibration_runs as calibration_runs
+from .inundation import depth_maps as depth_maps
+from .inundation import flood_animation as flood_animation
+from .inundation import hydrographs as hydrographs
+from .inundation import water_balance as water_balance
 from .maps import class_sheet as class_sheet
 from .maps import factor_sheet as factor_sheet
 from .maps import inventory as inventory

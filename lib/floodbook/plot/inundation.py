@@ -14,8 +14,8 @@ from PIL import Image
 
 from floodbook.evaluation.depths import depth_bounds
 from floodbook.inundation.simulation import Simulation
-from floodbook.plot.basemap import Basemap, title
-from floodbook.plot.style import COLOURS, panel, panels, styled
+from floodbook.plot.basemap import Basemap, set_title
+from floodbook.plot.style import COLOURS, legend, panel, panels, styled
 
 DEPTH_COLOURS = ListedColormap(["#9ecae1", "#4292c6", "#2166ac", "#08306b"])
 STORES = {"outflow": "left the area", "soil": "in the soil", "channels": "in channels", "surface": "on the land"}
@@ -30,7 +30,7 @@ def depth_maps(flood: Simulation, dem: xr.DataArray) -> Figure:
     figure, axes = basemap.sheet(2)
     for ax, depth in zip(axes, (flood.peak_depth, flood.final_depth), strict=True):
         scale = _draw_depth(ax, basemap, depth, flood.flooded_m)
-        title(ax, f"{depth.attrs['long_name']}, simulated")
+        set_title(ax, f"{depth.attrs['long_name']}, simulated")
     figure.colorbar(scale, ax=axes, label="Depth (m)", location="bottom", shrink=0.4, aspect=30, pad=0.02)
     return figure
 
@@ -70,12 +70,12 @@ def hydrographs(flood: Simulation) -> Figure:
 @styled
 def water_balance(flood: Simulation, ax: Axes | None = None) -> Axes:
     """Where a simulation's water is at each time, stacked, under the line of all the water that has come."""
-    table, ax = flood.balance.set_index("hours") / 1e6, panel(ax, 3.2)
+    table, alone, ax = flood.balance.set_index("hours") / 1e6, ax is None, panel(ax, 3.2)
     ax.stackplot(table.index, table[list(STORES)].clip(lower=0).T, labels=STORES.values(), colors=COLOURS[3::-1])
     supplied = table[["initial", "rain", "inflow"]].sum(axis=1) - table["outflow"].clip(upper=0)
     ax.plot(supplied, "--", color="black", label="all that came")
     ax.set(xlabel=HOURS, ylabel="Volume (million m³)", xlim=(0, table.index[-1]))
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5)
+    legend(ax, alone, "lower", ncols=5)
     return ax
 
 
@@ -106,7 +106,7 @@ def flood_animation(flood: Simulation, dem: xr.DataArray) -> bytes:
         for artist in (*ax.images, *ax.lines, *ax.texts):
             artist.remove()
         scale = _draw_depth(ax, basemap, frame, flood.flooded_m)
-        title(ax, f"Simulated depth at hour {frame['hours'].item():.2f}")
+        set_title(ax, f"Simulated depth at hour {frame['hours'].item():.2f}")
         if not pictures:
             figure.colorbar(scale, ax=ax, label="Depth (m)", fraction=0.04, shrink=0.7)
         canvas.draw()

@@ -1,47 +1,43 @@
 """`floodbook apply`: a finished run's models on another area, or on the same one under changed layers."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import matplotlib.pyplot as plt
 import pandas as pd
-from matplotlib.colors import CenteredNorm
-from rasterio.windows import Window
+import xarray as xr
 
+from floodbook import mapping, plot
+from floodbook.catalogue import describe
+from floodbook.evaluation.applicability import AreaOfApplicability
+from floodbook.evaluation.explanations import permutation_importance
 from floodbook.evaluation.scores import score_all, supported
 from floodbook.evaluation.transfer import near_training, note_cell_sizes, portable
-from floodbook.evaluation.validation import Fit, Trial
-from floodbook.factors.landscape import Landscape
-from floodbook.grid import Grid
-from floodbook.io.geotiff import read_raster
-from floodbook.io.stack import Stack
-from floodbook.mapping import CLASS_KEY, write_blocks
+from floodbook.evaluation.validation import Fit, final_fits, training_rows, validate
+from floodbook.grid import Grid, overview, values_at
 from floodbook.messages import FloodbookError, note
-from floodbook.plot.comparisons import class_shares
-from floodbook.plot.factors import factor_densities
-from floodbook.plot.maps import class_sheet, score_sheet
-from floodbook.sampling.leaks import refuse_leaks
-from floodbook.sampling.samples import FEWEST, draw_cells, read_record
+from floodbook.sampling.samples import FEWEST, sample_cells, with_factors
+from floodbook.sampling.splits import Split, is_extent
+from floodbook.workflow import scenarios
+from floodbook.workflow.runs.folder import MANIFEST, Manifest
 from floodbook.workflow.runs.job import Job, folder_name
-from floodbook.workflow.runs.manifest import MANIFEST, Manifest
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import APPLY
-from floodbook.workflow.steps import evaluation as products
-from floodbook.workflow.steps.factors import (
-    SHEET_SIDE,
-    basemap_of,
-    new_rasters,
-    open_map,
-    open_stack,
-    raster_path,
-    save_factors,
-)
-from floodbook.workflow.steps.models import label_of, save_maps
-from floodbook.workflow.steps.samples import open_trial
+from floodbook.workflow.steps.evaluation import class_bounds, map_title, outside_share
+from floodbook.workflow.steps.experiments import screened
+from floodbook.workflow.steps.factors import factor_facts, open_factors, study_factors
+from floodbook.workflow.steps.models import label_of, model_facts, model_maps
+from floodbook.workflow.steps.samples import open_samples, open_splits, refuse_leaks, study_inventory
+from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
-from floodbook.workflow.study.plan import choose_factors, leading_model, like, needed_factors
+from floodbook.workflow.study.models import build_models, training_designs
+from floodbook.workflow.study.plan import choose_factors, like, main_model, needed_factors
+
+DENSITY_SIDE = 500  # cells across the lattice whose factors are drawn
 
 
 def apply_run(
@@ -49,43 +45,20 @@ def apply_run(
 ) -> Run:
     """Map a study with the models of the run in `folder`, fitted again from that run's samples and settings.
 
-    On the run's own ground this is a scenario, and its difference from today is mapped too. On other ground, the
-    models go without absolute elevation unless `keep_elevation` is set.
+    On the run's own area this is a scenario, and its difference from today is mapped too. On another, the models go
+    without absolute elevation unless `keep_elevation` is set.
     """
     source = Run(folder)
     if "08" not in source.steps:
         raise FloodbookError(f"{source.folder} is not a finished run. Finish it with `floodbook run` first.")
     source.verify(path for path in source.outputs if path.startswith(("factors/", "tables/samples.", "tables/cells.")))
-    trial = open_trial(source)
-    with Step(APPLY, _job(source, Job.load(study, runs, None, overrides))) as step:
-        names = choose_factors(step.study)
-        stack = save_factors(step, Landscape(step.study), names, needed_factors(step.study))
-        stack = stack.coded_like(trial.context.factors)
-        today = open_stack(source)
-        scenario = stack.grid == today.grid and _changed_shares(stack, trial)["elevation"] < 0.5  # a dike may rise
-        if scenario:
-            trial = _with_changed_factors(trial, stack)
-        else:
-            note_cell_sizes(today.grid, stack.grid)
-            trial = portable(trial, set(names), keep_elevation, step.study.screening)
-        fitted = replace(trial, splits=[trial.final]).validate(step.study.models)
-        fits = {name: own[trial.final.name] for name, own in fitted.items()}
-        applied = {"source": source.study.name, "scenario": scenario, "elevation": keep_elevation or scenario}
-        step.save_facts(applied=applied, simulated_record=source.study.simulated_record)
-        for text in source.steps["02"].notes:
-            if "allow_leak" in text:
-                note(f"In {source.study.name}: {text}")
-        _save_maps(step, stack, trial, fits)
-        if scenario:
-            _save_differences(step, today, fits)
-            _note_contrary_models(stack, trial, fits)
-        elif step.study.inventory:
-            _save_scores(step, stack, fits, trial, today.grid)
-        groups = {"trained on": trial.context.background, "applied to": stack.lattice(SHEET_SIDE)[1]}
-        figure = factor_densities(groups, {name: trial.context.factors[name] for name in names})
-        step.save_figure("factor_densities", figure, "Each factor where the models were trained, and where applied.")
-        step.finish()
-    return Run(step.run.folder)
+    figures = set(plt.get_fignums())
+    try:
+        with Step(APPLY, _job(source, Job.load(study, runs, None, overrides))) as step:
+            return _apply(source, step, keep_elevation)
+    finally:
+        for number in set(plt.get_fignums()) - figures:
+            plt.close(number)
 
 
 def _job(source: Run, job: Job) -> Job:
@@ -104,99 +77,112 @@ def _job(source: Run, job: Job) -> Job:
     return replace(job, folder=next(filter(is_free, itertools.chain([job.folder], others))))
 
 
-def _changed_shares(stack: Stack, trial: Trial) -> pd.Series:
-    """For each factor on the run's own grid, the share of the run's background cells at which it differs."""
-    old = trial.context.background
-    new = stack.at(*stack.grid.cells(old["x"], old["y"]))
-    new, old = new.align(old, "inner", axis=1)
-    return (new.ne(old) & (new.notna() | old.notna())).mean()
+def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
+    study, today, predictors = step.study, open_factors(source), source.facts["predictors"]
+    (points, cells, background), split = open_samples(source), open_splits(source)[0]
+    names, main = choose_factors(study), main_model(study)
+    made = step.cache(study_factors(study, [*names, *needed_factors(study)]))
+    facts, factors = factor_facts(made, names), mapping.coded_like(made, today)
+
+    changed = scenarios.changed_background(factors, today, background)
+    if changed is None:
+        note_cell_sizes(Grid.of(today), Grid.of(factors))
+        (split,), _ = screened(study, points, [portable(split, predictors, names, keep_elevation)])
+    else:
+        split = scenarios.with_changed_factors(split, predictors, background, changed)
+    models = build_models(study, background=background, extent=is_extent(cells), elsewhere=changed is None)
+    options: dict[str, Any] = {"background": background, "train_on": training_designs(study), "seed": study.seed}
+    fits = final_fits(validate(models, points, cells, [split], **options))
+    for text in source.steps["02"].notes:
+        if "allow_leak" in text:
+            note(f"In {source.study.name}: {text}")
+
+    trained = {"points": points, "cells": cells}
+    maps, figures, areas = _map(step, fits, factors, trained[fits[main].design], source.study.simulated_record)
+    tables = {"class_areas": areas}
+    if changed is not None:
+        differences = step.cache(scenarios.differences(maps, fits, today))
+        maps |= {f"{name}_difference": raster for name, raster in differences.items()}
+        figures["differences"] = scenarios.difference_sheet(differences, today["elevation"])
+        scenarios.note_contrary_models(fits, predictors, background, changed)
+    elif study.inventory:
+        tables["transfer"] = _scores(study, fits, factors, points, cells, split, Grid.of(today))
+    shown = {name: describe(cells)[name] for name in names}
+    figures["factor_densities"] = plot.factor_densities(
+        {"trained on": background, "applied to": _lattice(factors)}, shown
+    )
+
+    for name, fit in fits.items():
+        rows = trained[fit.design].iloc[split.training[fit.design]]
+        facts[f"model {name}"] = model_facts(name, fit, rows, background, is_extent(cells))
+    scenario = changed is not None
+    facts |= {
+        "applied": {"source": source.study.name, "scenario": scenario, "elevation": keep_elevation or scenario},
+        "simulated_record": source.study.simulated_record,
+        "lead": main,
+        "scored": list(fits),
+        "labels": {name: label_of(name) for name in fits},
+        "outside_share": outside_share(maps["applicability"]),
+    }
+    return step.save(factors=made, maps=maps, tables=tables, figures=figures, facts=facts)
 
 
-def _with_changed_factors(trial: Trial, stack: Stack) -> Trial:
-    """The trial with any factor that the scenario changes, even one that screening dropped."""
-    predictors, kept = trial.context.predictors, trial.context_of(trial.final).predictors
-    if missing := [name for name in predictors if name not in stack.factors]:
-        raise FloodbookError(f"A scenario needs all of the run's factors. Add the inputs of: {', '.join(missing)}.")
-    changed = _changed_shares(stack, trial)
-    shares = [f"{name} ({100 * changed[name]:.3g}% of the area)" for name in stack.factors if changed.get(name)]
-    note(f"The scenario differs from the run in: {', '.join(shares) or 'no factor'}.")
-    if restored := [name for name in predictors if changed[name] and name not in kept]:
-        note(f"The scenario changes {', '.join(restored)}, which screening had dropped. The models take it again.")
-    return replace(trial, kept={trial.final.name: [name for name in predictors if name in (*kept, *restored)]})
+def _map(
+    step: Step, fits: Mapping[str, Fit], factors: xr.Dataset, samples: pd.DataFrame, simulated_record: bool
+) -> tuple[dict[str, xr.DataArray], dict[str, Any], pd.DataFrame]:
+    """The maps as notebook 08 names them, their figures, and the classes' areas. `samples` trained the main model."""
+    main, method, dem = main_model(step.study), step.study.classes.method, factors["elevation"]
+    maps = {str(name): raster for name, raster in step.cache(model_maps(fits, factors, main)).items()}
+    bounds = {name: class_bounds(name, maps[name], method, fit.cutoff) for name, fit in fits.items()}
+    classes = step.cache({name: mapping.classify_map(maps[name], bounds[name]) for name in fits})
+    maps |= {f"{name}_classes": raster for name, raster in classes.items()}
+    maps[f"{main}_extent"] = mapping.flood_extent(maps[main], fits[main].cutoff)
+    maps["applicability"] = step.cache(_applicability(fits[main], samples, step.study.seed).map(factors))
+
+    areas, labels = mapping.class_areas(classes, bounds), {name: label_of(name) for name in fits}
+    outside, title = maps["applicability"] == 0, map_title(main, simulated_record)
+    figures = {
+        "susceptibility": plot.susceptibility(classes[main], dem, outside=outside, title=title),
+        "classes": plot.class_sheet({labels[name]: classes[name] for name in fits}, dem, label="Susceptibility"),
+        "class_areas": plot.class_shares(areas, labels),
+    }
+    return maps, figures, areas
 
 
-def _save_maps(step: Step, stack: Stack, trial: Trial, fits: dict[str, Fit]) -> None:
-    lead, labels = leading_model(step.study), {name: label_of(name) for name in fits}
-    step.save_facts(lead=lead, scored=list(fits), labels=labels)
-    save_maps(step, stack, trial, fits, lead)
-    areas = products.save_classes(step, stack, fits)
-    products.save_extent(step, lead, fits[lead])
-    products.save_applicability(step, stack, trial, lead, fits[lead])
-    products.save_leading_map(step, stack, lead)
-    maps = {label: open_map(step.run, f"{name}_classes") for name, label in labels.items()}
-    step.save_figure("classes", class_sheet(basemap_of(stack), maps, CLASS_KEY, "Susceptibility"), "Every model's map.")
-    step.save_figure("class_areas", class_shares(areas, labels), "The share of the area in each class.")
-    step.save_table("class_areas", areas)
+def _applicability(fit: Fit, samples: pd.DataFrame, seed: int) -> AreaOfApplicability:
+    rows = fit.split.training[fit.design]
+    X, y = training_rows(samples, rows, seed)
+    weights = permutation_importance([(fit.estimator, X, y)], fit.factors, seed).set_index("factor")["importance"]
+    return AreaOfApplicability(weights, random_state=seed).fit(X, folds=samples["fold"].iloc[rows])
 
 
-def _save_differences(step: Step, today: Stack, fits: dict[str, Fit]) -> None:
-    """Save each map less what the same fit says of today's layers."""
-    folder = step.run.folder
-
-    def subtract(window: Window) -> dict[str, np.ndarray]:
-        (inside, cells), layers = today.block(window), {}
-        for name, fit in fits.items():
-            before = np.full(inside.shape, np.nan, np.float32)
-            before[inside] = fit.predict(cells) if len(cells) else []
-            layers[f"{name}_difference"] = read_raster(raster_path(folder, name), window) - before
-        return layers
-
-    with new_rasters(step, [f"{name}_difference" for name in fits]) as paths:
-        write_blocks(today.grid, subtract, paths)
-    maps = {label_of(name): open_map(step.run, f"{name}_difference") for name in fits}
-    if unmoved := [label for label, values in maps.items() if not np.nanmax(np.abs(values)) > 1e-6]:
-        note(
-            f"These models use no factor that the scenario changes, so their maps stay the same: {', '.join(unmoved)}."
-        )
-    limit = max(0.01, *(float(np.nanquantile(np.abs(values), 0.995)) for values in maps.values()))
-    figure = score_sheet(basemap_of(today), maps, "Scenario less today", "RdBu", CenteredNorm(halfrange=limit))
-    step.save_figure("differences", figure, "The change in each model's score under the scenario.")
+def _lattice(factors: xr.Dataset) -> pd.DataFrame:
+    """The factors at evenly spread cells of the area."""
+    lattice = overview(factors, DENSITY_SIDE)
+    return values_at(lattice, *lattice["elevation"].notnull().to_numpy().nonzero())
 
 
-def _note_contrary_models(stack: Stack, trial: Trial, fits: dict[str, Fit]) -> None:
-    """Name the models whose mean score falls where the changed factors all favour floods, or the reverse."""
-    old = trial.context.background[::10]
-    new = stack.at(*stack.grid.cells(old["x"], old["y"]))
-    signs = {"rising": 1, "falling": -1, None: 0}
-    pushes = {
-        signs[trial.context.factors[name].direction] * np.sign(np.nanmean(new[name].to_numpy() - old[name].to_numpy()))
-        for name in trial.context.predictors
-    } - {0}
-    if len(pushes) == 1:
-        (push,) = pushes
-        moves = {name: push * np.mean(fit.predict(new) - fit.predict(old)) for name, fit in fits.items()}
-        if contrary := [label_of(name) for name, move in moves.items() if move < -1e-6]:
-            note(
-                f"The scenario should make floods {'more' if push > 0 else 'less'} likely, but these models move the "
-                f"other way, so do not use their differences: {', '.join(contrary)}."
-            )
-
-
-def _save_scores(step: Step, stack: Stack, fits: dict[str, Fit], trial: Trial, home: Grid) -> None:
-    """Score the maps on the area's own record, as far as that lies clear of the training ground."""
-    record = read_record(step.study, stack)
-    cells = draw_cells(record, step.study.sampling.cells, np.random.default_rng(step.study.seed), "The inventory")
-    table, flooded = stack.at(*np.divmod(cells, stack.grid.width)), record.labels.ravel()[cells] == 1
-    refuse_leaks(table.assign(flooded=flooded), record.kind, stack.factors, step.study)
-    if (seen := near_training(trial, home, table, stack.grid)).any():
-        note(
-            f"{100 * seen.mean():.3g}% of this area's record lies on or beside the training ground, and tests nothing."
-        )
-        table, flooded = table[~seen], flooded[~seen]
+def _scores(
+    study: Study,
+    fits: Mapping[str, Fit],
+    factors: xr.Dataset,
+    points: pd.DataFrame,
+    cells: pd.DataFrame,
+    split: Split,
+    home: Grid,
+) -> pd.DataFrame | None:
+    """Score the maps on the area's own record, as far as that lies clear of the split's training rows."""
+    record = study_inventory(study, factors["elevation"])
+    table = with_factors(sample_cells(record, study.sampling.cells, study.seed), factors)
+    refuse_leaks(table, study)
+    if (seen := near_training(points, cells, split, home, table, Grid.of(factors))).any():
+        note(f"{100 * seen.mean():.3g}% of this area's record lies on or beside the training area, and tests nothing.")
+        table = table[~seen]
+    flooded, extent = table["flooded"].to_numpy() == 1, is_extent(table)
     if min(flooded.sum(), (~flooded).sum()) < FEWEST:
-        return
+        return None
     scores = {name: fit.predict(table) for name, fit in fits.items()}
-    extent = record.kind == "extent"
     rows = [{"model": name} | score_all(flooded, own, own >= fits[name].cutoff, extent) for name, own in scores.items()]
-    columns = ["model", *supported(["auc", "average_precision", "csi", "precision", "recall"], rows[0])]
-    step.save_table("transfer", pd.DataFrame(rows)[columns], "Scores on this area's own floods, which trained nothing.")
+    return pd.DataFrame(rows)[
+        ["model", *supported(["auc", "average_precision", "csi", "precision", "recall"], rows[0])]
+    ]

@@ -1,0 +1,89 @@
+"""Scenarios: a run's own area under changed layers. What they change, and how far each map moves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.colors import CenteredNorm
+from matplotlib.figure import Figure
+
+from floodbook import plot
+from floodbook.catalogue import describe
+from floodbook.evaluation.validation import Fit
+from floodbook.grid import Grid, overview
+from floodbook.mapping import map_cells
+from floodbook.messages import FloodbookError, note
+from floodbook.sampling.samples import with_factors
+from floodbook.sampling.splits import Split
+from floodbook.workflow.steps.models import label_of
+
+SHEET_SIDE = 500  # cells across one panel
+SIGNS = {"rising": 1, "falling": -1, None: 0}
+
+
+def changed_background(factors: xr.Dataset, today: xr.Dataset, background: pd.DataFrame) -> pd.DataFrame | None:
+    """The factors at the run's background cells, or None if they are those of another area or grid than today's."""
+    if Grid.of(factors) != Grid.of(today):
+        return None
+    changed = with_factors(background[["x", "y"]], factors)
+    return changed if changed_shares(background, changed)["elevation"] < 0.5 else None  # a dike may rise
+
+
+def changed_shares(background: pd.DataFrame, changed: pd.DataFrame) -> pd.Series:
+    """For each column that both have, the share of the cells at which it differs."""
+    new, old = changed.align(background, "inner", axis=1)
+    return (new.ne(old) & (new.notna() | old.notna())).mean()
+
+
+def with_changed_factors(
+    split: Split, predictors: Sequence[str], background: pd.DataFrame, changed: pd.DataFrame
+) -> Split:
+    """The split with any of the predictors that the scenario changes, even one that screening dropped."""
+    if missing := [name for name in predictors if name not in changed]:
+        raise FloodbookError(f"A scenario needs all of the run's factors. Add the inputs of: {', '.join(missing)}.")
+    shares, kept = changed_shares(background, changed), split.factors or predictors
+    listed = [f"{name} ({100 * shares[name]:.3g}% of the area)" for name in describe(changed) if shares.get(name)]
+    note(f"The scenario differs from the run in: {', '.join(listed) or 'no factor'}.")
+    if restored := [name for name in predictors if shares[name] and name not in kept]:
+        note(f"The scenario changes {', '.join(restored)}, which screening had dropped. The models take it again.")
+    return replace(split, factors=[name for name in predictors if name in (*kept, *restored)])
+
+
+def differences(
+    maps: Mapping[str, xr.DataArray], fits: Mapping[str, Fit], today: xr.Dataset
+) -> dict[str, xr.DataArray]:
+    """Each model's map less what the same fit says of today's factors."""
+    columns = list(dict.fromkeys(name for fit in fits.values() for name in fit.factors))
+    before = map_cells(
+        lambda cells: {name: fit.predict(cells) for name, fit in fits.items()}, today, list(fits), columns=columns
+    )
+    return {name: Grid.of(today).raster(maps[name].data - before[name].data) for name in fits}
+
+
+def difference_sheet(maps: Mapping[str, xr.DataArray], dem: xr.DataArray) -> Figure:
+    """Each model's difference on one scale, with a note of those that have none."""
+    small = {label_of(name): overview(raster, SHEET_SIDE) for name, raster in maps.items()}
+    if unmoved := [label for label, values in small.items() if not abs(values).max() > 1e-6]:
+        note(
+            f"These models use no factor that the scenario changes, so their maps stay the same: {', '.join(unmoved)}."
+        )
+    limit = max(0.01, *(float(np.nanquantile(np.abs(values.to_numpy()), 0.995)) for values in small.values()))
+    return plot.score_sheet(small, dem, "Scenario less today", "RdBu", CenteredNorm(halfrange=limit))
+
+
+def note_contrary_models(
+    fits: Mapping[str, Fit], predictors: Sequence[str], background: pd.DataFrame, changed: pd.DataFrame
+) -> None:
+    """Name the models whose mean score falls where the changed factors all favour floods, or the reverse."""
+    old, new, factors = background[::10], changed[::10], describe(background)
+    pushes = {SIGNS[factors[name].direction] * np.sign((new[name] - old[name]).mean()) for name in predictors} - {0}
+    if len(pushes) == 1:
+        (push,) = pushes
+        moves = {name: push * np.mean(fit.predict(new) - fit.predict(old)) for name, fit in fits.items()}
+        if contrary := [label_of(name) for name, move in moves.items() if move < -1e-6]:
+            note(
+                f"The scenario should make floods {'more' if push > 0 else 'less'} likely, but these models move the "
+                f"other way, so do not use their differences: {', '.join(contrary)}."
+            )

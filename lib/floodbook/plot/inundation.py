@@ -14,7 +14,7 @@ from PIL import Image
 
 from floodbook.evaluation.depths import depth_bounds
 from floodbook.inundation.simulation import Simulation
-from floodbook.plot.basemap import Basemap, set_title
+from floodbook.plot.basemap import Basemap, title
 from floodbook.plot.style import COLOURS, legend, panel, panels, styled
 
 DEPTH_COLOURS = ListedColormap(["#9ecae1", "#4292c6", "#2166ac", "#08306b"])
@@ -30,7 +30,7 @@ def depth_maps(flood: Simulation, dem: xr.DataArray) -> Figure:
     figure, axes = basemap.sheet(2)
     for ax, depth in zip(axes, (flood.peak_depth, flood.final_depth), strict=True):
         scale = _draw_depth(ax, basemap, depth, flood.flooded_m)
-        set_title(ax, f"{depth.attrs['long_name']}, simulated")
+        title(ax, f"{depth.attrs['long_name']}, simulated")
     figure.colorbar(scale, ax=axes, label="Depth (m)", location="bottom", shrink=0.4, aspect=30, pad=0.02)
     return figure
 
@@ -106,7 +106,7 @@ def flood_animation(flood: Simulation, dem: xr.DataArray) -> bytes:
         for artist in (*ax.images, *ax.lines, *ax.texts):
             artist.remove()
         scale = _draw_depth(ax, basemap, frame, flood.flooded_m)
-        set_title(ax, f"Simulated depth at hour {frame['hours'].item():.2f}")
+        title(ax, f"Simulated depth at hour {frame['hours'].item():.2f}")
         if not pictures:
             figure.colorbar(scale, ax=ax, label="Depth (m)", fraction=0.04, shrink=0.7)
         canvas.draw()

@@ -230,7 +230,7 @@ class _Beliefs:
     """Factors as their beliefs, centred. All share one scale, so that a factor of weak evidence stays weak."""
 
     def __init__(self, X: pd.DataFrame, y: np.ndarray, background: pd.DataFrame | None) -> None:
-        self.ebf_ = EvidentialBelief(background).fit(X, y)
+        self.ebf_ = EvidentialBelief(background).fit(X, y).set_params(background=None)  # too large to keep
         beliefs = self.ebf_.beliefs(X)
         self.mean_, self.unit_ = beliefs.mean(axis=0), np.sqrt(beliefs.var(axis=0).mean()) or np.float32(1)
 

@@ -1,24 +1,34 @@
-"""The fitted models of a run folder, and their maps."""
+"""The fitted models of a run folder: their maps, and what the report says of them."""
 
 import hashlib
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from floodbook.evaluation.validation import Fit, Fits, Models, Trial
-from floodbook.io.stack import Stack
-from floodbook.mapping import map_area
+from floodbook.evaluation.validation import Fit, Fits, final_fits, validate
+from floodbook.mapping import map_cells
 from floodbook.messages import FloodbookError
-from floodbook.plot.maps import score_sheet
+from floodbook.models.base import has_spread
+from floodbook.models.networks import NetworkEnsemble
+from floodbook.models.recommended import Recommended
+from floodbook.models.svm import SVM
+from floodbook.models.trees import TunedTrees
+from floodbook.sampling.splits import is_extent
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import NAMES, models_of
-from floodbook.workflow.steps.factors import basemap_of, new_rasters, open_map, open_stack
-from floodbook.workflow.steps.facts import model_facts, parameter_text
-from floodbook.workflow.study.models import MODELS
-from floodbook.workflow.study.plan import leading_model
+from floodbook.workflow.steps.samples import open_samples, open_splits
+from floodbook.workflow.study.models import MODELS, Parameters, build_models, class_arguments, training_designs
+
+ADAM = "Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization. Proceedings of ICLR 2015."
+SHIFT = (
+    " Those predictions' residuals were kriged into a regional correction, so the map leans towards the recorded flood "
+    "near the training area."
+)
 
 
 def label_of(name: str) -> str:
@@ -26,75 +36,135 @@ def label_of(name: str) -> str:
     return MODELS[name].label if name in MODELS else name
 
 
-def listed_models(step: Step) -> dict[str, dict]:
-    """The study's models that belong to this notebook, each with its parameters."""
-    return {name: dict(step.study.models[name]) for name in models_of(step.number, step.study)}
+def listed_models(step: Step) -> dict[str, Parameters]:
+    """The study's models that belong to this notebook, each with the arguments of its class."""
+    study = step.study
+    return {name: class_arguments(name, study.models[name], study.seed) for name in models_of(step.number, study)}
 
 
-def factors_of(trial: Trial, name: str, fit: Fit) -> list[str]:
-    """The factors that a mapped model reads."""
-    if name in MODELS and MODELS[name].family == "baseline":
-        return list(MODELS[name].extra_factors)
-    return list(getattr(fit.estimator, "factors_", trial.context_of(trial.final).predictors))
-
-
-def save_models(step: Step, trial: Trial, models: Models, fits: Fits) -> dict[str, Fit]:
-    """Keep the fits for notebook 08, map the random split's over the whole area, and return those."""
-    listed = {name: dict(given) if isinstance(given, Mapping) else None for name, given in models.items()}
-    step.save_facts(**{f"fitted in {step.number}": {"models": listed, "checksum": _checksum(fits)}})
-    step.run.cached(f"fits {step.number}", [_checksum(fits), step.run.steps["03"].stamp], lambda: fits)
-    finals = {name: own[trial.final.name] for name, own in fits.items()}
-    if finals:
-        stack = open_stack(step.run)
-        save_maps(step, stack, trial, finals, leading_model(step.study))
-        sheet = score_sheet(basemap_of(stack), {label_of(name): open_map(step.run, name) for name in finals})
-        step.save_figure(f"scores_{step.number}", sheet, "Each model's score over the whole area.")
-    return finals
-
-
-def save_maps(step: Step, stack: Stack, trial: Trial, finals: Mapping[str, Fit], lead: str) -> None:
-    """Save `maps/<model>.tif`; and, if the leading model is an ensemble, its members' spread as `uncertainty.tif`.
-
-    What each model was made from is kept for the report.
-    """
-    used = {name: factors_of(trial, name, fit) for name, fit in finals.items()}
-    step.save_facts(**{f"model {name}": model_facts(trial, name, fit, used[name]) for name, fit in finals.items()})
-    main = finals[lead].estimator if lead in finals else None
-    spread = hasattr(main, "predict_spread") and getattr(main, "members", None) != 1
+def model_maps(finals: Mapping[str, Fit], factors: xr.Dataset, main: str = "") -> xr.Dataset:
+    """Each model's map, in one pass; and, if the main model is an ensemble, its members' spread as `uncertainty`."""
+    spread = main in finals and has_spread(finals[main].estimator)
 
     def predict(table: pd.DataFrame) -> dict[str, np.ndarray]:
-        layers = {name: fit.predict(table) for name, fit in finals.items() if not (spread and name == lead)}
+        layers = {name: fit.predict(table) for name, fit in finals.items() if not (spread and name == main)}
         if spread:
-            layers[lead], layers["uncertainty"] = finals[lead].estimator.predict_spread(table)
+            layers[main], layers["uncertainty"] = finals[main].estimator.predict_spread(table)
         return layers
 
-    needed = [factor for factors in used.values() for factor in factors]
-    with new_rasters(step, [*finals, *["uncertainty"] * spread]) as paths:
-        map_area(stack.only(needed), predict, paths)
+    names, columns = [*finals, *["uncertainty"] * spread], [name for fit in finals.values() for name in fit.factors]
+    maps = map_cells(predict, factors, names, columns=columns) if finals else xr.Dataset()
+    return maps.assign_attrs(fits=_mark(finals))
+
+
+def titled(maps: xr.Dataset) -> dict[str, xr.DataArray]:
+    """The models' maps under their names in figures."""
+    return {label_of(str(name)): raster for name, raster in maps.items() if name != "uncertainty"}
 
 
 def parameter_table(finals: Mapping[str, Fit]) -> pd.DataFrame:
     """The parameters that each model was fitted with, whether given, tuned or by default."""
     rows = [
-        (name, ", ".join(f"{key} = {parameter_text(value)}" for key, value in own.items()))
+        (name, ", ".join(f"{key} = {parameter_text(value)}" for key, value in fit.estimator.parameters_.items()))
         for name, fit in finals.items()
-        if (own := getattr(fit.estimator, "parameters_", None))
+        if isinstance(fit.estimator, NetworkEnsemble | Recommended | SVM | TunedTrees)
     ]
     return pd.DataFrame(rows, columns=["model", "parameters"])
 
 
-def open_fits(run: Run, trial: Trial) -> Fits:
+def parameter_text(value: Any) -> str:
+    """A parameter's value, to four figures if it is a float."""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
+    """The facts that a notebook saves with its fits and their `model_maps`. It refuses if either is incomplete."""
+    listed, finals = models_of(step.number, step.study), final_fits(fits)
+    if missing := [name for name in listed if name not in fits]:
+        raise FloodbookError(
+            f"Nothing was saved, because the study lists {', '.join(missing)}, which this notebook has not fitted. "
+            "Run every cell from the top, or take what you do not want out of the study's `models`."
+        )
+    if maps.attrs.get("fits") != _mark(finals):
+        raise FloodbookError(
+            "Nothing was saved, because the maps are of earlier fits. Run the cells below the fit again."
+        )
+    points, cells, background = open_samples(step.run)
+    given = {name: dict(step.study.models[name]) if name in listed else None for name in fits}
+    facts = {f"fitted in {step.number}": {"models": given, "checksum": _checksum(fits)}}
+    for name in dict.fromkeys([*listed, *finals]):
+        fit = finals[name]
+        table = (points if fit.design == "points" else cells).iloc[fit.split.training[fit.design]]
+        facts[f"model {name}"] = model_facts(name, fit, table, background, is_extent(cells))
+    return facts
+
+
+def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFrame, extent: bool) -> dict[str, Any]:
+    """A mapped model's method, its factors and parameters, and how many of its training rows, `table`, it took."""
+    model, listed = fit.estimator, MODELS.get(name)
+    method, reference = (listed.method, listed.reference) if listed else ("A classifier of the user's own.", "")
+    if isinstance(model, NetworkEnsemble):
+        method, reference = _network_method(model), ADAM if model.solver == "adam" else MODELS["ann"].reference
+    elif isinstance(model, Recommended):
+        method = MODELS["recommended"].method + SHIFT * model.parameters_["regional"]
+    parameters = {key: value for key, value in _parameters(model).items() if not (listed and key in listed.fixed)}
+    return {
+        "method": method,
+        "reference": reference,
+        "factors": fit.factors,
+        "gaps": any(rows[fit.factors].isna().any(axis=None) for rows in (table, background)),
+        "trained": listed.trained if listed else True,
+        "extent": extent,
+        "design": fit.design,
+        "rows": len(table),
+        "floods": table["flooded"].sum(),
+        "fitted_rows": model.rows_ if isinstance(model, Recommended | SVM) else len(table),
+        "parameters": {key: parameter_text(value) for key, value in parameters.items()},
+        "tuned": [key for key in parameters if isinstance(model, SVM | TunedTrees) and key in model.search_],
+        "cutoff": fit.cutoff,
+    }
+
+
+def open_fits(run: Run) -> Fits:
     """The fits of notebooks 04 to 07, in the study's order. Any that the cache has lost are made again."""
     fits: Fits = {}
     for number in NAMES:
         if fitted := run.facts.get(f"fitted in {number}"):
-            key = [fitted["checksum"], run.steps["03"].stamp]
-            fits |= run.cached(f"fits {number}", key, partial(_refit, trial, fitted, number))
+            fits |= run.fits(number, partial(_refit, run, fitted, number))
     return {name: fits[name] for name in dict.fromkeys([*run.study.models, *fits]) if name in fits}
 
 
-def _refit(trial: Trial, fitted: dict, number: str) -> Fits:
-    fits = trial.validate({name: given for name, given in fitted["models"].items() if given is not None})
+def _parameters(model: Any) -> Parameters:
+    if isinstance(model, NetworkEnsemble | Recommended | SVM | TunedTrees):
+        return model.parameters_
+    given, hidden = model.get_params(deep=False), ("background", "random_state", "skip_absent")
+    return {key: value for key, value in given.items() if value is not None and key not in hidden}
+
+
+def _network_method(model: NetworkEnsemble) -> str:
+    counts, solver = model.counts_, "Adam" if model.solver == "adam" else "the scaled conjugate gradient"
+    several = f"The score is the median of {model.members} feed-forward networks, each trained on a bootstrap sample"
+    return (
+        f"{several if model.members > 1 else 'One feed-forward network was trained'} by {solver} to minimise "
+        f"cross-entropy. Training stopped early on {counts['validation']:,} validation rows that were set aside "
+        f"first, and SMOTE added {format(counts['synthetic'], ',') if counts['synthetic'] else 'no'} rows to the "
+        f"other {counts['training']:,}."
+    )
+
+
+def _refit(run: Run, fitted: dict, number: str) -> Fits:
+    study, (points, cells, background) = run.study, open_samples(run)
+    names = [name for name, given in fitted["models"].items() if given is not None]
+    models = build_models(study, names, background=background, extent=is_extent(cells))
+    fits = validate(
+        models,
+        points,
+        cells,
+        open_splits(run),
+        background=background,
+        train_on=training_designs(study),
+        seed=study.seed,
+    )
     if _checksum(fits) != fitted["checksum"]:
         raise FloodbookError(
             f"The models behind the maps of {NAMES[number]} are no longer in the cache, and the settings alone do not "
@@ -106,3 +176,7 @@ def _refit(trial: Trial, fitted: dict, number: str) -> Fits:
 def _checksum(fits: Fits) -> str:
     scores = (values.tobytes() for own in fits.values() for fit in own.values() for values in fit.scores.values())
     return hashlib.sha256(b"".join([*(name.encode() for name in fits), *scores])).hexdigest()[:20]
+
+
+def _mark(finals: Mapping[str, Fit]) -> str:
+    return _checksum({name: {"": fit} for name, fit in finals.items()})

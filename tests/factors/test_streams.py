@@ -120,3 +120,8 @@ def test_water_crosses_between_watersheds_only_at_their_mouths(hills, count):
     assert sizes[-1] > sizes[1] / 5
     cells = np.flatnonzero(flow.directions < OUTLET)
     assert np.sum(labels.flat[cells] != labels.flat[cells + flow.steps[flow.directions.flat[cells]]]) <= count
+
+
+def test_a_cell_on_a_mapped_line_keeps_its_distance_to_the_line(files):
+    study = files.study(rivers=files.shapes("river", [shapely.LineString([(30.3, -5), (30.3, 90)])]))
+    assert files.read(study, "distance_to_river")[40, 29:32] == pytest.approx([39, 9, 21], abs=1e-3)

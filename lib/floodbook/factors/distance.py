@@ -21,7 +21,7 @@ PART = 1024
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Mapped rivers, roads or railways: exact `shapes` in the grid's CRS, or else a raster's marked `cells`."""
+    """Mapped rivers, roads or railways: the `cells` that they mark, and their exact `shapes` if they have any."""
 
     name: str
     """What messages call them."""
@@ -30,7 +30,7 @@ class Features:
 
     def distance(self, grid: Grid, also: np.ndarray | None = None) -> np.ndarray:
         """Metres to the nearest feature, on the grid or off it, or to the mask `also` if nearer; 0 inside polygons."""
-        inside = np.zeros(grid.shape, bool) if self.cells is None else self.cells
+        inside = self.cells if self.shapes is None and self.cells is not None else np.zeros(grid.shape, bool)
         segments = cell_segments(inside) if self.shapes is None else shape_segments(self.shapes, grid)
         if not len(segments):
             raise FloodbookError(f"{self.name} marks no cell to measure a distance to. Mark them with 1, not 0.")

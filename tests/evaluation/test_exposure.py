@@ -13,6 +13,7 @@ from floodbook.grid import Grid
 from floodbook.io.geotiff import open_raster
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, FloodbookWarning
+from floodbook.workflow.runs.run import read_table, write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 WEST, NORTH = 500_000, 4_500_000
@@ -136,8 +137,6 @@ def test_sites_get_each_maps_value_or_a_blank(classes, tmp_path):
 @pytest.mark.parametrize("form", ["csv", "xlsx", "gpkg"])
 @pytest.mark.parametrize("names", [["01554000", "1.10", "Nan"], ["01554000", "1.10", "1.1"], ["NA", "-1.50", "n/a"]])
 def test_sites_keep_their_names_through_the_saved_table(classes, tmp_path, form, names):
-    from floodbook.workflow.runs.tables import read_table, write_table
-
     path, own = tmp_path / f"sites.{form}", {"name": names, "beds": pd.array([1554000, None, 7])}
     table = pd.DataFrame({"x": WEST + 15, "y": NORTH - 55, **own})
     if form == "gpkg":

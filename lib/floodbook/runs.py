@@ -1,7 +1,7 @@
 """Running studies, from a script or a notebook."""
 
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.runs.runner import run_study, start
+from floodbook.workflow.runs.runner import keep_overrides, run_study, start
 from floodbook.workflow.runs.step import Step
 
-__all__ = ["Run", "Step", "run_study", "start"]
+__all__ = ["Run", "Step", "keep_overrides", "run_study", "start"]

@@ -113,8 +113,8 @@ def lab(
 ) -> None:
     """Open the notebooks in JupyterLab, on a study.
 
-    Missing notebooks are copied first; yours are never overwritten. Other options, such as --no-browser or
-    --port=8890, go to JupyterLab.
+    A shipped study and missing notebooks are copied here first. Yours are never overwritten: a new release's go in a
+    folder beside them. Other options, such as --no-browser, --port=8890 or --ip=0.0.0.0, go to JupyterLab.
     """
     from floodbook.workflow.cli.lab import open_lab
 

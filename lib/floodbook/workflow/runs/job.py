@@ -1,10 +1,12 @@
 """A study with the folder that its results go to, and whether those results still hold for it."""
 
+import ast
 import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -17,8 +19,10 @@ from floodbook.messages import FloodbookError, collected, note
 from floodbook.places import PACKAGE, STUDIES
 from floodbook.workflow.runs import steps
 from floodbook.workflow.runs.folder import Folder, Manifest, digest
+from floodbook.workflow.runs.session import show_note
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.loading import Overrides, load_study, study_file
+from floodbook.workflow.study.editing import copy_study, single_settings, write_settings
+from floodbook.workflow.study.loading import Overrides, load_study, read_overrides, study_file
 from floodbook.workflow.study.plan import helper_factors, main_model
 
 DEFAULT_RUNS = "papermill_runs"
@@ -39,6 +43,11 @@ def folder_name(name: str) -> str:
     return f"{safe.replace('.', '_').strip('_ ') or 'study'}-{digest(name)[:8]}"
 
 
+def as_text(changes: dict[str, Any]) -> str:
+    """Overrides as a user would type them."""
+    return " ".join(f"{key}={value}" for key, value in changes.items())
+
+
 @dataclass(frozen=True)
 class Job:
     """A loaded study, its file and its run folder, with the recipe and overrides that it was loaded under."""
@@ -48,21 +57,65 @@ class Job:
     folder: Path
     recipe: str | None = None
     overrides: Overrides = None
+    typed: dict[str, Any] = field(default_factory=dict)
+    """Those of the overrides that were typed in a notebook, and that belong in the study file."""
+    copy: Path | None = None
+    """For a shipped study that was called by its name, the user's copy that this name will find once it is there."""
 
     @classmethod
     def load(
-        cls, study: str | Path, runs: str | Path = DEFAULT_RUNS, recipe: str | None = None, overrides: Overrides = None
+        cls,
+        study: str | Path,
+        runs: str | Path = DEFAULT_RUNS,
+        recipe: str | None = None,
+        overrides: Overrides = None,
+        home: Path = Path(),
     ) -> Self:
         """Load a study, whose results go to `runs/<name>`, or with a recipe to `runs/<name>-<recipe>`."""
-        file = study_file(str(study))
+        file = study_file(str(study), home)
         loaded = load_study(file, recipe or None, overrides or None)
         name = f"{loaded.name}-{Path(recipe).stem}" if recipe else loaded.name
         folder = Path(str(runs) or DEFAULT_RUNS).expanduser().resolve() / folder_name(name)
-        return cls(loaded, file, folder, recipe or None, overrides or None)
+        shipped = str(study) == file.parent.name and file.is_relative_to(STUDIES.resolve())
+        copy = home.resolve() / study / file.name if shipped else None
+        return cls(loaded, file, folder, recipe or None, overrides or None, copy=copy)
 
     def reloaded(self) -> Self:
         """The job as its study file has it now."""
-        return replace(self, study=load_study(self.file, self.recipe, self.overrides))
+        file = self.copy if self.copy and self.copy.is_file() else self.file
+        return replace(self, file=file, study=load_study(file, self.recipe, self.overrides))
+
+    def own(self) -> Self:
+        """The job with a study file that the user can change: a shipped one is copied to their folder."""
+        if self.copy and not self.copy.is_file():
+            copy_study(self.file, self.copy)
+        with collected(any_thread=False):
+            return self.reloaded()
+
+    def unkept(self) -> dict[str, Any]:
+        """The typed overrides that would change the study as its file has it."""
+        if not self.typed:
+            return {}
+        with collected(any_thread=False):
+            with_them = load_study(self.file, self.recipe, self.typed)
+            with suppress(FloodbookError):  # it may be whole only with them
+                if load_study(self.file, self.recipe) == with_them:
+                    return {}
+        return self.typed
+
+    def kept(self) -> Self:
+        """Write the typed overrides into the study file, so that every notebook and run follows them."""
+        if not self.unkept():
+            return self
+        job = self.own()
+        with collected(any_thread=False):
+            wanted = load_study(job.file, job.recipe, job.typed)
+        write_settings(job.file, dict(single_settings(job.typed)), wanted.__eq__, job.recipe)
+        show_note(
+            f"{as_text(job.typed)} is now kept in {job.file}, so later notebooks and `floodbook run` follow it. "
+            "To undo that, edit that file."
+        )
+        return job
 
     def parameters(self) -> dict[str, Any]:
         """The notebook parameters that name this job."""
@@ -77,7 +130,8 @@ class Job:
         elif self.file.anchor == self.folder.anchor:
             names.append(os.path.relpath(self.file, self.folder))  # the same study, if both are copied together
         owner = manifest.study_file
-        if owner and not set(owner) & set(names):
+        copied = self.file.name == "study.yml" and self.file.parent.name in owner  # the user's copy of a shipped one
+        if owner and not (copied or set(owner) & set(names)):
             if Path(owner[0]).exists() and not force:
                 raise FloodbookError(
                     f"{self.folder} holds the results of another study of the same name, {owner[0]}. "
@@ -96,13 +150,39 @@ def library_checksum() -> str:
 
 def code_checksum(notebook: Path) -> str:
     """A checksum of a notebook's code cells and of the library. Prose and saved outputs do not count."""
+    sources = [source for source, _ in _code_cells(notebook)]
+    if any(re.search(r"(?m)^[^#]*\bstep\.(finish|save_(table|figure|facts))\(", source) for source in sources):
+        raise FloodbookError(
+            f"{notebook} was written for an earlier Floodbook. `floodbook lab` puts this release's notebooks in a new "
+            "folder beside yours, and overwrites nothing. Make your edits again there, and give that folder to "
+            "--notebooks; or leave --notebooks out."
+        )
+    return digest([library_checksum(), *sources])
+
+
+def typed_overrides(notebook: Path) -> dict[str, Any]:
+    """The `overrides` that are typed in a notebook's cell of parameters."""
+    typed = None
     try:
-        cells = json.loads(notebook.read_bytes())["cells"]
+        for source in (source for source, tags in _code_cells(notebook) if "parameters" in tags):
+            for line in ast.parse(source).body:
+                if isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == "overrides":
+                    typed = ast.literal_eval(line.value)
+    except (SyntaxError, ValueError):
+        raise FloodbookError(
+            f'The parameters of {notebook} cannot be read. Give `overrides` as plain text, such as "seed=1".'
+        ) from None
+    return dict(read_overrides(typed))
+
+
+def _code_cells(notebook: Path) -> list[tuple[str, list[str]]]:
+    try:
+        cells = [cell for cell in json.loads(notebook.read_bytes())["cells"] if cell["cell_type"] == "code"]
+        return [("".join(cell["source"]), cell["metadata"].get("tags", [])) for cell in cells]
     except (OSError, ValueError, KeyError) as error:
         raise FloodbookError(
             f"{notebook} cannot be read as a notebook ({error}). `floodbook lab` copies any that are missing."
         ) from None
-    return digest([library_checksum(), *("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")])
 
 
 class Fingerprints:

@@ -6,9 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from floodbook.io.files import look_again
 from floodbook.messages import FloodbookError, collected, listening, shell
@@ -16,11 +17,11 @@ from floodbook.places import NOTEBOOKS
 from floodbook.workflow.runs import session, steps
 from floodbook.workflow.runs.draft import Draft, discard_abandoned
 from floodbook.workflow.runs.folder import NEXT, PATIENCE, REPORT, Folder, Manifest, Output, Record, locked
-from floodbook.workflow.runs.job import DEFAULT_RUNS, Fingerprints, Job, code_checksum
+from floodbook.workflow.runs.job import DEFAULT_RUNS, Fingerprints, Job, as_text, code_checksum, typed_overrides
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.session import NOTE_PREFIX
 from floodbook.workflow.runs.step import NotReadyError, Step, require_earlier_steps
-from floodbook.workflow.study.loading import Overrides
+from floodbook.workflow.study.loading import Overrides, read_overrides
 from floodbook.workflow.study.models import check_models
 from floodbook.workflow.study.plan import needed_factors
 
@@ -89,9 +90,30 @@ def run_study(
     >>> run.table("ranking")[["label", "auc"]]  # doctest: +SKIP
     """
     job = notebook_job(study, runs, recipe, overrides)
+    if notebooks:
+        job = _following(job, Path(notebooks), say)
     numbers = None if only is None else _chosen(only.split(",") if isinstance(only, str) else only, job, say)
     Runner(job, Path(notebooks or NOTEBOOKS), scheduler, say).run(numbers, force)
     return Run(job.folder)
+
+
+def _following(job: Job, notebooks: Path, say: Callable[[str], None]) -> Job:
+    """The job under the overrides that are typed in edited notebooks, as well as its own, which beat them."""
+    given, typed = dict(read_overrides(job.overrides)), dict[str, Any]()
+    for path in (notebooks / f"{name}.ipynb" for name in steps.NAMES.values()):
+        own = {
+            key: value for key, value in (typed_overrides(path) if path.exists() else {}).items() if key not in given
+        }
+        if clash := [key for key in own if typed.get(key, own[key]) != own[key]]:
+            raise FloodbookError(
+                f"{path} and an earlier notebook give `overrides` that disagree on {', '.join(clash)}. "
+                f"Take them out of the notebooks, and set it in {job.file}."
+            )
+        if replace(job, typed=own).unkept():
+            say(f"{path.name} has the overrides {as_text(own)}, which this run follows in place of {job.file}.")
+        typed |= own
+    with collected(any_thread=False):
+        return Job.load(job.file, job.folder.parent, job.recipe, typed | given) if typed else job
 
 
 def _chosen(only: Iterable[str], job: Job, say: Callable[[str], None]) -> list[str]:
@@ -295,8 +317,11 @@ def start(
     ----------
     number : str
         The step, from "01" to "11".
-    study, runs, recipe, overrides
+    study, runs, recipe
         As for `run_study`.
+    overrides : str, list or dict, optional
+        Settings to change. Those that are typed in a notebook are written to the study file when the step is saved,
+        so that later notebooks and runs follow them. Those from papermill or from `--set` are not.
     catch_up : bool
         First run any earlier step that is not current.
 
@@ -307,7 +332,7 @@ def start(
     global _open_step
     number = number if number == steps.APPLY else steps.step_number(number)
     with collected() as notes:
-        job = notebook_job(study, runs, recipe, overrides)
+        job = _with_typed(notebook_job(study, runs, recipe, overrides))
     check_models(job.study.models)
     if steps.lacks_inventory(number, job.study):
         raise FloodbookError(f"{steps.NAMES[number]} needs a record of floods. Add `inventory` to {job.file}.")
@@ -315,8 +340,7 @@ def start(
     if code:
         close_step()  # which holds the lock of the runner's draft
     elif catch_up:
-        beside = Path.cwd() if _among_notebooks() else NOTEBOOKS
-        Runner(job, beside, keep_edits=True).run(steps.needs(number, job.study))
+        job = _catch_up(job, number)
     try:
         step = Step(number, job, code)
     except NotReadyError as error:
@@ -328,6 +352,7 @@ def start(
         from floodbook.workflow.runs.figures import show_inline
 
         show_inline()
+        session.show_link("Settings:", job.file)
     return _open_step
 
 
@@ -338,12 +363,49 @@ def notebook_job(study: str | Path, runs: str | Path, recipe: str | None, overri
     """
     if not _runner:
         look_again()
-    passed = session.passed_parameters()
+    passed, home = session.passed_parameters(), Path()
     if _among_notebooks():
         above = Path.cwd().parent
         runs = runs if "runs" in passed else above / Path(runs).expanduser()
-        study = above / str(study) if not Path(str(study)).exists() and (above / str(study)).exists() else study
-    return Job.load(study, runs, recipe, overrides)
+        home = home if Path(str(study)).expanduser().exists() else above
+    return Job.load(study, runs, recipe, overrides, home)
+
+
+def keep_overrides(study: str | Path, overrides: Overrides, recipe: str | None = None) -> None:
+    """Write the overrides that are typed in a notebook to the study file, and show a link to that file.
+
+    `step.save` does this by itself. Overrides from papermill or from `--set` are not written.
+    """
+    with collected():
+        job = _with_typed(notebook_job(study, DEFAULT_RUNS, recipe, overrides))
+    check_models(job.study.models)
+    session.show_link("Settings:", job.kept().file)
+
+
+def _with_typed(job: Job) -> Job:
+    """The job, knowing which of its overrides a reader has typed."""
+    if _runner or not shell() or "overrides" in session.passed_parameters():
+        return job
+    given, lab = dict(read_overrides(job.overrides)), dict(read_overrides(session.lab_parameters().get("overrides")))
+    if clash := [key for key in lab if given.get(key, lab[key]) != lab[key]]:
+        raise FloodbookError(
+            f"`floodbook lab --set` fixes {', '.join(clash)} for every notebook. Start it without that to change it."
+        )
+    return replace(job, typed={key: value for key, value in given.items() if key not in lab})
+
+
+def _catch_up(job: Job, number: str) -> Job:
+    """Run the steps that this one builds on, with the reader's own notebooks if this is one of them."""
+    notebooks, earlier = Path.cwd() if _among_notebooks() else NOTEBOOKS, steps.needs(number, job.study)
+    for path in (notebooks / f"{steps.NAMES[step]}.ipynb" for step in earlier):
+        own = {key: value for key, value in typed_overrides(path).items() if key not in job.typed}
+        if replace(job, typed=own).unkept():
+            session.show_note(
+                f"{path.name} has the overrides {as_text(own)}, which {job.file} does not hold, so they are not "
+                "followed here. Run that notebook to keep them."
+            )
+    Runner(job, notebooks, keep_edits=True).run(earlier)
+    return job.kept()
 
 
 def close_step() -> None:

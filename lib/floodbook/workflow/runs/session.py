@@ -3,6 +3,7 @@
 import ast
 import html
 import inspect
+import json
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from urllib.parse import quote
 from floodbook.messages import FloodbookError, shell, suggest
 
 PARAMETERS = ("study", "runs", "recipe", "overrides")
+LAB_VARIABLE = "FLOODBOOK_LAB_PARAMETERS"
 NOTE_PREFIX = "Note: "
 NOTE_STYLE = "border-left:4px solid #E69F00;padding:2px 8px"
 
@@ -79,6 +81,19 @@ class Variables:
             and not (name.startswith("_") or name in (*PARAMETERS, "step"))
             and not (inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value))
         ]
+
+
+def show_link(before: str, path: Path) -> None:
+    """Show a link to a file under the cell, if there is a cell."""
+    if shell():
+        shell().display_pub.publish(
+            {"text/plain": f"{before} {path}", "text/html": f"{before} {link(path, str(path))}"}
+        )
+
+
+def lab_parameters() -> dict[str, Any]:
+    """The study, runs, recipe and overrides that `floodbook lab` was given, in one of its kernels."""
+    return dict(json.loads(os.environ.get(LAB_VARIABLE, "{}")))
 
 
 def passed_parameters() -> list[str]:

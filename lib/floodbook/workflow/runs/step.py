@@ -265,6 +265,7 @@ class Step:
                     f"Nothing was saved, because {reason or 'an earlier step changed'} since this notebook started. "
                     "Run it again from the top."
                 )
+            job.kept().claim(draft.manifest)
             draft.publish()
 
     def _write(self, relative: str, write: Callable[[Path], object]) -> Output:

@@ -30,7 +30,7 @@ RECIPES = PACKAGE / "workflow" / "study" / "recipes"
 REPLACED = ("models", "groups", "flooded")  # given whole, never merged with what lies under them
 
 
-class _Loader(yaml.SafeLoader):
+class Loader(yaml.SafeLoader):
     """Safe YAML in which `1e-3` is a number, while `NO`, `007` and dates stay text. No key may come twice."""
 
     yaml_implicit_resolvers = {None: [(_TAG + kind, re.compile(f"({form})$")) for kind, form in _PLAIN.items()]}  # noqa: RUF012
@@ -67,8 +67,8 @@ def _is_name(parent: yaml.Node | None, key: Any) -> bool:
     return isinstance(parent, yaml.MappingNode) and (key is None or key.value in ("name", "layer", "field", "event"))
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """The settings in a YAML file."""
+def read_text(path: Path) -> str:
+    """The text of a study or recipe, in whichever encoding an editor saved it."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -77,7 +77,16 @@ def read_settings(path: Path) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise FloodbookError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a study file.")
     text = UnicodeDammit(content or b" ", user_encodings=["utf-8", "windows-1252"]).unicode_markup  # it warns of b""
-    settings = _parse(text or "", str(path))
+    return text or ""
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The settings in a YAML file."""
+    return _settings(read_text(path), path)
+
+
+def _settings(text: str, path: Path) -> dict[str, Any]:
+    settings = _parse(text, str(path))
     if not isinstance(settings, dict):
         raise FloodbookError(f"{path} holds no settings. Write lines such as `dem: dem.tif`; see `floodbook new`.")
     return settings
@@ -104,10 +113,14 @@ def _pair(text: str) -> tuple[str, Any]:
     return key.strip(), _parse(value, f"The override '{text}'")
 
 
+def spaced(text: str) -> str:
+    """The text with plain spaces for a word processor's hard spaces and tabs. Only tabs that indent are left."""
+    return re.sub(r"(?m)\xa0|(?<=\S) *\t[ \t]*|^ *\t[ \t]*(?=#|\r?$)", " ", text)
+
+
 def _parse(text: str, origin: str) -> Any:
-    spaced = re.sub(r"(?m)\xa0|(?<=\S) *\t[ \t]*|^[ \t]+(?=#|\r?$)", " ", text)  # only tabs that indent are left
     try:
-        return yaml.load(spaced, _Loader)
+        return yaml.load(spaced(text), Loader)
     except FloodbookError as error:
         raise FloodbookError(f"{origin}: {error}") from None
     except (RecursionError, ValueError):
@@ -136,9 +149,18 @@ def study_file(study: str | Path, folder: Path = Path()) -> Path:
 def load_study(study: str | Path, recipe: str | None = None, overrides: Overrides = None) -> Study:
     """Read and check a study. A `recipe` replaces the file's, and `overrides` change single settings."""
     path = study_file(study)
-    written = _without_empty_groups(read_settings(path))
+    return study_from(read_text(path), path, recipe, overrides)
+
+
+def study_from(text: str, path: Path, recipe: str | None = None, overrides: Overrides = None) -> Study:
+    """The study that a file at `path` with this text describes. Its dotted keys change single settings."""
+    written = _without_empty_groups(_settings(text, path))
+    dotted = {key: written.pop(key) for key in list(written) if isinstance(key, str) and "." in key}
+    for key in dotted:
+        if _is_set(written, key.split(".")):
+            raise FloodbookError(f"{path}: '{key}' is set twice, once under '{key.split('.')[0]}'. Keep one.")
     given = {"name": path.parent.name if path.stem == "study" else path.stem} | written
-    changes = read_overrides(overrides)
+    changes = [*dotted.items(), *read_overrides(overrides)]
     recipe = str(recipe or dict(changes).get("recipe") or given.get("recipe") or "standard")
     settings = _merge(read_settings(_recipe_file(recipe, path.parent)), given)
     for key, value in changes:
@@ -152,6 +174,12 @@ def load_study(study: str | Path, recipe: str | None = None, overrides: Override
 
         ensure_demo()
     return loaded
+
+
+def _is_set(settings: Any, keys: list[str]) -> bool:
+    if not keys:
+        return settings is not None and not isinstance(settings, dict)
+    return isinstance(settings, dict) and _is_set(settings.get(keys[0]), keys[1:])
 
 
 def _recipe_file(recipe: str, folder: Path) -> Path:
@@ -201,7 +229,7 @@ def _validate(settings: dict[str, Any], path: Path) -> Study:
             if not (_is_other_form(problem) and any(other.startswith(f"{key}.") for other, _ in found)):
                 problems.setdefault(key, _explain(problem))
         lines = "".join(f"\n- {key}: {text}" if key else f"\n- {text}" for key, text in problems.items())
-        raise FloodbookError(f"The settings of {path} need mending:{lines}") from None
+        raise FloodbookError(f"The settings of {path} need fixing:{lines}") from None
 
 
 def _is_other_form(problem: Any) -> bool:
@@ -227,5 +255,5 @@ def _explain(problem: Any) -> str:
         return str(problem["ctx"]["error"])
     wanted = "should be a group of `key: value` settings" if kind in ("model_type", "dict_type") else problem["msg"]
     wanted = wanted.replace("Input should", "should").partition(", unable to")[0]
-    mend = " Write numbers with a decimal point and no commas." * (kind.endswith("_parsing") and "," in given)
-    return f"{wanted}, not {'empty' if given is None else f'{given!r:.60}'}.{mend}"
+    fix = " Write numbers with a decimal point and no commas." * (kind.endswith("_parsing") and "," in given)
+    return f"{wanted}, not {'empty' if given is None else f'{given!r:.60}'}.{fix}"

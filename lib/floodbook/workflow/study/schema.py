@@ -370,7 +370,7 @@ class Study(Settings):
     screening: Screening = Screening()
     """Factor selection."""
     models: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """Each model and its parameters. This replaces the recipe's list; a given value is not tuned."""
+    """Each model and its parameters, which are not tuned. It replaces the recipe's list; `models.ann:` adds to it."""
     tuning_trials: int = Field(0, ge=0)
     """How many parameter sets the SVMs and tree models try inside each training set; 0 keeps fixed ones."""
     classes: Classes = Classes()

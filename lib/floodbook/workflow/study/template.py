@@ -43,6 +43,7 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # sampling: {{points: 1700, folds: 5}}
 # factors: [slope, twi, hand]
 # models: {{recommended: {{}}, random_forest: {{n_estimators: 800}}, ann: {{members: 50}}}}
+# models.random_forest: {{n_estimators: 800}}  # one model's parameters; the other models stay
 # classes: {{method: equal}}  # or quantile, natural
 # seed: 0
 

@@ -50,11 +50,13 @@ class Valley:
         with rasterio.open(self.home / "dem.tif", "w", "GTiff", 3, 3, 1, "EPSG:32617", transform, "float32") as dem:
             dem.write(np.full((1, 3, 3), height, "float32"))
 
-    def write_notebook(self, number, body="pass", end=SAVE):
+    def write_notebook(self, number, body="pass", end=SAVE, typed=""):
         cell = {"cell_type": "code", "execution_count": None, "outputs": []}
         cells = [
             cell | {"id": f"c{index}", "source": source, "metadata": {"tags": [] if index else ["parameters"]}}
-            for index, source in enumerate([PARAMETERS, START.format(number), REPORT + RESULTS, body, end])
+            for index, source in enumerate(
+                [PARAMETERS + f" {typed!r}", START.format(number), REPORT + RESULTS, body, end]
+            )
         ]
         metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
         path = self.notebooks / f"{steps.NAMES[number]}.ipynb"

@@ -121,6 +121,24 @@ def test_results_that_no_longer_belong_are_named_and_set_aside(valley):
         assert after[f"set_aside/{path}"] == before[path] and path in "".join(lines)
 
 
+def test_overrides_typed_in_edited_notebooks_are_followed_and_no_run_changes_the_study_file(valley, caplog):
+    valley.write_notebook("01", typed="grid.cell_size=150 seed=4")
+    before, lines = valley.file.read_bytes(), []
+    found = run_study(valley.file, valley.runs, None, "seed=2", "01,02", notebooks=valley.notebooks, say=lines.append)
+    assert (found.study.grid.cell_size, found.study.seed) == (150, 2) and "grid.cell_size=150" in lines[0]
+    assert valley.file.read_bytes() == before and not caplog.records
+    valley.write_notebook("03", typed="seed=5")
+    with pytest.raises(FloodbookError, match="disagree on seed"):
+        run(valley)
+
+
+def test_an_older_releases_notebook_is_refused_with_the_way_to_upgrade(valley):
+    valley.write_notebook("02", end="step.finish()")
+    with pytest.raises(FloodbookError, match=r"02_inventory_sampling.ipynb was written for an earlier.*floodbook lab"):
+        run(valley)
+    assert not valley.folder.exists()
+
+
 def test_only_and_force(valley):
     with pytest.raises(FloodbookError, match="Run 01 first"):
         run(valley, only="02")
@@ -203,6 +221,14 @@ def test_plain_papermill_refuses_a_misspelt_parameter(valley):
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         patch.chdir(valley.notebooks)
         papermill.execute_notebook("01_factor_preparation.ipynb", None, {"stduy": "york"}, progress_bar=False)
+
+
+def test_plain_papermill_follows_overrides_without_keeping_them(valley, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.chdir(valley.notebooks)
+    before, given = valley.file.read_bytes(), {"study": "study.yml", "runs": "../runs", "overrides": "seed=3"}
+    papermill.execute_notebook("01_factor_preparation.ipynb", None, given, progress_bar=False)
+    assert Run(valley.folder).study.seed == 3 and valley.file.read_bytes() == before
 
 
 def test_a_reader_in_the_notebooks_folder(valley):

@@ -80,6 +80,10 @@ class Job:
         copy = home.resolve() / study / file.name if shipped else None
         return cls(loaded, file, folder, recipe or None, overrides or None, copy=copy)
 
+    def changes(self) -> dict[str, Any]:
+        """The overrides, by their dotted keys."""
+        return dict(read_overrides(self.overrides))
+
     def reloaded(self) -> Self:
         """The job as its study file has it now."""
         file = self.copy if self.copy and self.copy.is_file() else self.file

@@ -99,7 +99,7 @@ def run_study(
 
 def _following(job: Job, notebooks: Path, say: Callable[[str], None]) -> Job:
     """The job under the overrides that are typed in edited notebooks, as well as its own, which beat them."""
-    given, typed = dict(read_overrides(job.overrides)), dict[str, Any]()
+    given, typed = job.changes(), dict[str, Any]()
     for path in (notebooks / f"{name}.ipynb" for name in steps.NAMES.values()):
         own = {
             key: value for key, value in (typed_overrides(path) if path.exists() else {}).items() if key not in given
@@ -384,9 +384,9 @@ def keep_overrides(study: str | Path, overrides: Overrides, recipe: str | None =
 
 def _with_typed(job: Job) -> Job:
     """The job, knowing which of its overrides a reader has typed."""
-    if _runner or not shell() or "overrides" in session.passed_parameters():
+    if _runner or not shell() or session.overrides_were_passed():
         return job
-    given, lab = dict(read_overrides(job.overrides)), dict(read_overrides(session.lab_parameters().get("overrides")))
+    given, lab = job.changes(), dict(read_overrides(session.lab_parameters().get("overrides")))
     if clash := [key for key in lab if given.get(key, lab[key]) != lab[key]]:
         raise FloodbookError(
             f"`floodbook lab --set` fixes {', '.join(clash)} for every notebook. Start it without that to change it."

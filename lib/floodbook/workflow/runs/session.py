@@ -111,6 +111,12 @@ def passed_parameters() -> list[str]:
     return []
 
 
+def overrides_were_passed() -> bool:
+    """Whether papermill set `overrides`, even in a notebook that has no cell of parameters."""
+    cells = shell().history_manager.input_hist_parsed
+    return any(cell.startswith("# Parameters\n") and "overrides" in assigned_names(cell) for cell in cells)
+
+
 def assigned_names(cell: str) -> list[str]:
     """The names that a cell's own assignments set."""
     try:

@@ -47,10 +47,13 @@ class Step:
         The settings.
     run : Run
         The results of the other steps; after `save`, this one's too.
+    headless : bool
+        Whether `floodbook run` is running the notebook, so that nobody will use a widget.
     """
 
     def __init__(self, number: str, job: Job, code: str = "") -> None:
         self.number, self.study, self.job = number, job.study, job
+        self.headless = bool(code)
         self._clock, self._seconds = time.perf_counter(), 0.0
         self._notes: list[str] = []
         self._saved_notes: list[str] | None = None
@@ -166,7 +169,7 @@ class Step:
         record.notes = list(dict.fromkeys([*self._earlier_notes * self._variables.any_carried(), *self._notes]))
         record.seconds = self._seconds = self._seconds or round(time.perf_counter() - self._clock, 2)
         record.finished = True
-        if record.code:  # the runner publishes its draft itself
+        if self.headless:  # the runner publishes its draft itself
             draft.save()
         else:
             self._publish(job)
@@ -241,7 +244,7 @@ class Step:
 
     def _job_now(self) -> Job:
         """The job as its study file has it now. Under the runner, a run keeps the settings that it began with."""
-        if self._begun.code or self.number == steps.APPLY:
+        if self.headless or self.number == steps.APPLY:
             return self.job
         with collected(any_thread=False):  # any note of this was made at the start
             return self.job.reloaded()

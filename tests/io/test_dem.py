@@ -5,9 +5,10 @@ from affine import Affine
 from pyproj import Transformer
 from shapely import box
 
+import floodbook as fb
 from floodbook.grid import Grid
-from floodbook.io.dem import read_dem
-from floodbook.io.sources import Dem
+from floodbook.io.dem import read_dem, read_depths, read_hand, read_upslope_area
+from floodbook.io.sources import Dem, Measurements
 from floodbook.messages import FloodbookError, FloodbookWarning
 
 
@@ -174,3 +175,63 @@ def test_zero_fill_needs_nodata_or_area(raster, shapes, hill):
 def test_bad_grids_are_refused(raster, hill, settings, message):
     with pytest.raises(FloodbookError, match=message):
         heights(raster(hill), settings)
+
+
+def test_the_heights_outside_the_area_travel_with_it(raster, shapes, hill):
+    dem = fb.read_dem(raster(hill), area=shapes([box(0, 0, 20, 40)]))
+    np.testing.assert_array_equal(dem, np.where(np.arange(50) < 20, hill, np.nan))
+    np.testing.assert_array_equal(dem.surroundings, np.where(np.arange(50) < 20, np.nan, hill))
+    assert (dem.name, dem.units, dem.rio.crs.to_epsg()) == ("elevation", "m", 32632)
+    hill[:, :25] = np.nan
+    with pytest.raises(FloodbookError, match="no heights inside `area`"):
+        fb.read_dem(raster(hill), area=shapes([box(0, 0, 20, 40)]))
+
+
+def test_crs_is_the_grids_and_never_relabels_the_file(raster, grid, hill):
+    moved = fb.read_dem(raster(hill), crs=32633)
+    assert moved.rio.crs.to_epsg() == 32633 and moved.x.max() < 40_000
+    with pytest.raises(FloodbookError, match="`file_crs='EPSG:32617'`"):
+        fb.read_dem(raster(hill, crs=None), crs=32632)
+    assert Grid.of(fb.read_dem(raster(hill, crs=None), file_crs=grid.crs)) == grid
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"cellsize": 30}, "Did you mean 'cell_size'"),
+        ({"cell_size": "30 m"}, "`cell_size='30 m'` is not understood"),
+        ({"cell_size": -1}, "greater than 0"),
+        ({"cell_size": 400}, "Check `cell_size`"),
+        ({"nodata": "none"}, "`nodata='none'` is not understood"),
+        ({"units": "fathoms"}, "as in `units='ft'`"),
+        ({"area": (8, 45, 9, 46)}, "not by a tuple"),
+        ({"sea_level": 2}, "terrain_factors"),
+    ],
+)
+def test_refusals_speak_of_keywords(raster, hill, keywords, message):
+    with pytest.raises(FloodbookError, match=message):
+        fb.read_dem(raster(hill), **keywords)
+
+
+def test_hand_beside_a_dem_in_feet_must_state_its_unit(raster, hill):
+    path, hand = raster(hill), raster(hill - 101, "hand.tif")
+    np.testing.assert_array_equal(read_hand(hand, fb.read_dem(path, nodata=np.nan)), np.maximum(hill - 101, 0))
+    with pytest.raises(FloodbookError, match="Give its unit"):
+        read_hand(hand, fb.read_dem(path, units="ft"))
+
+
+def test_upslope_area_in_cells_is_not_taken_for_km2(raster, hill):
+    dem, counts = fb.read_dem(raster(hill)), raster(np.full(hill.shape, 50.0), "counts.tif")
+    with pytest.raises(FloodbookError, match="cells or m2"):
+        read_upslope_area(counts, dem)
+    np.testing.assert_allclose(read_upslope_area(Measurements(path=counts, units="cells"), dem), 0.005, rtol=1e-3)
+
+
+def test_depths_follow_their_tag_before_the_dems_unit(raster, grid, hill):
+    dem, metres = Dem(path=raster(hill)), np.maximum(150 - hill, 0) / 10
+    with pytest.raises(FloodbookError, match="`units: cm`"):
+        read_depths(Measurements(path=raster(metres * 100, "depth.tif")), grid, dem)
+    tagged = Measurements(path=raster(metres * 100, "depth.tif", units=["cm"]))
+    np.testing.assert_allclose(read_depths(tagged, grid, dem), metres, atol=1e-5)
+    feet = Measurements(path=raster(metres / 0.3048, "feet.tif"))
+    np.testing.assert_allclose(read_depths(feet, grid, Dem(path=dem.path, units="ft")), metres, atol=1e-5)

@@ -1,10 +1,14 @@
+import geopandas
 import numpy as np
 import pytest
 from affine import Affine
 from shapely import Point, box
 
-from floodbook.io.layers import read_layer
-from floodbook.messages import FloodbookError
+import floodbook as fb
+from floodbook.catalogue import describe
+from floodbook.io import coordinates
+from floodbook.io.layers import read_layer, read_population
+from floodbook.messages import FloodbookError, FloodbookWarning
 
 
 @pytest.mark.parametrize("scale", [0.3, 1, 2.7])
@@ -64,3 +68,57 @@ def test_the_names_of_classes_stay_as_written(shapes, grid, names):
 def test_whole_numbers_with_a_unit_are_measurements(raster, grid):
     path = raster(np.full(grid.shape, 800, "int16"), units=["mm"])
     assert read_layer(path, grid).kind == "continuous"
+
+
+@pytest.mark.parametrize("part", [np.s_[:, :], np.s_[3:30:3, 4:40:3]])
+def test_a_layer_aligns_with_the_dem_to_the_last_digit(raster, grid, hill, part):
+    hill[:7] = np.nan
+    dem = fb.read_dem(raster(hill, transform=grid.transform @ Affine(0.971, 0, 0.013, 0, 0.971, 0.017)))[part]
+    factors = dem.to_dataset()
+    factors["ndvi"] = fb.read_layer(raster(np.full(grid.shape, 0.5), "scene.tif"), like=dem)
+    np.testing.assert_array_equal(factors.ndvi, np.where(dem.isnull(), np.nan, 0.5))
+    assert describe(factors)["ndvi"].label == "NDVI" and factors.ndvi.dtype == np.float32
+
+
+def test_a_large_layer_is_lazy_and_the_same(raster, grid, hill, monkeypatch):
+    path, dem = raster(hill, "rainfall.tif", units=["cm"]), fb.read_dem(raster(hill), cell_size=0.6)
+    dem[:600] = np.nan
+    small = fb.read_layer(path, dem)
+    monkeypatch.setattr(coordinates, "SMALL", 1000)
+    large = fb.read_layer(path, dem)
+    assert small.chunks is None and large.chunks == ((512, 155), (512, 322))
+    assert large.identical(small) and large.units == "mm" and large.max() == pytest.approx(10 * hill.max())
+
+
+def test_a_legend_gives_names_scores_and_kinds_of_cover(raster, grid):
+    codes = np.tile(np.repeat(np.uint8([11, 41, 0, 82, 7]), 10), (40, 1))
+    path, area = raster(codes), grid.raster(codes != 7)
+    cover = fb.read_layer(path, area, legend="nlcd", scores={"crops": 4})
+    factor = describe(cover.to_dataset())["raster"]
+    assert factor.labels == {11: "Open water", 41: "Deciduous forest", 82: "Crops"}
+    assert factor.scores == {11: 5, 41: 1, 82: 4} and cover.codes == [11, 41, 82]
+    assert dict(zip(cover.cover_codes, cover.cover_kinds, strict=True))[41] == "woods"
+    np.testing.assert_array_equal(cover[0, ::10], [11, 41, np.nan, 82, np.nan])
+    with pytest.raises(FloodbookError, match=r"classes 7, which are not in the legend 'nlcd'\. Correct `legend`"):
+        fb.read_layer(path, grid, legend="nlcd")
+
+
+def test_soil_groups_from_a_geodataframe(shapes, grid):
+    soils = geopandas.read_file(shapes([box(0, 0, 20, 40), box(20, 0, 50, 40)], group=["b", "A/D"]))
+    groups = fb.read_layer(soils.to_crs(4326), grid, name="soil_group")
+    assert groups[5, [5, 30]].to_numpy().tolist() == groups.codes == [2, 4]
+
+
+def test_a_margin_reaches_past_the_area_and_the_grid(raster, grid, hill):
+    inner = grid.raster(hill > 300)[5:-5, 5:-5]
+    np.testing.assert_array_equal(fb.read_layer(raster(hill), inner, margin=5), hill)
+    with pytest.raises(FloodbookError, match="whole number"):
+        fb.read_layer(raster(hill), inner, margin=1.5)
+
+
+@pytest.mark.parametrize("cell_size", [0.6, 25])
+def test_people_are_kept_on_any_grid(raster, hill, cell_size):
+    dem, people = fb.read_dem(raster(hill), cell_size=cell_size), raster(hill / 100, "people.tif")
+    assert read_population(people, dem).sum() == pytest.approx(hill.sum() / 100, rel=1e-4)
+    with pytest.warns(FloodbookWarning, match="covers 50% of the area"):
+        read_population(raster(hill[:20] / 100, "half.tif"), dem)

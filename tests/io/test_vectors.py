@@ -2,10 +2,12 @@ import json
 import zipfile
 from contextlib import nullcontext
 
+import geopandas
 import numpy as np
 import pytest
 from shapely import GeometryCollection, LineString, MultiPolygon, Point, Polygon, box, force_3d, to_geojson
 
+import floodbook as fb
 from floodbook.io.inventory import read_inventory
 from floodbook.io.sources import Inventory, Source
 from floodbook.io.vectors import holds_shapes, place_shapes, read_area, read_features, read_mask, read_shapes
@@ -172,3 +174,25 @@ def test_one_value_beside_zero_needs_no_setting(raster, grid, mark):
 def test_shapes_have_no_values(shapes, grid):
     with pytest.raises(FloodbookError, match="`where`"):
         read_mask(shapes([box(0, 0, 5, 5)]), grid, values=[1])
+
+
+def test_a_geodataframe_serves_as_its_file_does(shapes, grid):
+    path = shapes([box(0, 0, 5, 4), box(10, 0, 13, 3)], zone=["A", "X"])
+    frame = geopandas.read_file(path).to_crs(4326).rename_geometry("outline").set_axis([7, 7])
+    assert fb.read_mask(frame, grid, where="zone = 'A'").sum() == 20
+    assert fb.read_shapes(frame.geometry, grid).area.tolist() == pytest.approx([2000, 900])
+    assert fb.read_inventory(frame, grid, field="zone", flooded="A", dry="X").counts["dry cells"] == 9
+    assert list(frame) == ["zone", "outline"]
+    with pytest.raises(FloodbookError, match="GeoDataFrame has no CRS"):
+        fb.read_mask(frame.set_crs(None, allow_override=True), grid)
+
+
+def test_a_mask_must_be_true_or_false_on_the_same_grid(grid, hill, raster):
+    dem = grid.raster(hill)
+    assert fb.read_mask((dem < 101).T, dem).sum() == 8
+    with pytest.raises(FloodbookError, match="different grids"):
+        fb.read_mask((dem < 101)[1:], dem[:-1])
+    with pytest.raises(FloodbookError, match="true or false"):
+        fb.read_mask(dem, dem)
+    with pytest.raises(FloodbookError, match=r"`values=\[1\]`.*fb\.read_mask"):
+        fb.read_inventory(raster(np.uint8(hill < 200)), dem, water=raster(hill, "water.tif"))

@@ -1,7 +1,6 @@
 """Where things lie: a file's CRS, why a file misses the grid, and the grid of the raster that it is read like."""
 
-import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,22 +9,18 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
 from rasterio.windows import Window
 
-from floodbook.grid import BLOCK, Grid
+from floodbook.grid import SMALL, Grid, Reader
 from floodbook.io.files import file_name
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note
-from floodbook.parallel import thread_map
+from floodbook.parallel import compute, thread_map
 
 if TYPE_CHECKING:
     import xarray as xr
 
 Like: TypeAlias = "xr.DataArray | xr.Dataset | Grid"
 """What gives a reader its grid. A DataArray's NaN or false cells lie outside the area."""
-Read = Callable[[Window], np.ndarray]
-"""The values of a window of the grid. Thread-safe."""
 
-MOST_IN_MEMORY = 2**22
-"""A layer with more cells is read when it is needed, block by block."""
 DEGREES = CRS("EPSG:4326")
 REACH_M = 100_000
 """Shapes further than this from the grid are left out."""
@@ -116,7 +111,7 @@ def area_of(like: Like) -> np.ndarray:
         return area_of(like["elevation"] if "elevation" in like else Grid.of(like))
     if isinstance(like, Grid):
         return np.ones(like.shape, bool)
-    return (like if like.dtype == bool else like.notnull()).transpose("y", "x").to_numpy()
+    return compute(like if like.dtype == bool else like.notnull(), local=True)[0].transpose("y", "x").to_numpy()
 
 
 def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None = None) -> "xr.DataArray":
@@ -125,7 +120,7 @@ def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None
     return raster if isinstance(like, Grid) else raster.assign_coords(x=like["x"].variable, y=like["y"].variable)
 
 
-def gather(read: Read, grid: Grid, dtype: type = np.float32) -> np.ndarray:
+def gather(read: Reader, grid: Grid, dtype: type = np.float32) -> np.ndarray:
     """The whole grid in memory."""
     values: np.ndarray = np.empty(grid.shape, dtype)
     for window, block in zip(grid.blocks(), thread_map(read, grid.blocks()), strict=True):
@@ -133,23 +128,15 @@ def gather(read: Read, grid: Grid, dtype: type = np.float32) -> np.ndarray:
     return values
 
 
-def cells(read: Read, grid: Grid, dtype: type = np.float32, area: np.ndarray | None = None) -> Any:
+def cells(read: Reader, grid: Grid, dtype: type = np.float32, area: np.ndarray | None = None) -> Any:
     """The whole grid, with NaN outside the `area`: in memory if it is small, and else as a Dask array."""
-    if grid.height * grid.width <= MOST_IN_MEMORY:
-        return gather(read, grid, dtype) if area is None else np.where(area, gather(read, grid, dtype), np.nan)
-    import dask.array as da
 
-    name = f"read-{uuid.uuid4().hex}"
-    graph: dict = {f"open-{name}": read}
-    for window in grid.blocks():
+    def within(window: Window) -> np.ndarray:
         inside = True if area is None else area[window.toslices()]
-        graph[name, window.row_off // BLOCK, window.col_off // BLOCK] = (_block, f"open-{name}", window, inside, dtype)
-    return da.Array(graph, name, da.core.normalize_chunks(BLOCK, grid.shape), meta=np.empty((0, 0), dtype))
+        return np.where(inside, read(window), np.nan) if np.any(inside) else np.full(grid.part(window).shape, np.nan)
 
-
-def _block(read: Read, window: Window, inside: np.ndarray | bool, dtype: type) -> np.ndarray:
-    values = read(window) if np.any(inside) else np.empty((window.height, window.width), dtype)
-    return np.where(inside, values, np.nan)
+    small = grid.height * grid.width <= SMALL
+    return gather(within, grid, dtype) if small else grid.lazy(within, dtype=dtype).data
 
 
 def _extent(bounds: Sequence[float]) -> str:

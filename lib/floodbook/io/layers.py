@@ -15,11 +15,10 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from floodbook.catalogue import FAMILIAR, Factor
-from floodbook.grid import BLOCK, Grid
+from floodbook.grid import BLOCK, Grid, Reader
 from floodbook.io.columns import as_names, as_text, holds_numbers, need_column, numbers
 from floodbook.io.coordinates import (
     Like,
-    Read,
     area_of,
     cells,
     grid_of,
@@ -128,10 +127,12 @@ def read_layer(
     >>> cover.kind, cover.class_names[0]
     ('class', 'Developed, open')
     """
+    if margin is not None and not (isinstance(margin, int | np.integer) and margin >= 0):
+        raise FloodbookError(f"`margin` must be a whole number of cells, 0 or more, not {margin!r}.")
     settings |= {"kind": kind, "field": field, "unit": unit, "legend": legend, "direction": direction, "scores": scores}
     with reading(path, LandCover, settings, "name storm margin") as source:
         grid, area = grid_of(like), area_of(like)
-        own_name = str(name or Path(source.path).stem)
+        own_name = str(name or (Path(source.path).stem if source.data is None else source.field or "layer"))
         factor = Factor.named(own_name)
         if not (name or own_name in FAMILIAR or (factor.kind == "class" and factor.needs)):
             factor = Factor(own_name, own_name.replace("_", " "))  # a file called slope may hold percentages
@@ -165,7 +166,7 @@ def read_layer(
 class Opened(NamedTuple):
     """A layer, ready to be read."""
 
-    read: Read
+    read: Reader
     """Float32 with NaN for missing. The window may reach past the grid."""
     kind: Kind
     labels: Mapping[int, str]
@@ -202,7 +203,7 @@ def _measured(factor: Factor, source: LandCover) -> Factor:
     return replace(factor, kind="continuous", colours="viridis") if factor.kind == "class" else factor
 
 
-def _classes(layer: Opened, factor: Factor, source: LandCover, grid: Grid, area: np.ndarray) -> tuple[Read, dict]:
+def _classes(layer: Opened, factor: Factor, source: LandCover, grid: Grid, area: np.ndarray) -> tuple[Reader, dict]:
     """The reader of a layer's classes, in the codes of its legend if it has one, and their attributes."""
     blocks = thread_map(lambda window: pd.unique(layer.read(window)[area[window.toslices()]]), grid.blocks())
     found = np.unique(np.concatenate(list(blocks)))

@@ -250,7 +250,10 @@ def reading(path: Any, kind: type[Kind], settings: Mapping[str, Any], others: st
     try:
         yield source
     except FloodbookError as error:
-        error.args = (source.worded(str(error)),)
+        message = source.worded(str(error))
+        if kind is Mask and re.search(r"`\w+=", message) and "fb.read_mask" not in message:
+            message += " Give that to fb.read_mask, whose result serves wherever the file would."
+        error.args = (message,)
         raise
 
 
@@ -263,6 +266,8 @@ def as_source(path: Any, kind: type[Kind], settings: Mapping[str, Any], others: 
         known = [*kind.model_fields, *others.split()]
         raise FloodbookError(" ".join(f"'{key}' is not a keyword. {suggest(key, known)}" for key in unknown))
     given = {key: _plain(value) for key, value in settings.items() if value is not None}
+    if given.get("nodata") != given.get("nodata"):  # NaN is always missing
+        del given["nodata"]
     if isinstance(path, kind) and not given:
         return path
     data, from_keywords = None, True
@@ -295,7 +300,10 @@ def checked(kind: type[Group], keywords: Mapping[str, Any]) -> Group:
         for problem in error.errors():
             text = re.sub(r"^Value error, |^Input |, unable to .*| or instance of \w+|\.$", "", problem["msg"])
             wanted.setdefault(str(problem["loc"][0]), []).append(text)
-        lines = [f"`{key}={keywords[key]!r:.60}` is not understood: {texts[0]}." for key, texts in wanted.items()]
+        lines = [
+            f"`{key}={keywords[key]!r:.60}` is not understood: {', or '.join(dict.fromkeys(texts))}."
+            for key, texts in wanted.items()
+        ]
         raise FloodbookError(" ".join(lines)) from None
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from floodbook.messages import FloodbookError
@@ -54,6 +55,7 @@ class Unit:
     """The period of a rate, such as 24 for mm/day."""
 
 
+@cache
 def parse_unit(text: str) -> Unit | None:
     """The unit that a text names, or None. A power of ten may come first, as in `0.1 mm` or `tenths of mm`.
 
@@ -185,9 +187,6 @@ PERIOD_RAIN = Quantity("a period's rain", "mm", 0, 2000, "in", zero_is_plain=Tru
 DISCHARGE = Quantity("discharge", "m³/s", 0, 400_000, "cfs", zero_is_plain=True)
 TIME = Quantity("time from the start", "hours", 0, 100_000, "min", zero_is_plain=True)
 CURVE_NUMBER = Quantity("a curve number", "", 0, 100, usual=(1, 100))
-SUCTION = Quantity("suction", "m", 0, 5)
-LEAST_FLOOD = Quantity("the least depth of a flood", "m", 0, 5)
-SOIL_DEPTH = Quantity("a soil's thickness", "m", 0, 50)
 
 RAINFALL = Quantity("rainfall", "mm", 0, 27_000, "0.1 mm", hours=8766, factor_only=True)
 TEMPERATURE = Quantity("temperature", "°C", -90, 70, "K", usual=(-math.inf, 45), factor_only=True)

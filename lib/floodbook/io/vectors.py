@@ -11,11 +11,12 @@ import shapely
 from numpy.typing import ArrayLike
 from rasterio.features import rasterize
 
-from floodbook.grid import Grid
+from floodbook.grid import Grid, same_grid
 from floodbook.io.columns import SHAPE, as_names, check_encoding, need_column, pick_rows, told_apart, unreadable
 from floodbook.io.coordinates import (
     REACH_M,
     Like,
+    area_of,
     assume_crs,
     check_degrees,
     grid_of,
@@ -354,12 +355,8 @@ def _marked_cells(source: Mask, grid: Grid) -> np.ndarray:
     if (mask := source.data) is not None:
         if mask.dtype != bool or source.values:
             raise FloodbookError("A mask must be true or false in each cell. Make one as in `raster == 1`.")
-        own = Grid.of(mask)
-        if (own.crs, own.shape) != (grid.crs, grid.shape) or not np.allclose(
-            own.bounds, grid.bounds, 0, grid.transform.a / 1000
-        ):
-            raise FloodbookError(f"The mask ({own}) does not lie on the grid ({grid}). Read both like the same DEM.")
-        return mask.transpose("y", "x").to_numpy()
+        same_grid(grid.raster(np.broadcast_to(False, grid.shape)), mask)
+        return area_of(mask)
     raster, rule, seen = Raster(source), source.values, set[float]()
 
     def marked(values: np.ndarray) -> np.ndarray:

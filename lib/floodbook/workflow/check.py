@@ -1,37 +1,41 @@
-"""Opening every input of a study, to list all its problems at once."""
+"""Opening every input of a study with the run's own code, to list all its problems at once."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from floodbook.catalogue import FACTORS
-from floodbook.factors.landscape import Landscape
 from floodbook.factors.relief import RELIEF, valley_cells
-from floodbook.factors.streams import distance_to_source
 from floodbook.grid import Grid
 from floodbook.io.coordinates import crs_name
-from floodbook.io.dem import analysis_grid, pixel_metres, read_dem
+from floodbook.io.dem import analysis_grid, pixel_metres
 from floodbook.io.files import file_name, form_of
-from floodbook.io.inventory import Record, read_inventory
-from floodbook.io.layers import open_layer, open_population
+from floodbook.io.inventory import read_inventory
+from floodbook.io.layers import read_layer, read_population
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import Inventory, Layer, Source, Stations
-from floodbook.io.tables import read_daily, read_sites, read_stations, read_table
-from floodbook.io.units import factor_quantity
-from floodbook.io.vectors import burn, read_area, read_cover, read_features, read_water
+from floodbook.io.sources import Inventory, Mask, Source
+from floodbook.io.tables import read_sites, read_table
+from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, collected, note
+from floodbook.parallel import compute
+from floodbook.sampling.samples import with_factors
+from floodbook.sampling.splits import make_splits
+from floodbook.workflow.steps.factors import check_gaps, study_factors
+from floodbook.workflow.steps.inundation import check_simulation
+from floodbook.workflow.steps.layers import read_study_dem, study_dem, study_layer, study_stations
+from floodbook.workflow.steps.samples import refuse_leaks, sources_of, study_samples
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import choose_factors, storms
-from floodbook.workflow.study.schema import CLASS_SETTINGS
+from floodbook.workflow.study.models import check_models
+from floodbook.workflow.study.plan import check_named_factors, choose_factors, layer_files, needed_factors
 
 MOST_CELLS = 5_000_000
-"""Coverage on a larger grid is estimated from evenly spaced cells."""
+"""The factors of a larger grid are made on a coarser one."""
 COLUMNS = ["setting", "file", "form", "crs", "cell size", "coverage", "contents"]
 
 
@@ -44,66 +48,129 @@ class Findings:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     grid: Grid | None = None
-    ground: "Ground | None" = None
-    records: dict[str, Record] = field(default_factory=dict)
+    factors: dict[str, xr.DataArray] = field(default_factory=dict)
+    """Those that come from files and could be made; with elevation, unless the DEM or the area is at fault."""
+    records: dict[str, xr.DataArray] = field(default_factory=dict)
     """Each inventory that could be read, by its setting."""
 
-
-@dataclass
-class Ground:
-    """The study area, on a grid that takes every `step`th cell of the analysis grid."""
-
-    grid: Grid
-    step: int
-    coarse: Grid
-    valid: np.ndarray
+    @contextmanager
+    def gathering(self, setting: str = "") -> Iterator[None]:
+        """List a refusal, unless it is listed already, and go on."""
+        try:
+            yield
+        except FloodbookError as error:
+            for line in str(error).splitlines():
+                if not any(problem.endswith(line) for problem in self.problems):
+                    self.problems.append(f"{setting}: {line}" if setting else line)
 
 
 def check_study(study: Study) -> Findings:
-    """Open every input as a run would, and gather the refusals and notes."""
-    findings, rows = Findings(), []
+    """Open every input as a run would, and gather the refusals and notes.
+
+    The factors that come from files are made together. Only if that is refused are they read again, one by one.
+    """
+    findings, area, rows = Findings(), None, []
     with collected() as notes:
-        ground = findings.ground = _find_ground(study, findings)
+        with findings.gathering("dem"):
+            findings.grid = analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
+        if grid := findings.grid:
+            coarse = grid.coarser(math.ceil(math.sqrt(grid.height * grid.width / MOST_CELLS)))
+            if study.outlet and coarse != grid:  # a coarser grid moves its streams, and has fewer cells in them
+                outlet = study.outlet.model_copy(update={"snap_m": study.outlet.snap_m + 10 * coarse.cell_size})
+                study = study.model_copy(update={"outlet": outlet})
+            names = _from_files(study)
+            with suppress(FloodbookError):
+                findings.factors = _made(study, names, coarse)
+            area = (
+                findings.factors["elevation"].notnull() if findings.factors else _likely_area(study, coarse, findings)
+            )
         for setting, source in study.sources().items():
-            row = dict.fromkeys(COLUMNS, "") | {"setting": setting, "file": file_name(source)}
-            with _gathering(findings, setting):
-                row |= _describe(source)
-                if ground and isinstance(source, Inventory):
-                    findings.records[setting] = _read_record(source, study, ground)
-                    row |= _describe_record(findings.records[setting])
-                elif ground:
-                    row |= _examine(setting, source, study, ground)
-            rows.append(row)
+            rows.append(dict.fromkeys(COLUMNS, "") | {"setting": setting, "file": file_name(source)})
+            with findings.gathering(setting):
+                rows[-1] |= _describe(source)
+                if area is not None:
+                    rows[-1] |= _examine(setting, source, study, area, findings)
+        if grid and "elevation" not in findings.factors:
+            _make_singly(study, names, coarse, findings)
     findings.layers = pd.DataFrame(rows)
     findings.notes = list(dict.fromkeys(notes))
     return findings
 
 
-@contextmanager
-def _gathering(findings: Findings, setting: str) -> Iterator[None]:
-    try:
-        yield
-    except FloodbookError as error:
-        if not any(problem.endswith(str(error)) for problem in findings.problems):
-            findings.problems.append(f"{setting}: {error}")
+def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
+    """Add what the choice of factors and models, the simulation and the sampling refuse.
+
+    Unless the study is `whole`, some of its settings were left out, so only the names that it gives are checked.
+    """
+    sound = not findings.problems
+    with findings.gathering():
+        if whole or study.factors:
+            choose_factors(study)
+    with findings.gathering():
+        check_models(study.models)
+    if not whole:
+        return
+    with findings.gathering():
+        needed = needed_factors(study)
+        with findings.gathering():
+            check_named_factors(study, needed)
+        if findings.grid and set(RELIEF) & set(needed):
+            valley_cells(findings.grid, study.grid.valley_cells)
+    if "elevation" not in findings.factors:
+        return
+    with findings.gathering(), collected():  # each file's gaps are noted already
+        if sound:
+            check_gaps(xr.Dataset(findings.factors))
+    with findings.gathering():
+        check_simulation(study, findings.grid)
+    if (flood := findings.records.get("inventory")) is not None:
+        with findings.gathering():
+            points, cells = study_samples(
+                study, flood, xr.zeros_like(flood), findings.records.get("evaluation.inventory")
+            )
+            make_splits(points, cells)
+            chosen = [name for name in (*choose_factors(study), "elevation") if name in findings.factors]
+            refuse_leaks(with_factors(cells, xr.Dataset(findings.factors)[list(dict.fromkeys(chosen))]), study)
 
 
-def _find_ground(study: Study, findings: Findings) -> Ground | None:
-    with _gathering(findings, "dem"):
-        findings.grid = analysis_grid(study)
-    if (grid := findings.grid) is None:
-        return None
-    step = math.ceil(math.sqrt(grid.height * grid.width / MOST_CELLS))
-    coarse = grid.coarser(step)
-    valid = np.ones(coarse.shape, bool)
-    with _gathering(findings, "dem"):
-        valid = ~np.isnan(read_dem(study, coarse, rough=True))
-    with _gathering(findings, "area"):
-        if study.area and (area := read_area(study, coarse)) is not None:
-            if not (valid & area).any():
-                raise FloodbookError(f"The DEM has no heights inside {file_name(study.area)}. Check both files.")
-            valid &= area
-    return Ground(grid, step, coarse, valid)
+def _from_files(study: Study) -> list[str]:
+    """The factors that read a file other than the DEM and the stations, even if the study leaves its file unused."""
+    needed = []
+    with suppress(FloodbookError), collected():  # `check_plan` says all this
+        needed = needed_factors(study)
+    derived = [name for name in needed if name in FACTORS and sources_of(FACTORS[name], study)]
+    rated = ["curve_number"] if study.curve_numbers and study.land_cover else []
+    precomputed = [name for name, source in study.precomputed if source]
+    return list(dict.fromkeys([*layer_files(study), *derived, *rated, *precomputed]))
+
+
+def _made(study: Study, names: list[str], grid: Grid) -> dict[str, xr.DataArray]:
+    return dict(compute(study_factors(study, names, grid), local=True)[0])
+
+
+def _make_singly(study: Study, names: list[str], grid: Grid, findings: Findings) -> None:
+    """Find the refusal of each factor that is not simply a layer. A wrong outlet hides none of them."""
+    with findings.gathering():
+        findings.factors |= _made(study, [], grid)
+    if "elevation" not in findings.factors:
+        study = study.model_copy(update={"outlet": None})
+    for name in names:
+        if name not in layer_files(study):
+            with findings.gathering():
+                findings.factors[name] = _made(study, [name], grid)[name]
+
+
+def _likely_area(study: Study, grid: Grid, findings: Findings) -> xr.DataArray:
+    """The cells to map, or as near to them as the files that can be read allow."""
+    with suppress(FloodbookError):
+        return study_dem(study, grid)[1]
+    area = grid.raster(np.ones(grid.shape, bool))
+    with findings.gathering("dem"):
+        area = read_study_dem(study, grid).notnull()
+    with suppress(FloodbookError):  # listed under its own setting
+        if study.area and (inside := area & read_area(study.area, grid)).any():
+            return inside
+    return area
 
 
 def _describe(source: Source) -> dict[str, str]:
@@ -122,35 +189,42 @@ def _describe(source: Source) -> dict[str, str]:
     return {"form": form, "crs": crs_name(features.crs), "contents": f"{len(features):,} features"}
 
 
-def _examine(setting: str, source: Source, study: Study, ground: Ground) -> dict[str, str]:
-    """Read a file for the part that it plays."""
-    grid, form = ground.coarse, form_of(source)
-    if isinstance(source, Stations):
-        return {"contents": f"{len(read_stations(source, grid, storms(study))):,} stations"}
-    if isinstance(source, Layer):
-        name = setting.removeprefix("layers.")
-        storm, classes = name in storms(study), setting in (*CLASS_SETTINGS, "exposure.districts")
-        kind = "continuous" if storm else source.kind or ("class" if classes else None)
-        layer = open_layer(source, grid, kind, factor_quantity(name, storm), ground.valid)
-        return _coverage(source, ~np.isnan(layer.read(grid.whole)), ground)
-    if setting == "stations.daily" and study.stations:
-        read_daily(study.stations)
-    elif setting == "exposure.points":
+def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, findings: Findings) -> dict[str, str]:
+    """Read a file for the part that it plays, unless its factor is made already."""
+    grid, name, made = Grid.of(area), setting.removeprefix("layers.").removeprefix("precomputed."), findings.factors
+    if isinstance(source, Inventory):
+        findings.records[setting] = _read_record(source, study, area, findings.grid or grid)
+        return _describe_record(findings.records[setting])
+    if source is layer_files(study).get(name) and name not in made:
+        made[name] = compute(study_layer(study, name, area).where(area), local=True)[0]
+    if name in made and (name in layer_files(study) or setting.startswith("precomputed.")):
+        return _coverage(source, made[name].notnull(), area)
+    if setting == "exposure.districts":
+        return _coverage(source, read_layer(source, area, kind="class").notnull(), area)
+    if setting.endswith(".holdout"):
+        return {"coverage": f"{read_mask(source, grid).to_numpy()[area].mean():.1%}"}
+    if isinstance(source, Mask) and setting.endswith(".mapped"):
+        return {"coverage": f"{read_cover(source, grid)[area].mean():.1%}"}
+    if setting == "stations":
+        return {"contents": f"{len(study_stations(study, grid)):,} stations"}
+    if setting == "exposure.points":
         read_sites(source, grid)
-    elif setting.endswith((".mapped", ".holdout")):
-        cells = read_cover(source, grid) if setting.endswith(".mapped") else burn(source, grid)
-        return {"coverage": f"{cells[ground.valid].mean():.1%}"}
+    elif setting == "area":
+        read_area(source, grid)
     elif setting in ("rivers", "water", "roads", "railways"):
-        if not burn(source, grid).any():
+        if not read_mask(source, grid).any():
             note(f"Nothing in {file_name(source)} lies on the DEM itself.")
-    elif form == "raster" and setting != "area":
-        raster = open_population(source, grid) if setting == "exposure.population" else Raster(source)
-        return _coverage(source, Warped(raster, grid, "nearest").read_all(bool, np.isfinite), ground)
+    elif setting == "dem" and "elevation" in made:
+        return _coverage(source, area, area)
+    elif form_of(source) == "raster":
+        if setting == "exposure.population":
+            read_population(source, area)
+        return _coverage(source, Warped(Raster(source), grid, "nearest").read_all(bool, np.isfinite), area)
     return {}
 
 
-def _coverage(source: Source, covered: np.ndarray, ground: Ground) -> dict[str, str]:
-    share = covered[ground.valid].mean()
+def _coverage(source: Source, covered: np.ndarray | xr.DataArray, area: xr.DataArray) -> dict[str, str]:
+    share = np.asarray(covered)[area].mean()
     if not share:
         raise FloodbookError(f"{file_name(source)} has no values in the study area. Check its `crs` and `nodata`.")
     if share < 0.999:
@@ -158,66 +232,18 @@ def _coverage(source: Source, covered: np.ndarray, ground: Ground) -> dict[str, 
     return {"coverage": f"{share:.1%}"}
 
 
-def _read_record(inventory: Inventory, study: Study, ground: Ground) -> Record:
-    water, (height, width) = None, ground.grid.shape
-    with suppress(FloodbookError):  # reported under its own setting
-        water = read_water(study, ground.grid)
-    valid = ground.valid.repeat(ground.step, axis=0).repeat(ground.step, axis=1)[:height, :width]
-    return read_inventory(inventory, ground.grid, valid, water)
+def _read_record(inventory: Inventory, study: Study, area: xr.DataArray, grid: Grid) -> xr.DataArray:
+    """An inventory on the analysis grid itself, since a coarser one would change its counts."""
+    water, step = None, round(Grid.of(area).cell_size / grid.cell_size)
+    with suppress(FloodbookError):  # listed under its own setting
+        water = read_mask(study.water, grid) if study.water else None
+    valid = area.to_numpy().repeat(step, axis=0).repeat(step, axis=1)[: grid.height, : grid.width]
+    return read_inventory(inventory, grid.raster(valid), water=water)
 
 
-def _describe_record(record: Record) -> dict[str, str]:
-    counts = ", ".join(f"{count:,} {name}" for name, count in record.counts.items() if count)
-    known = np.count_nonzero(record.labels >= 0)
-    coverage = f"{known / (known + record.counts['unknown cells']):.1%}" if record.kind != "points" else ""
-    return {"coverage": coverage, "contents": f"{record.kind}: {counts}"}
-
-
-def factor_problems(study: Study, grid: Grid, helpers: Collection[str] = ()) -> list[str]:
-    """Every refusal that the study's factors and `helpers` would meet, on the analysis grid or a coarser copy of it."""
-    problems: dict[str, None] = {}
-
-    def passes(check: Callable[[], object]) -> bool:
-        try:
-            check()
-        except FloodbookError as error:
-            problems[str(error)] = None
-            return False
-        return True
-
-    whole = analysis_grid(study)
-    if study.outlet and grid != whole:  # a coarser grid moves its streams, and has fewer cells in them
-        outlet = study.outlet.model_copy(update={"snap_m": study.outlet.snap_m + 10 * grid.cell_size})
-        study = study.model_copy(update={"outlet": outlet})
-    landscape, names = Landscape(study, grid), list[str]()
-    passes(lambda: names.extend(choose_factors(study)))
-    if not passes(lambda: landscape.valid):
-        landscape.valid = np.ones(grid.shape, bool)
-    checks: list[Callable[[], object]] = [
-        partial(landscape.describe, name) for name in (*CLASS_SETTINGS, *study.layers) if _is_given(study, name)
-    ]
-    checks += [partial(_need_values, landscape, name) for name in names if name not in FACTORS or FACTORS[name].needs]
-    if set(RELIEF) & {*names, *helpers}:
-        checks.append(partial(valley_cells, whole, study.grid.valley_cells))
-    if study.stations:
-        checks.append(lambda: landscape.weather)
-    if study.curve_numbers and study.land_cover:
-        checks.append(partial(landscape.reader, "curve_number"))
-    if study.precomputed.upslope_area:
-        checks.append(partial(_need_values, landscape, "upslope_area"))
-    if study.precomputed.hand:
-        checks.append(partial(_need_values, landscape, "hand"))
-    if study.rivers and "distance_to_river" in {*names, *helpers}:
-        checks.append(partial(distance_to_source, study.rivers, grid))
-    for check in checks:
-        passes(check)
-    return list(problems)
-
-
-def _is_given(study: Study, name: str) -> bool:
-    return name in study.layers or getattr(study, name) is not None
-
-
-def _need_values(landscape: Landscape, name: str) -> None:
-    if not any(np.isfinite(landscape.read(name, window)).any() for window in landscape.grid.blocks()):
-        raise FloodbookError(f"{name} has no value in the study area. Check its file's `crs` and `nodata`.")
+def _describe_record(flood: xr.DataArray) -> dict[str, str]:
+    kind, counts = flood.attrs["record"], flood.attrs["counts"]
+    known = sum(counts.get(f"{label} cells", 0) for label in ("flooded", "dry", "background"))
+    coverage = f"{known / (known + counts['unknown cells']):.1%}" if kind != "points" else ""
+    contents = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return {"coverage": coverage, "contents": f"{kind}: {contents}"}

@@ -163,11 +163,6 @@ class Quantity:
         slack = 1e-6 * min(self.high - self.low, 10_000)
         return (values < self.low - slack) | (values > self.high + slack)
 
-    def check(self, value: float, setting: str) -> None:
-        """Refuse a setting that is out of range."""
-        if not self.low <= value <= self.high:
-            raise FloodbookError(f"`{setting}` is {value:g}, but {self.span}. Convert it to {self.unit}.")
-
     @property
     def span(self) -> str:
         """The range, for a message."""

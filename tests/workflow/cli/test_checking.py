@@ -6,7 +6,7 @@ from affine import Affine
 from rasterio.crs import CRS
 
 from floodbook.grid import Grid
-from floodbook.io.geotiff import write_raster
+from floodbook.io.geotiff import write_rasters
 from floodbook.messages import FloodbookError
 from floodbook.workflow.cli.checking import check_and_print
 
@@ -17,8 +17,8 @@ HEIGHT = (np.abs(COLUMNS - 30) + ROWS / 50).astype(np.float32)
 
 @pytest.fixture
 def check(tmp_path):
-    write_raster(tmp_path / "dem.tif", 100 + HEIGHT, GRID)
-    write_raster(tmp_path / "flood.tif", np.uint8(HEIGHT < 8), GRID)
+    write_rasters({tmp_path / "dem.tif": GRID.raster(100 + HEIGHT)})
+    write_rasters({tmp_path / "flood.tif": GRID.raster(np.uint8(HEIGHT < 8))})
 
     def call(settings):
         (tmp_path / "study.yml").write_text(f"dem: dem.tif\n{settings}")
@@ -41,7 +41,7 @@ def test_a_design_that_does_not_fit(check, setting):
 
 
 def test_a_leak(check, tmp_path, capsys):
-    write_raster(tmp_path / "depth.tif", np.maximum(8 - HEIGHT, 0), GRID)
+    write_rasters({tmp_path / "depth.tif": GRID.raster(np.maximum(8 - HEIGHT, 0))})
     with pytest.raises(FloodbookError, match=r"layers\.depth.*leak"):
         check("inventory: flood.tif\nlayers: {depth: {path: depth.tif, direction: rising}}")
     check("inventory: flood.tif\nlayers: {low: {path: dem.tif, direction: falling}}")

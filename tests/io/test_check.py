@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from shapely import box
 
+from floodbook.io import layers as layer_readers
 from floodbook.workflow import check
-from floodbook.workflow.check import check_study
+from floodbook.workflow.check import check_plan, check_study
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
 
@@ -70,3 +71,58 @@ def test_a_holdout_raster_covers_what_a_run_holds_out(raster, hill):
     holdout = raster(np.uint8(hill < 162.5), "holdout.tif")
     layers = check_study(Study(dem=raster(hill), evaluation={"holdout": holdout})).layers.set_index("setting")
     assert layers.loc["evaluation.holdout", "coverage"] == "25.0%"
+
+
+def problems(study):
+    findings = check_study(study)
+    check_plan(study, findings)
+    return findings.problems
+
+
+@pytest.fixture
+def dale(raster):
+    """A DEM whose river runs south along column 25."""
+    rows, columns = np.indices((40, 50))
+    return raster(np.float32(100 + np.abs(columns - 25) - rows / 10), "dem.tif")
+
+
+@pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
+@pytest.mark.parametrize("most_cells", [500, 5000])
+def test_a_sound_study_has_each_layer_read_once(dale, raster, hill, monkeypatch, most_cells):
+    opened, open_layer = [], layer_readers.open_layer
+    monkeypatch.setattr(layer_readers, "open_layer", lambda *given: opened.append(given[0]) or open_layer(*given))
+    monkeypatch.setattr(check, "MOST_CELLS", most_cells)
+    study = Study(
+        dem=dale,
+        land_cover={"path": raster(np.full(hill.shape, 41, np.uint8), "cover.tif"), "legend": "nlcd"},
+        layers={"storm": raster(hill, "storm.tif")},
+        storm_mm="storm",
+        outlet={"x": 500_255, "y": 4_999_650},
+        factors=["slope", "forest_cover", "effective_precipitation"],
+        models={"logistic": {}},
+    )
+    assert problems(study) == []
+    assert sorted(source.path for source in opened) == [study.land_cover.path, study.layers["storm"].path]
+
+
+@pytest.mark.filterwarnings("ignore::floodbook.messages.FloodbookWarning")
+def test_every_problem_of_the_factors_is_listed_once(dale, raster, text):
+    ones = np.ones((40, 50), np.float32)
+    stations = text("x,y,temperature\n500100,4999950,281\n500400,4999950,283\n", "stations.csv")
+    found = problems(
+        Study(
+            dem=dale,
+            land_cover=raster(np.uint8(7 * ones), "cover.tif"),
+            curve_numbers=text("code,A,B,C,D\n1,30,55,70,77\n"),
+            layers={"storm": raster(ones / 10, "storm.tif")},
+            storm_mm="storm",
+            stations={"path": stations, "crs": 32632, "fields": ["temperature"]},
+            roads=raster(np.uint8(0 * ones), "roads.tif"),
+            precomputed={"upslope_area": raster(ones * 50, "cells.tif")},
+            outlet={"x": 0, "y": 0},
+            factors=["effective_precipitation", "temperature", "distance_to_road"],
+            models={"logistic": {}},
+        )
+    )
+    said = ["off the DEM", "`unit: m`", "land-cover codes 7", "283", "roads.tif", "cells or m2"]
+    assert sorted(sum(part in problem for problem in found) for part in said) == [1] * len(found) == [1] * len(said)

@@ -5,14 +5,24 @@ import pytest
 import rasterio
 import xarray as xr
 from affine import Affine
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
 from rasterio.crs import CRS
 from rasterio.features import rasterize
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, StackingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
 
+import floodbook as fb
 from floodbook import mapping
 from floodbook.catalogue import describe
-from floodbook.grid import Grid, load
+from floodbook.grid import Grid, load, values_at
 from floodbook.io.geotiff import write_rasters
-from floodbook.messages import FloodbookError
+from floodbook.messages import FloodbookError, collected
 
 
 def raster(values):
@@ -32,6 +42,91 @@ def factors():
     layers["soil"] = random.choice([3, 11, 40], shape).astype(float)
     layers["elevation"][:, 1000:] = np.nan  # and with it a whole block
     return xr.Dataset({name: raster(values) for name, values in layers.items()})
+
+
+@pytest.fixture(scope="module")
+def samples(factors):
+    rows, columns = np.divmod(np.arange(0, 6000, 7), 1000)
+    table = values_at(factors, rows, columns).astype({"soil": int}).astype({"soil": "category"})
+    return (
+        table[["soil", "slope", "elevation"]],
+        (table.slope + 4 * (table.soil == 11) > 6).astype(int),
+        (rows, columns),
+    )
+
+
+def one_hot():
+    classes = (OneHotEncoder(), make_column_selector(dtype_include="category"))
+    return make_column_transformer(classes, remainder="passthrough")
+
+
+def lightgbm():
+    return LGBMClassifier(n_estimators=5, verbose=-1)
+
+
+def catboost():
+    return CatBoostClassifier(iterations=5, cat_features=("soil",), verbose=0, allow_writing_files=False)
+
+
+MODELS = {
+    "forest": lambda: RandomForestClassifier(10, random_state=0),
+    "lightgbm": lightgbm,
+    "catboost": catboost,
+    "histograms": lambda: HistGradientBoostingClassifier(max_iter=5),
+    "one-hot": lambda: make_pipeline(one_hot(), LogisticRegression()),
+    "encoder": lambda: make_pipeline(fb.FactorEncoder("standard"), LogisticRegression()),
+    "stack": lambda: StackingClassifier([("a", lightgbm()), ("b", fb.EvidentialBelief())], cv=2),
+    "stack of catboost": lambda: StackingClassifier([("a", catboost())], cv=2),
+    "evidence": lambda: fb.EvidentialBelief(),
+    "svm": lambda: fb.SVM(),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_map_at_a_sample_is_that_samples_prediction(factors, samples, held, tmp_path, name):
+    X, y, cells = samples
+    model = MODELS[name]().fit(X, y)
+    with collected() as notes:
+        fb.predict_map(model, held(factors.assign(unused=factors.slope * np.nan))).rio.to_raster(tmp_path / "map.tif")
+    with rasterio.open(tmp_path / "map.tif") as file:
+        assert Grid(file.crs, file.transform, *file.shape) == Grid.of(factors) and np.isnan(file.nodata)
+        scores = file.read(1)
+    np.testing.assert_array_equal(np.isnan(scores), factors.elevation.isnull())
+    np.testing.assert_allclose(scores[cells], model.predict_proba(X)[:, 1], atol=1e-6)
+    assert not notes
+
+
+def test_a_model_that_takes_no_gaps_leaves_them_blank_and_says_so(factors, samples):
+    X, y, _ = samples
+    gappy = factors.assign(slope=factors.slope.where(factors.slope > 1), soil=factors.soil.where(factors.soil < 40))
+    soil_only = make_column_transformer((SimpleImputer(), ["soil"]), remainder="passthrough")
+    with collected() as notes:
+        scores = fb.predict_map(make_pipeline(soil_only, LogisticRegression()).fit(X, y), gappy)
+    np.testing.assert_array_equal(scores.isnull(), gappy.slope.isnull() | gappy.elevation.isnull())
+    assert len(notes) == 1 and "blank where slope has no value" in notes[0]
+    assert fb.predict_map(fb.Logistic().fit(X, y), gappy).count() == gappy.elevation.count()
+
+
+def test_unnamed_columns_are_the_factors_in_order_and_odd_labels_are_named(factors, samples):
+    X, y, cells = samples
+    matrix = X[list(factors)].to_numpy(float)
+    model = LogisticRegression().fit(matrix, np.where(y, "flood", "no flood"))
+    with pytest.warns(UserWarning, match="score of 'no flood'"):
+        scores = fb.predict_map(model, factors)
+    np.testing.assert_allclose(scores.to_numpy()[cells], model.predict_proba(matrix)[:, 1], atol=1e-5)
+
+
+def test_a_model_that_does_not_suit_the_factors_is_refused_at_once(factors, samples, held):
+    X, y, _ = samples
+    for model, message in [
+        (LogisticRegression(), "not fitted"),
+        (SVC().fit(X, y), "no probabilities"),
+        (LogisticRegression().fit(X, np.arange(len(y)) % 3), "other labels than two"),
+        (LogisticRegression().fit(X.assign(twi=1), y), "needs twi"),
+        (LogisticRegression().fit(X.to_numpy(float)[:, :2], y), "2 columns"),
+    ]:
+        with pytest.raises(FloodbookError, match=message):
+            fb.predict_map(model, held(factors))
 
 
 def test_layers_are_made_in_one_pass_over_the_area(factors, held, tmp_path):

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from floodbook.breaks import Method, class_breaks, classify
-from floodbook.catalogue import NOT_FACTORS, describe, described
+from floodbook.catalogue import describe, described
 from floodbook.grid import NO_CLASS, Grid, each_block, load, map_blocks, overview, with_classes
 from floodbook.messages import FloodbookError, note, progress
 
@@ -24,6 +24,8 @@ CLASS_KEY = {code: (name, CLASS_COLOURS[code]) for code, name in CLASS_NAMES.ite
 MASK_COLOURS = {0: "#f0f0f0", 1: "#2c7fb8"}
 BREAKS_SIDE = 2500
 POLYGON_SIDE = 2048
+
+Predictor = Callable[[pd.DataFrame], np.ndarray]
 
 
 def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
@@ -61,67 +63,45 @@ def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
     """
     from floodbook.models.compiled import columns_of, predictor
 
-    _check_model(model)
+    predict, columns = _around_gaps(predictor(model)), columns_of(model)
     if not isinstance(factors, xr.Dataset):
         raise FloodbookError("A map is made from a Dataset of factors, such as fb.terrain_factors(dem) gives.")
-    columns = columns_of(model)
+    if (classes := list(model.classes_)) not in ([0, 1], [-1, 1]):
+        note(f"The model's classes are not 0 and 1. The map shows the score of '{classes[1]}' against '{classes[0]}'.")
     if columns is None:
-        columns = [str(name) for name in factors.data_vars if name not in NOT_FACTORS]
-        if (count := getattr(model, "n_features_in_", None)) and count != len(columns):
-            raise FloodbookError(
-                f"The model was fitted on {count} unnamed columns, but there are {len(columns)} factors: "
-                f"{', '.join(columns)}. Fit it on a DataFrame, or give just its factors, in its order."
-            )
-    columns = [name for name in columns if name not in ("x", "y")]
-    predict = _around_gaps(predictor(model))
+        predict(pd.DataFrame(columns=list(factors), dtype=np.float32))  # refuses another count now, not when computed
+    else:
+        spelt = {str(name).replace(" ", "_"): name for name in factors}  # as LightGBM writes them
+        columns = [name if name in factors else spelt.get(name, name) for name in columns if name not in ("x", "y")]
     scores = map_cells(lambda table: {"score": predict(table)}, factors, ["score"], columns=columns)["score"]
     return scores.rename("susceptibility").assign_attrs(long_name="Susceptibility score")
 
 
-def _check_model(model: Any) -> None:
-    from sklearn.utils.validation import check_is_fitted
-
-    name = type(model).__name__
-    if not hasattr(model, "predict_proba"):
-        raise FloodbookError(f"{name} has no predict_proba. Wrap it in scikit-learn's CalibratedClassifierCV.")
-    classes = getattr(model, "classes_", None)
-    if classes is None or not len(classes):
-        try:
-            check_is_fitted(model)
-        except (ValueError, TypeError, AttributeError) as error:
-            raise FloodbookError(f"{name} is not fitted. Call its fit(X, y) first.") from error
-    elif len(classes) != 2:
-        raise FloodbookError(
-            f"A map needs a model of two classes, dry (0) and flooded (1), but {name} was fitted on {len(classes)}."
-        )
-    elif list(classes) not in ([0, 1], [-1, 1]):
-        note(f"The model's classes are not 0 and 1. The map shows the score of '{classes[1]}' against '{classes[0]}'.")
-
-
-def _around_gaps(predict: Callable[[pd.DataFrame], np.ndarray]) -> Callable[[pd.DataFrame], np.ndarray]:
-    """A predictor that gives NaN for the rows whose gaps it refuses, and says so once."""
+def _around_gaps(predict: Predictor) -> Predictor:
+    """A predictor that gives NaN for the rows whose gaps `predict` refuses, and says so once for each factor."""
     told: set[str] = set()
 
     def attempt(table: pd.DataFrame) -> np.ndarray:
         try:
             return predict(table)
-        except Exception:  # each library has its own; any other fault shows in the rows without gaps
-            gaps = table.isna()
-            if not gaps.any(axis=None):
+        except Exception:  # each library has its own; any other fault shows in rows without gaps
+            if not table.isna().any(axis=None):
                 raise
-        scores, patterns = np.full(len(table), np.nan), gaps.groupby(list(gaps)).indices
-        for rows in patterns.values() if len(patterns) > 1 else ():
-            scores[rows] = attempt(table.iloc[rows])
-        return scores
+            return np.full(len(table), np.nan)
 
     def guarded(table: pd.DataFrame) -> np.ndarray:
         scores = attempt(table)
-        if (blank := np.isnan(scores)).any() and (new := set(table.columns[table[blank].isna().any()]) - told):
-            told.update(new)
-            note(
-                f"The model cannot take gaps, so its map is blank where {' or '.join(sorted(new))} has no value. "
-                "To score those cells too, put fb.FactorEncoder() or an imputer before it in a Pipeline."
-            )
+        if not np.isnan(scores).any():
+            return scores
+        gaps = table.isna()
+        for rows in sorted(gaps.groupby(list(gaps)).indices.values(), key=lambda rows: gaps.iloc[rows[0]].sum()):
+            scores[rows], lacking = attempt(table.iloc[rows]), set(gaps.columns[gaps.iloc[rows[0]]])
+            if np.isnan(scores[rows]).any() and lacking and not lacking & told:
+                told.update(lacking)
+                note(
+                    f"The model cannot take gaps, so its map is blank where {' or '.join(sorted(lacking))} has no "
+                    "value. To score those cells too, put fb.FactorEncoder() or an imputer before it in a Pipeline."
+                )
         return scores
 
     return guarded

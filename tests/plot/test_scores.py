@@ -2,24 +2,19 @@
 
 import io
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 
+import floodbook as fb
+from floodbook import plot
 from floodbook.catalogue import FACTORS
-from floodbook.evaluation import curves, intervals, scores
-from floodbook.evaluation import curves as calibration
+from floodbook.evaluation import curves, scores
 from floodbook.evaluation.explanations import permutation_importance, response_curves, shap_table
-from floodbook.models.base import Context
-from floodbook.models.trees import RandomForest
-from floodbook.plot import factors as screening
-from floodbook.plot import models as explanations
-from floodbook.plot import scores as curve_figures
-from floodbook.plot import scores as score_figures
 from floodbook.screening.collinearity import correlations
-from floodbook.screening.selection import screen
 from floodbook.workflow.study.models import MODELS
-from floodbook.workflow.study.schema import Screening
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -33,18 +28,18 @@ def model_figures(count):
     spatial = scores.HeldOut(flooded, np.arange(3000) // 100, table, table > 0.4)
     splits = {"random": scores.HeldOut(flooded[:900], spatial.blocks[:900], table[:900], table[:900] > 0.4)}
     splits["spatial"] = spatial
-    differences = intervals.paired_differences(spatial, next(iter(labels)), 20, 0)
+    differences = scores.paired_differences(spatial, next(iter(labels)), 20, 0)
     rates = curves.rate_curves({"success": table[flooded][::2], "prediction": table[flooded][1::2]}, table)
     return {
-        "ranking": score_figures.ranking_dots(intervals.metric_table(splits, 20, 0), labels),
-        "differences": score_figures.difference_dots(differences, labels),
-        "confusion": score_figures.confusion_matrices(scores.confusion_table(spatial), labels),
-        "roc": curve_figures.roc_and_precision(splits, labels),
-        "thresholds": curve_figures.threshold_curves(curves.threshold_counts(spatial), labels),
-        "densities": curve_figures.score_densities(spatial, labels),
-        "rates": curve_figures.rate_plots(rates, labels),
-        "reliability": curve_figures.reliability_plot(calibration.reliability_table(spatial), labels),
-        "boyce": curve_figures.boyce_plot(curves.boyce_curves(table[flooded], table), labels),
+        "ranking": plot.ranking_dots(scores.score_table(splits, 20, 0), labels),
+        "differences": plot.difference_dots(differences, labels),
+        "confusion": plot.confusion_matrices(scores.confusion_table(spatial), labels),
+        "roc": plot.roc_and_precision(splits, labels),
+        "thresholds": plot.threshold_curves(curves.threshold_counts(spatial), labels),
+        "densities": plot.score_densities(spatial, labels),
+        "rates": plot.rate_plots(rates, labels),
+        "reliability": plot.reliability_plot(curves.reliability_table(spatial), labels),
+        "boyce": plot.boyce_plot(curves.boyce_curves(table[flooded], table), labels),
     }
 
 
@@ -55,26 +50,27 @@ def factor_figures(count):
     X = X.round({name: 0 for name, factor in factors.items() if factor.kind == "class"})
     X["slope"] = X["elevation"] + 0.1 * X["slope"]
     y = (X.to_numpy() @ 0.8 ** np.arange(len(factors))).argsort().argsort() < 150
-    settings = Screening(gain_ratio=0.002, vsurf="interpretation")
-    selection = screen(X, y, factors, settings, 0, light=True)
-    model = RandomForest(Context(factors, tuple(factors), X, 400), n_estimators=10).fit(X[:200], y[:200])
+    screen = fb.FactorScreen(gain_ratio=0.002, vsurf="interpretation", light=True).fit(X, y)
+    model = fb.TunedTrees(RandomForestClassifier(10), trials=0).fit(X[:200], y[:200])
     fits = [(model, X[200:300], y[200:300]), (model, X[300:], y[300:])]
     return {
-        "correlation": screening.correlation_map(correlations(X, factors), factors, "Pearson's r"),
-        "bars": screening.screening_bars(selection.table, factors, settings),
-        "vsurf": screening.vsurf_steps(selection.vsurf, factors),
-        "importance": explanations.importance_dots(permutation_importance(fits, factors, 0), factors),
-        "response": explanations.response_plots(response_curves(fits, factors, 0), factors),
-        "shap": explanations.shap_summary(shap_table(fits, 0), factors),
+        "correlation": plot.correlation_map(correlations(X), factors, "Pearson's r"),
+        "densities": plot.factor_densities({"flooded": X[y], "dry": X[~y]}),
+        "bars": plot.screening_bars(screen.table_, X, vif=10, gain_ratio=0.002),
+        "vsurf": plot.vsurf_steps(screen.vsurf_.table_, screen.vsurf_.threshold_),
+        "importance": plot.importance_dots(permutation_importance(fits), factors),
+        "response": plot.response_plots(response_curves(fits), factors),
+        "shap": plot.shap_summary(shap_table(fits, 0), factors),
     }
 
 
 def texts(figure):
-    figure.savefig(svg := io.StringIO(), format="svg")
+    with mpl.rc_context({"svg.fonttype": "none"}):
+        figure.figure.savefig(svg := io.StringIO(), format="svg")
     return svg.getvalue()
 
 
-def test_model_figures_name_the_leader_and_print_no_markup():
+def test_model_figures_name_the_best_and_print_no_markup():
     for name, figure in model_figures(2).items():
         text = texts(figure)
         assert list(MODELS.values())[-1].label in text, name
@@ -85,7 +81,7 @@ def test_a_crowd_of_models_is_drawn_whole_with_a_short_legend():
     figure = model_figures(len(MODELS))["roc"]
     legend = [text.get_text() for text in figure.legends[0].get_texts()]
     assert len(figure.axes[0].lines) == len(MODELS) + 1
-    assert MODELS["hand"].label in legend
+    assert {model.label for model in MODELS.values() if model.family == "baseline"} <= set(legend)
     assert f"{len(MODELS) - 9} more" in legend
 
 

@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floodbook.catalogue import Factor
-from floodbook.models.base import Context
-from floodbook.plot import models as networks
-from floodbook.plot import models as weights
+from floodbook import plot
+from floodbook.catalogue import Factor, described
 from floodbook.workflow.study.models import build_model
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -22,14 +20,16 @@ FACTORS = {
     "spi": Factor("spi", "SPI", direction="rising", logarithmic=True),
     "soil": Factor("soil", "Soil", kind="class", labels={3: "$cheap$ clay"}),
 }
+TABLE = described(TABLE, FACTORS)
 FLOODED = np.int8(TABLE["hand"] + 3 * RANDOM.logistic(size=400) < 7)
 
 
 def fit(name, **parameters):
-    return build_model(name, parameters, Context(FACTORS, tuple(FACTORS), TABLE, 4000)).fit(TABLE, FLOODED)
+    return build_model(name, parameters, background=TABLE).fit(TABLE, FLOODED)
 
 
-def drawn(figure):
+def drawn(result):
+    figure = result.figure
     figure.savefig(io.BytesIO(), format="png", dpi=30)
     return figure.axes
 
@@ -40,7 +40,7 @@ def widths(axes):
 
 def test_overlay_bars_are_the_weights():
     models = {"AHP": fit("ahp"), "Entropy": fit("entropy")}
-    (axes,) = drawn(weights.overlay_weights(models))
+    (axes,) = drawn(plot.overlay_weights(models))
     assert widths(axes) == pytest.approx([*models["AHP"].weights_, *models["Entropy"].weights_])
 
 
@@ -49,30 +49,29 @@ def test_overlay_bars_are_the_weights():
 )
 def test_evidence_has_a_panel_for_each_factor(name, column):
     model = fit(name)
-    hand, _, soil = drawn(weights.class_evidence(model))
+    hand, _, soil = drawn(plot.class_evidence(model))
     assert widths(hand)[:10] == pytest.approx(model.table_[column][:10].tolist())
     assert (hand.get_title(), soil.get_title()) == ("HAND (m)", "Soil\n12 largest of 15")
 
 
 def test_shared_scales_cut_nothing_off():
-    context = Context(FACTORS, ("spi", "hand"), TABLE, 4000)  # the weaker factor first
-    ebf, ann = (
-        build_model(name, given, context).fit(TABLE, FLOODED) for name, given in [("ebf", {}), ("ann", {"members": 1})]
-    )
-    for axes in [*drawn(weights.class_evidence(ebf)), *drawn(networks.generalised_weights(ann, TABLE))]:
+    X = TABLE[["spi", "hand"]]  # the weaker factor first
+    ebf, ann = (build_model(name, given).fit(X, FLOODED) for name, given in [("ebf", {}), ("ann", {"members": 1})])
+    for axes in [*drawn(plot.class_evidence(ebf)), *drawn(plot.generalised_weights(ann, TABLE))]:
         assert all(axes.viewLim.contains(*corner) for corner in axes.dataLim.corners().round(9))
 
 
 def test_coefficients_are_labelled():
-    (axes,) = drawn(weights.logistic_coefficients(fit("logistic")))
+    (axes,) = drawn(plot.logistic_coefficients(fit("logistic")))
     assert {"HAND", "Soil: $cheap$ clay"} <= {label.get_text() for label in axes.get_yticklabels()}
 
 
 @pytest.mark.parametrize("members", [1, 4])
 def test_network_figures(members):
     model = fit("ann", members=members)
-    assert len(drawn(networks.training_curves(model))[0].collections[0].get_segments()) == members
-    bars = widths(drawn(networks.connection_importance(model))[0])
+    assert len(drawn(plot.training_curves(model))[0].collections[0].get_segments()) == members
+    bars = widths(drawn(plot.connection_importance(model))[0])
     assert bars == pytest.approx(model.importance()["importance"].tolist())
-    assert [axes.get_xlabel() for axes in drawn(networks.generalised_weights(model, TABLE))] == ["HAND (m)", "SPI"]
-    assert len(drawn(networks.network_diagram(model))[0].collections[0].get_segments()) == 17 * 10
+    assert [axes.get_xlabel() for axes in drawn(plot.generalised_weights(model, TABLE))] == ["HAND (m)", "SPI"]
+    assert len(drawn(plot.network_diagram(model))[0].collections[0].get_segments()) == 17 * 10
+    assert sum(widths(drawn(plot.factor_shares(model))[0])) == pytest.approx(100)

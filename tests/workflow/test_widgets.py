@@ -1,0 +1,68 @@
+from dataclasses import asdict
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from affine import Affine
+from matplotlib import pyplot as plt
+from rasterio.crs import CRS
+
+from floodbook.catalogue import FACTORS
+from floodbook.evaluation.scores import HeldOut
+from floodbook.grid import Grid
+from floodbook.io.geotiff import open_raster, write_rasters
+from floodbook.mapping import classify_map
+from floodbook.workflow.widgets import cutoff_slider, map_explorer
+
+GRID = Grid(CRS.from_epsg(32632), Affine(10, 0, 500_000, 0, -10, 5_000_000), 40, 600)
+SCORES = GRID.raster(np.random.default_rng(0).random(GRID.shape, np.float32))
+
+
+@pytest.fixture
+def run(tmp_path):
+    def save(rasters):
+        for path in rasters:
+            (tmp_path / path).parent.mkdir(exist_ok=True)
+        write_rasters({tmp_path / path: raster for path, raster in rasters.items()})
+        run.outputs.update(rasters)
+
+    run = SimpleNamespace(
+        folder=tmp_path, outputs={}, save=save, path=lambda name, kind: tmp_path / kind / f"{name}.tif"
+    )
+    run.facts = {"lead": "b", "factors": [asdict(FACTORS["elevation"])]}
+    save({"factors/elevation.tif": SCORES * 9, "maps/a.tif": SCORES, "maps/b_classes.tif": classify_map(SCORES)})
+    figures = plt.get_fignums()
+    yield run
+    assert plt.get_fignums() == figures
+
+
+def test_the_explorer_follows_its_controls_and_a_later_run(run):
+    explorer = map_explorer(run)
+    explorer.children[0].click()
+    layer, zoom, *_, refresh = explorer.children[0].children
+    assert layer.value == "maps/b_classes.tif"
+    seen = {bytes(explorer.children[-1].value)}
+    for control, value in ((zoom, 4), (layer, "factors/elevation.tif"), (layer, "maps/a.tif")):
+        control.value = value
+        seen.add(bytes(explorer.children[-1].value))
+    run.save({"maps/a.tif": 1 - SCORES, "maps/new.tif": SCORES})
+    refresh.click()
+    assert len(seen | {bytes(explorer.children[-1].value)}) == 5
+    assert layer.value == "maps/a.tif" and "maps/new.tif" in layer.options
+    run.facts.clear()
+    refresh.click()
+    assert "no current maps" in explorer.children[-1].value
+
+
+def test_the_slider_counts_and_never_shows_a_replaced_map(run):
+    table = pd.DataFrame({"a": [0.1, 0.4, 0.6, 0.9]})
+    cells = HeldOut(np.array([0, 1, 0, 1], bool), np.arange(4), table, table > 0.5)
+    widget = cutoff_slider(open_raster(run.path("a", "maps")), SCORES, cells, "a", 0.5)
+    widget.children[0].click()
+    slider = widget.children[0].children[0]
+    slider.value = 0.3
+    assert "true positive rate 1.000, false positive rate 0.500" in widget.children[1].value
+    run.save({"maps/a.tif": SCORES * 0})
+    slider.value = 0.7
+    assert "replaced" in widget.children[-1].value

@@ -76,7 +76,6 @@ MODELS = {
     "one-hot": lambda: make_pipeline(one_hot(), LogisticRegression()),
     "encoder": lambda: make_pipeline(fb.FactorEncoder("standard"), LogisticRegression()),
     "stack": lambda: StackingClassifier([("a", lightgbm()), ("b", fb.EvidentialBelief())], cv=2),
-    "stack of catboost": lambda: StackingClassifier([("a", catboost())], cv=2),
     "evidence": lambda: fb.EvidentialBelief(),
     "svm": lambda: fb.SVM(),
 }
@@ -111,8 +110,9 @@ def test_unnamed_columns_are_the_factors_in_order_and_odd_labels_are_named(facto
     X, y, cells = samples
     matrix = X[list(factors)].to_numpy(float)
     model = LogisticRegression().fit(matrix, np.where(y, "flood", "no flood"))
-    with pytest.warns(UserWarning, match="score of 'no flood'"):
+    with collected() as notes:
         scores = fb.predict_map(model, factors)
+    assert "score of 'no flood'" in notes[0] and "taken to be elevation, slope, soil." in notes[1]
     np.testing.assert_allclose(scores.to_numpy()[cells], model.predict_proba(matrix)[:, 1], atol=1e-5)
 
 

@@ -70,6 +70,7 @@ def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
         note(f"The model's classes are not 0 and 1. The map shows the score of '{classes[1]}' against '{classes[0]}'.")
     if columns is None:
         predict(pd.DataFrame(columns=list(factors), dtype=np.float32))  # refuses another count now, not when computed
+        note(f"The model has no names for its columns, so they are taken to be {', '.join(map(str, factors))}.")
     else:
         spelt = {str(name).replace(" ", "_"): name for name in factors}  # as LightGBM writes them
         columns = [name if name in factors else spelt.get(name, name) for name in columns if name not in ("x", "y")]

@@ -50,7 +50,7 @@ def factor_figures(count):
     X = X.round({name: 0 for name, factor in factors.items() if factor.kind == "class"})
     X["slope"] = X["elevation"] + 0.1 * X["slope"]
     y = (X.to_numpy() @ 0.8 ** np.arange(len(factors))).argsort().argsort() < 150
-    screen = fb.FactorScreen(gain_ratio=0.002, vsurf="interpretation", light=True).fit(X, y)
+    screen = fb.FactorScreen(vif=None, gain_ratio=0.002, vsurf="interpretation", light=True).fit(X, y)
     model = fb.TunedTrees(RandomForestClassifier(10), trials=0).fit(X[:200], y[:200])
     fits = [(model, X[200:300], y[200:300]), (model, X[300:], y[300:])]
     return {

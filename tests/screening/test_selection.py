@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from floodbook.catalogue import describe
 from floodbook.messages import FloodbookError
+from floodbook.plot.factors import screening_bars
 from floodbook.screening.selection import FactorScreen
 from floodbook.screening.vsurf import VSURF
 
@@ -119,8 +120,6 @@ def test_the_limits_apply_in_the_order_asked(planted, run):
 
 
 def test_notes_table_and_figure_give_the_same_vifs(planted, run):
-    from floodbook.plot.factors import screening_bars
-
     X = planted[0].assign(**{f"mix_{n}": planted[0]["b"] + 0.1 * planted[0][f"noise_{n}"] ** 2 for n in range(4)})
     selection = run(X, keep=["mix_0", "mix_1"])
     table = selection.table_.set_index("factor")

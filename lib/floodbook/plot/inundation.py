@@ -98,7 +98,8 @@ def calibration_runs(runs: pd.DataFrame) -> Figure:
 @styled
 def flood_animation(flood: Simulation, dem: xr.DataArray) -> bytes:
     """A simulated flood's rise and fall as a small looping GIF, for a file or for `IPython.display.Image`."""
-    basemap, pictures = Basemap(dem), []
+    basemap = Basemap(dem)
+    pictures: list[Image.Image] = []
     height = 5.2 * np.clip(basemap.grid.height / basemap.grid.width, 0.4, 1.2)
     figure = Figure((6, height), 90, layout="constrained")  # unknown to pyplot, which would show its last frame
     canvas, ax = FigureCanvasAgg(figure), figure.add_subplot()

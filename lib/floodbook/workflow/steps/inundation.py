@@ -157,7 +157,7 @@ def check_simulation(study: Study, grid: Grid | None = None) -> None:
     if _is_factor(study):
         _refuse_fitted_factor(study)
     settings, (dem, area) = settings_of(study), simulation_dem(study, grid)
-    pose(dem, **_arguments(study, area) | {"channels": False})
+    pose(dem, **dict(_arguments(study, area), channels=False))
     if settings.depth:
         read_depths(settings.depth, area, study.dem)
 

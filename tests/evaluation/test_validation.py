@@ -259,4 +259,4 @@ def test_probabilities_add_up_to_the_floods_however_training_was_skewed(make_are
     fits = validated(area, name, given)
     spatial = fb.held_out(fits, area.cells)["spatial"]
     assert spatial.scores[name].mean() > 2 * labels.mean()
-    assert probabilities(fits, area.cells, spatial, 0).scores[name].mean() == pytest.approx(labels.mean(), rel=0.2)
+    assert probabilities(fits, spatial, area.cells, 0).scores[name].mean() == pytest.approx(labels.mean(), rel=0.2)

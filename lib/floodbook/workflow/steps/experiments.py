@@ -16,14 +16,13 @@ from floodbook.factors.routing import route
 from floodbook.factors.streams import split_watersheds
 from floodbook.grid import NO_CLASS, Grid, with_classes
 from floodbook.io.geotiff import open_raster, write_rasters
-from floodbook.mapping import coded_like
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.plot.style import COLOURS
 from floodbook.sampling.samples import sample_background, tables_with_factors
 from floodbook.sampling.splits import Split, is_extent, random_split
 from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.steps.factors import check_cover, open_factors, study_factors
+from floodbook.workflow.steps.factors import check_cover, coded_like, open_factors, study_factors
 from floodbook.workflow.steps.layers import study_dem
 from floodbook.workflow.steps.samples import open_samples, refuse_leaks, study_inventory, study_samples
 from floodbook.workflow.steps.screening import screen_splits, study_screen

@@ -9,10 +9,10 @@ from floodbook.catalogue import Factor, describe
 from floodbook.evaluation.experiments import redrawn
 from floodbook.evaluation.transfer import near_training, portable, transfer_matrix, watershed_samples
 from floodbook.evaluation.validation import final_fits, fit_split
+from floodbook.mapping import coded_like
 from floodbook.messages import FloodbookWarning
 from floodbook.sampling.samples import tables_with_factors
 from floodbook.sampling.splits import random_split
-from floodbook.workflow.steps.factors import coded_like
 from floodbook.workflow.study.models import build_model
 
 

@@ -1,28 +1,25 @@
 """What a study asks of notebooks 09 and 10: its experiments, its models, and the areas to transfer between."""
 
-import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook.catalogue import describe
 from floodbook.evaluation.transfer import Tables, near_training, note_cell_sizes, watershed_samples
 from floodbook.factors.routing import route
 from floodbook.factors.streams import split_watersheds
 from floodbook.grid import NO_CLASS, Grid, with_classes
-from floodbook.io.geotiff import open_raster, write_rasters
+from floodbook.mapping import coded_like
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.plot.style import COLOURS
 from floodbook.sampling.samples import sample_background, tables_with_factors
 from floodbook.sampling.splits import Split, is_extent, random_split
 from floodbook.screening.selection import FactorScreen
-from floodbook.workflow.runs.run import Run
-from floodbook.workflow.steps.factors import check_cover, coded_like, open_factors, study_factors
+from floodbook.workflow.runs.step import Step
+from floodbook.workflow.steps.factors import check_gaps, open_factors, study_factors
 from floodbook.workflow.steps.layers import study_dem
 from floodbook.workflow.steps.samples import open_samples, refuse_leaks, study_inventory, study_samples
 from floodbook.workflow.steps.screening import screen_splits, study_screen
@@ -75,19 +72,21 @@ def study_watersheds(study: Study, count: int) -> xr.DataArray:
 
 
 def open_areas(
-    run: Run, study: Study, watersheds: xr.DataArray | None, others: Iterable[str]
+    step: Step, watersheds: xr.DataArray | None, others: Iterable[str]
 ) -> tuple[dict[str, Tables], list[str]]:
     """The points, cells and background of each area by its name, and the factors that all of them have.
 
     The areas are the study's watersheds, or else its whole area, and then the `others`, sampled as it was.
     """
+    run, study = step.run, step.study
     home, shared = open_samples(run), run.facts["predictors"]
     areas = {study.name: home} if watersheds is None else watershed_samples(*home, watersheds)
     for path in others:
         with collected() as notes:
             other = like(load_study(path), study, run.facts["predictors"])
             name = other.name if other.name not in areas else f"{other.name} ({len(areas) + 1})"
-            areas[name], own = _sample_other(other, open_factors(run), *home[:2]), choose_factors(other)
+            factors = step.cache(study_factors(other, needed_factors(other)))
+            areas[name], own = _sample_other(other, factors, open_factors(run), *home[:2]), choose_factors(other)
         shared = [factor for factor in shared if factor in own]
         for text in notes:
             note(f"In {name}: {text}")
@@ -96,20 +95,17 @@ def open_areas(
     return areas, shared
 
 
-def _sample_other(study: Study, home: xr.Dataset, points: pd.DataFrame, cells: pd.DataFrame) -> Tables:
-    """Another study's samples, with its classes numbered as at home."""
-    with tempfile.TemporaryDirectory() as folder:
-        lazy = study_factors(study, needed_factors(study))
-        paths = {str(name): Path(folder, f"{number}.tif") for number, name in enumerate(lazy)}
-        write_rasters({path: lazy[name] for name, path in paths.items()}, local=True)
-        factors = xr.Dataset({name: open_raster(path, name, lazy[name].attrs) for name, path in paths.items()})
-        check_cover(factors)
-        factors, grids = coded_like(factors, describe(home)), (Grid.of(home), Grid.of(factors))
-        note_cell_sizes(*grids)
-        drawn = study_samples(study, study_inventory(study, factors["elevation"]), factors.get("distance_to_river"))
-        near = near_training(points, cells, random_split(points, cells), grids[0], drawn[1], grids[1])
-        if (share := near.mean()) > 0.01:
-            note(f"{share:.0%} of its cells lie in or beside this study's training area, so are not unseen.")
-        points, cells, background = tables_with_factors([*drawn, sample_background(factors, seed=study.seed)], factors)
+def _sample_other(
+    study: Study, factors: xr.Dataset, home: xr.Dataset, points: pd.DataFrame, cells: pd.DataFrame
+) -> Tables:
+    """Another study's samples, with its classes numbered as at home, where the `points` and `cells` were drawn."""
+    check_gaps(factors)
+    note_cell_sizes(Grid.of(home), Grid.of(factors))
+    drawn = study_samples(study, study_inventory(study, factors["elevation"]), factors.get("distance_to_river"))
+    near = near_training(points, cells, random_split(points, cells), Grid.of(home), drawn[1], Grid.of(factors))
+    if (share := near.mean()) > 0.01:
+        note(f"{share:.0%} of its cells lie in or beside this study's training area, so are not unseen.")
+    unlabelled = sample_background(factors, seed=study.seed)
+    points, cells, background = tables_with_factors([*drawn, unlabelled], coded_like(factors, home))
     refuse_leaks(cells, study)
     return points, cells, background

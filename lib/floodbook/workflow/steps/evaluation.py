@@ -14,11 +14,12 @@ from floodbook.evaluation.curves import correct_prior, presumed_share
 from floodbook.evaluation.experiments import Outcome, Variant, run_experiment
 from floodbook.evaluation.scores import FEWEST_FLOODS, HeldOut
 from floodbook.evaluation.validation import CUTOFF_CELLS, Fit, Fits, final_fits
+from floodbook.io.geotiff import open_raster
 from floodbook.parallel import thread_map
 from floodbook.sampling.folds import distance_to
 from floodbook.sampling.splits import Split, is_extent, rows_of, thinned
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.steps.factors import open_factors, open_map
+from floodbook.workflow.steps.factors import open_factors
 from floodbook.workflow.steps.models import label_of, model_facts, open_fits
 from floodbook.workflow.steps.samples import dry_designs, open_samples, open_splits
 from floodbook.workflow.study import Study
@@ -37,7 +38,7 @@ def open_models(run: Run) -> tuple[str, Fits, dict[str, xr.DataArray]]:
     """The main model's name, the fits of notebooks 04 to 07, and their maps, with `uncertainty` if they made it."""
     fits = open_fits(run)
     names = [*fits, *["uncertainty"] * run.has("maps/uncertainty.tif")]
-    return main_model(run.study), fits, {name: open_map(run, name) for name in names}
+    return main_model(run.study), fits, {name: open_raster(run.path(name, "maps")) for name in names}
 
 
 def baseline_models(study: Study) -> dict[str, Any]:

@@ -115,7 +115,7 @@ class Editor(ipywidgets.VBox):
 
     def _matrix(self, names: list[str]) -> ipywidgets.GridBox:
         heads = [_text(name).add_class("ahp-head") for name in names[1:]]
-        cells = [ipywidgets.HTML(), *heads, ipywidgets.HTML("weight", layout={"align_self": "end"})]
+        cells = [ipywidgets.HTML(), *heads, ipywidgets.HTML("weight", layout={"align_self": "flex-end"})]
         for row, name in enumerate(names):
             label = _text(name)  # it reaches over the lower half, to the row's first menu
             label.layout.grid_column = f"span {row + 1}"

@@ -239,7 +239,8 @@ def overview_step(grid: Grid, side: int) -> int:
 
 def overview(rasters: Rasters, side: int = 900) -> Rasters:
     """Every n-th cell, in memory, so that the longer edge has at most `side` cells."""
-    grid, layers = Grid.of(rasters), _layers(rasters)
+    grid = Grid.of(rasters)
+    layers: dict[Any, xr.DataArray] = _layers(rasters)
     step = overview_step(grid, side)
     thin = rasters.transpose("y", "x").isel(y=slice(None, None, step), x=slice(None, None, step))
     if not any(layer.chunks for layer in layers.values()):
@@ -269,7 +270,9 @@ def with_classes(raster: "xr.DataArray", key: Key) -> "xr.DataArray":
 
 
 def _layers(rasters: "xr.DataArray | xr.Dataset") -> dict[Any, "xr.DataArray"]:
-    return dict(rasters.data_vars) if hasattr(rasters, "data_vars") else {rasters.name or "value": rasters}
+    import xarray as xr
+
+    return dict(rasters.data_vars) if isinstance(rasters, xr.Dataset) else {rasters.name or "value": rasters}
 
 
 def _arrays(rasters: Sequence["xr.DataArray"]) -> list:

@@ -72,7 +72,7 @@ def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
         predict(pd.DataFrame(columns=list(factors), dtype=np.float32))  # refuses another count now, not when computed
         note(f"The model has no names for its columns, so they are taken to be {', '.join(map(str, factors))}.")
     else:
-        spelt = {str(name).replace(" ", "_"): name for name in factors}  # as LightGBM writes them
+        spelt = {str(name).replace(" ", "_"): str(name) for name in factors}  # as LightGBM writes them
         columns = [name if name in factors else spelt.get(name, name) for name in columns if name not in ("x", "y")]
     scores = map_cells(lambda table: {"score": predict(table)}, factors, ["score"], columns=columns)["score"]
     return scores.rename("susceptibility").assign_attrs(long_name="Susceptibility score")

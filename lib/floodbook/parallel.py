@@ -147,7 +147,8 @@ def _in_waves(pieces: list[dict], groups: Sequence[list], last: dict) -> Iterato
             wave = slice(start, start + size)
             graph = {key: task for piece in pieces[wave] for key, task in piece.items()} | held
             later = [key for key in graph if last[key] >= wave.stop]
-            *results, kept = get(graph, [*groups[wave], later], pool=pool)
+            wanted: list = [*groups[wave], later]
+            *results, kept = get(graph, wanted, pool=pool)
             held = {key: DataNode(key, value) for key, value in zip(later, kept, strict=True)}
             yield from results
 

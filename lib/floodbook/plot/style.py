@@ -55,7 +55,7 @@ def styled(draw: Callable[Arguments, Drawn]) -> Callable[Arguments, Drawn]:
 def _fix_text(panels: Iterable[Axes]) -> None:
     """Ticks are made as late as drawing, and the text of a user's own axes was made before `STYLE` applied."""
     for axes in panels:
-        _fix_text(axes.child_axes)  # type: ignore[attr-defined]
+        _fix_text(axes.child_axes)  # type: ignore[arg-type]
         texts = [axes.title]
         for axis in (axes.xaxis, axes.yaxis):
             labels = [tick.label1 for tick in axis.majorTicks]

@@ -13,7 +13,6 @@ from floodbook.messages import FloodbookError
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
     from floodbook.evaluation.scores import HeldOut
     from floodbook.workflow.runs.run import Run
@@ -34,7 +33,7 @@ def cutoff_slider(
     slider = ipywidgets.FloatSlider(cutoff, min=0, max=1, step=0.01, description="Cut-off", continuous_update=False)
     thinned = cache(lambda: overview(scores, SHEET_SIDE))
 
-    def draw() -> tuple["Figure", str]:
+    def draw() -> tuple[Any, str]:
         load(scores[:1, :1])  # refuses a map that a later run has replaced
         counts = Confusion.count(held_out.flooded, held_out.scores[model] >= slider.value)
         matrix = [[counts.hits, counts.misses], [counts.false_alarms, counts.correct_negatives]]
@@ -58,7 +57,7 @@ def map_explorer(run: "Run") -> ipywidgets.Widget:
         for name in ("West–east", "South–north")
     )
 
-    def draw() -> tuple["Figure", str]:
+    def draw() -> tuple[Any, str]:
         from matplotlib.colors import Normalize
 
         from floodbook import plot

@@ -201,7 +201,7 @@ def classify_map(
         raise FloodbookError(f"Five classes need four rising bounds, not {limits.tolist()}.")
 
     def classes(block: np.ndarray) -> np.ndarray:
-        if equal and (np.abs(block - 0.5) > 0.501).any():
+        if equal and (np.fmin.reduce(block, None) < -0.001 or np.fmax.reduce(block, None) > 1.001):
             raise FloodbookError("Equal intervals divide 0 to 1, but some scores lie outside. Choose another method.")
         return np.where(np.isnan(block), np.float32(np.nan), classify(block, limits))
 

@@ -72,7 +72,7 @@ def _read(path: Path, size: int, window: Window) -> np.ndarray:
         stored, nodata = dataset.read(1, window=window), dataset.nodata
     values = stored.astype(np.float32, copy=False)
     if nodata is not None and not np.isnan(nodata):
-        values[stored == nodata] = np.nan
+        values[stored == stored.dtype.type(nodata)] = np.nan
     return values
 
 
@@ -96,7 +96,7 @@ def _stored(block: np.ndarray, file: DatasetWriter) -> np.ndarray:
         return block.astype(file.dtypes[0], copy=False)
     filled = np.fmin(block, NO_CLASS)
     codes = filled.astype(np.uint8)
-    if (codes != filled).any() or (block >= NO_CLASS).any():
+    if (codes != filled).any() or np.fmax.reduce(block, None) >= NO_CLASS:
         raise FloodbookError(
             f"{Path(file.name).name} is marked as a class map, but holds values other than whole numbers from 0 to "
             f"{NO_CLASS - 1}. If it is not one, call its drop_attrs() first."

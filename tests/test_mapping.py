@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 
 import floodbook as fb
 from floodbook import mapping
-from floodbook.catalogue import describe
+from floodbook.catalogue import Factor, describe
 from floodbook.grid import Grid, load, values_at
 from floodbook.io.geotiff import write_rasters
 from floodbook.messages import FloodbookError, collected
@@ -173,6 +173,18 @@ def test_bounds_and_areas(held, tmp_path, method, bounds, counts):
         with rasterio.open(tmp_path / name) as file:
             assert (file.nodata, file.dtypes) == (255, ("uint8",))
             np.testing.assert_array_equal(file.read(1)[0], np.repeat([1, 2, 3, 4, 5, 255], [*counts, 100]))
+
+
+def test_classes_take_another_areas_codes_with_their_names_and_scores(held):
+    own = Factor("soil", "Soil", kind="class", labels={0: "sand", 1: "clay", 2: "peat", 3: "sand"}, scores={0: 1, 1: 9})
+    other = Factor("soil", "Soil", kind="class", labels={0: "clay", 3: "sand", 4: "sand"})
+    factors = held(xr.Dataset({"soil": raster([0, 1, 2, 3, np.nan, 7]).assign_attrs(own.attrs)}))
+    coded = mapping.coded_like(factors, {"soil": other})
+    sand, clay, peat, same, gap, unnamed = coded.soil.to_numpy()[0]
+    assert (sand, clay, same, peat >= mapping.FOREIGN_CODES, np.isnan(gap), unnamed) == (4, 0, 3, True, True, 7)
+    assert describe(coded)["soil"].labels == {4: "sand", 0: "clay", peat: "peat", 3: "sand"}
+    assert describe(coded)["soil"].scores == {4: 1, 0: 9}
+    assert Grid.of(coded.soil) == Grid.of(factors)
 
 
 def test_natural_bounds_fall_in_the_gaps():

@@ -3,7 +3,10 @@
 Each function of rasters gives a lazy result if any of them is lazy, and else one in memory.
 """
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,7 @@ from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from floodbook.breaks import Method, class_breaks, classify
-from floodbook.catalogue import describe, described
+from floodbook.catalogue import Factor, describe, described
 from floodbook.grid import NO_CLASS, Grid, each_block, load, map_blocks, overview, with_classes
 from floodbook.messages import FloodbookError, note, progress
 
@@ -24,6 +27,7 @@ CLASS_KEY = {code: (name, CLASS_COLOURS[code]) for code, name in CLASS_NAMES.ite
 MASK_COLOURS = {0: "#f0f0f0", 1: "#2c7fb8"}
 BREAKS_SIDE = 2500
 POLYGON_SIDE = 2048
+FOREIGN_CODES = 2**23  # classes that only another area has are numbered from here, within float32's whole numbers
 
 Predictor = Callable[[pd.DataFrame], np.ndarray]
 
@@ -145,6 +149,35 @@ def map_cells(
         return maps
 
     return xr.Dataset(map_blocks(layers, [factors[name] for name in needed], names))
+
+
+def coded_like(factors: xr.Dataset, other: xr.Dataset | Mapping[str, Factor]) -> xr.Dataset:
+    """The factors with their named classes numbered as another area numbers them, so that its models can read them."""
+    known, recoded = describe(other) if isinstance(other, xr.Dataset) else other, {}
+    for name, own in describe(factors).items():
+        if own.labels and name in known and known[name].labels:
+            codes = _codes_in(known[name].labels, own.labels)
+            labels = {codes[code]: label for code, label in own.labels.items()}
+            scores = {codes.get(code, code): score for code, score in own.scores.items()}
+            attrs = factors[name].attrs | replace(own, labels=labels, scores=scores).attrs
+            recoded[name] = _cell_by_cell(partial(_recode, codes), [factors[name]], name).assign_attrs(attrs)
+    return factors.assign({name: raster.variable for name, raster in recoded.items()})
+
+
+def _codes_in(known: dict[int, str], labels: dict[int, str]) -> dict[int, int]:
+    """Each class's code in the `known` legend; one that it lacks gets the same foreign code in every area."""
+    codes = {label: code for code, label in known.items()}
+    return {
+        code: code
+        if known.get(code) == label
+        else codes.get(label, FOREIGN_CODES + zlib.crc32(label.encode()) % FOREIGN_CODES)
+        for code, label in labels.items()
+    }
+
+
+def _recode(codes: dict[int, int], block: np.ndarray) -> np.ndarray:
+    values = pd.Series(block.ravel())
+    return values.map(codes).fillna(values).to_numpy().reshape(block.shape)
 
 
 def class_bounds(scores: xr.DataArray | ArrayLike, method: Method = "equal") -> np.ndarray:

@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floodbook.catalogue import Factor
-from floodbook.models.base import Context
+from floodbook.catalogue import Factor, described
 
 FACTORS = [
     Factor("hand", "HAND", "m", direction="falling"),
@@ -15,7 +14,7 @@ FACTORS = [
 
 
 def simulate(rows, seed=0):
-    """Simulated factors and labels: low, gentle ground floods, and clay, whose code is the middle one, most."""
+    """Simulated factors and labels: low, gentle land floods, and clay, whose code is the middle one, most."""
     random = np.random.default_rng(seed)
     table = pd.DataFrame(
         {
@@ -29,7 +28,9 @@ def simulate(rows, seed=0):
     )
     table["x"], table["y"] = random.uniform(0, 10_000, (2, rows))
     log_odds = 4.5 - 0.6 * table["hand"] - 0.2 * table["slope"] + 2.5 * (table["soil"] == 20)
-    return table, (random.logistic(size=rows) < log_odds).to_numpy(np.int8)
+    return described(table, {factor.name: factor for factor in FACTORS}), (
+        random.logistic(size=rows) < log_odds
+    ).to_numpy(np.int8)
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +40,7 @@ def make_samples():
 
 
 @pytest.fixture(scope="session")
-def context():
-    factors = {factor.name: factor for factor in FACTORS}
-    return Context(factors, tuple(factors), background=simulate(3000, seed=99)[0], area_cells=100_000)
+def background():
+    area = simulate(3000, seed=99)[0]
+    area.attrs["area_cells"] = 100_000
+    return area

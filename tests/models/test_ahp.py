@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import yaml
@@ -7,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floodbook.messages import FloodbookError
-from floodbook.models.ahp import TIERS, Ahp, default_matrix, describe_judgements, judgements, priorities
+from floodbook.models.ahp import AHP, TIERS, default_matrix, describe_judgements, judgements, priorities
 
 ONTARIO = ["distance_to_river", "hand", "slope", "curve_number", "effective_precipitation", "twi"]
 CIRCULAR = "{matrix: [[1, 3, 1/2], [1/3, 1, 4], [2, 1/4, 1]], order: [hand, slope, soil]}"
 
 
-def fit(context, text):
-    return Ahp(context, **yaml.safe_load(text)).fit(context.background)
+def fit(table, text, **more):
+    return AHP(**yaml.safe_load(text), **more).fit(table)
 
 
 def test_the_default_for_ontarios_factors_is_its_matrix():
@@ -30,13 +28,13 @@ def test_the_default_is_consistent_for_any_factors(names, layers):
     assert found.consistent and found.weights.min() > 0 and found.weights.sum() == pytest.approx(1)
 
 
-def test_a_circular_matrix_is_measured_and_refused(context):
+def test_a_circular_matrix_is_measured_and_refused(background):
     found = priorities(judgements({"a": {"b": 3, "c": "1/2"}, "b": {"c": 4}}))
     assert (found.eigenvalue, found.consistency_ratio) == pytest.approx((4.2312, 1.061), abs=5e-4)
     with pytest.raises(FloodbookError, match=r"ratio 1\.061.*slope against soil: it is 4, .* about 1/6"):
-        fit(context, CIRCULAR)
+        fit(background, CIRCULAR)
     with pytest.raises(FloodbookError, match="contradict"):
-        fit(context.only(["hand", "slope"]), CIRCULAR)
+        fit(background[["hand", "slope"]], CIRCULAR)
 
 
 def test_the_one_wrong_judgement_is_named():
@@ -50,8 +48,8 @@ def test_the_ratio_beyond_saatys_table():
     assert found.consistency_ratio == pytest.approx((found.eigenvalue - 20) / (1.7699 * 20 - 4.3513))
 
 
-def test_pairs_left_out_follow_from_those_given_and_are_reported(context):
-    model = fit(context, "comparisons: {soil: {slope: 2}, slope: {hand: 3}}")
+def test_pairs_left_out_follow_from_those_given_and_are_reported(background):
+    model = fit(background, "comparisons: {soil: {slope: 2}, slope: {hand: 3}}")
     assert model.weights_.to_dict() == pytest.approx({"soil": 0.6, "slope": 0.3, "hand": 0.1})
     assert model.pairs_["source"].tolist() == ["given", "derived", "given"]
     derived, unjudged = describe_judgements(model)
@@ -67,20 +65,31 @@ def test_any_tree_of_judgements_gives_back_their_weights(weights, random):
     assert found.tolist() == pytest.approx(np.divide(weights, sum(weights)))
 
 
-def test_the_default_judgements_are_owned_up_to_and_a_whole_matrix_needs_no_word(context):
-    (said,) = describe_judgements(fit(context, "{}"))
+def test_the_default_judgements_are_owned_up_to_and_a_whole_matrix_needs_no_word(background):
+    (said,) = describe_judgements(fit(background, "{}"))
     assert "default judgements" in said
-    assert describe_judgements(fit(context.only(["hand", "slope"]), "comparisons: {hand: {slope: 2}}")) == []
+    assert describe_judgements(fit(background[["hand", "slope"]], "comparisons: {hand: {slope: 2}}")) == []
 
 
-def test_judged_factors_are_weighed_whatever_screening_kept_unless_an_experiment_bars_them(context):
+def test_judged_factors_are_asked_for_and_may_be_absent_only_in_another_area(background):
     text = "{matrix: [[1, 3, 6], [0.33, 1, 2], [1/6, 1/2, 1]], order: [hand, slope, soil]}"
-    assert fit(context.only(["hand"]), text).weights_.tolist() == pytest.approx([6 / 9, 2 / 9, 1 / 9])
-    assert fit(context.without(["slope"]), text).weights_.to_dict() == pytest.approx({"hand": 6 / 7, "soil": 1 / 7})
+    model = fit(background, text)
+    assert model.own_factors == ("hand", "slope", "soil")
+    assert model.weights_.tolist() == pytest.approx([6 / 9, 2 / 9, 1 / 9])
+    fewer = fit(background.drop(columns="slope"), text, skip_absent=True)
+    assert fewer.weights_.to_dict() == pytest.approx({"hand": 6 / 7, "soil": 1 / 7})
     with pytest.raises(FloodbookError, match="every judged factor"):
-        fit(context.without(["hand", "slope", "soil"]), text)
-    abroad = replace(context, elsewhere=True)  # an area of a transfer, which has no geology
-    assert fit(abroad, "comparisons: {geology: {hand: 2, slope: 4}}").weights_.tolist() == pytest.approx([2 / 3, 1 / 3])
+        fit(background[["aspect"]], text, skip_absent=True)
+    with pytest.raises(FloodbookError, match="'slope' is not one of the factors"):
+        fit(background.drop(columns="slope"), text)
+
+
+def test_weights_and_a_labelled_matrix_are_other_ways_to_judge(background):
+    model = fit(background, "weights: {hand: 95, slope: 5, soil: 0}")
+    assert model.weights_.to_dict() == pytest.approx({"hand": 0.95, "slope": 0.05})
+    matrix = judgements({"soil": {"slope": 2}, "slope": {"hand": 3}})
+    model = AHP(matrix=matrix.iloc[:, ::-1]).fit(background)
+    assert model.weights_.to_dict() == pytest.approx({"soil": 0.6, "slope": 0.3, "hand": 0.1})
 
 
 @pytest.mark.parametrize(
@@ -98,28 +107,30 @@ def test_judged_factors_are_weighed_whatever_screening_kept_unless_an_experiment
         ("matrix: [[1, 2], [1/2, 1]]", "`order` must list"),
         ("{matrix: [[1, 2], [1]], order: [hand, slope]}", "a row and a column"),
         ("{matrix: [[1, 1], [1, 1]], order: [hand, hand]}", "each factor once"),
-        ("{matrix: [[1]], order: [hand], comparisons: {hand: {slope: 2}}}", "not both"),
+        ("{matrix: [[1]], order: [hand], comparisons: {hand: {slope: 2}}}", "only one"),
+        ("weights: {hand: -1, slope: 2}", "from 0 up"),
+        ("weights: [1, 2]", "from 0 up"),
     ],
 )
-def test_mistakes_are_named(context, text, words):
+def test_mistakes_are_named(background, text, words):
     with pytest.raises(FloodbookError, match=words):
-        fit(context, text)
+        fit(background, text)
 
 
-def test_the_overlay_runs_from_the_safest_cell_to_the_most_prone(context):
-    model = fit(context, "{}")
-    ends = context.background[:2].assign(hand=[99, 0], slope=[99, 0], upslope_area=[0, 1e9], soil=[10, 20])
+def test_the_overlay_runs_from_the_safest_cell_to_the_most_prone(background):
+    model = fit(background, "{}")
+    ends = background[:2].assign(hand=[99, 0], slope=[99, 0], upslope_area=[0, 1e9], soil=[10, 20])
     assert model.susceptibility(ends) == pytest.approx([0, 1], abs=1e-6)
     assert model.left_out_ == ["aspect"]
     assert np.allclose(model.table_.groupby("factor")["area_share"].sum(), 1)
 
 
-def test_a_class_without_a_score_takes_the_areas_average(context):
-    model = fit(context.only(["soil"]), "{}")
-    average = model.susceptibility(context.background).mean()
-    assert model.susceptibility(context.background[:2].assign(soil=[15, np.nan])) == pytest.approx(average, abs=1e-6)
+def test_a_class_without_a_score_takes_the_areas_average(background):
+    model = fit(background[["soil"]], "{}")
+    average = model.susceptibility(background).mean()
+    assert model.susceptibility(background[:2].assign(soil=[15, np.nan])) == pytest.approx(average, abs=1e-6)
 
 
-def test_no_rated_factor_is_refused(context):
+def test_no_rated_factor_is_refused(background):
     with pytest.raises(FloodbookError, match="direction"):
-        fit(replace(context, predictors=("aspect",)), "{}")
+        fit(background[["aspect"]], "{}")

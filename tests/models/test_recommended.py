@@ -1,5 +1,4 @@
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,10 @@ from scipy import ndimage
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from floodbook.catalogue import FACTORS
 from floodbook.factors.relief import RELIEF, Relief
 from floodbook.messages import FloodbookError
 from floodbook.models import recommended
-from floodbook.models.base import Context
-from floodbook.models.recommended import Recommended
+from floodbook.models.recommended import Lattice, Recommended
 from floodbook.parallel import thread_map
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -38,8 +35,7 @@ def valley():
 
 @pytest.fixture(scope="module")
 def area(valley):
-    factors = {name: FACTORS[name] for name in valley.columns.drop(["x", "y"])}
-    return Context(factors, ("slope", "soil", "roughness"), valley, len(valley))
+    return {"extent": True, "background": valley}
 
 
 @pytest.fixture(scope="module")
@@ -54,18 +50,18 @@ def south(valley):
 
 @pytest.fixture(scope="module")
 def model(valley, area, truth, south):
-    return Recommended(area).fit(valley[~south], drawn(truth)[~south])
+    return Recommended(**area).fit(valley[~south], drawn(truth)[~south])
 
 
 def drawn(probability, seed=1):
     return (np.random.default_rng(seed).random(len(probability)) < probability).astype(int)
 
 
-def test_probabilities_on_unseen_ground_are_near_the_true_ones(model, valley, truth, south):
+def test_probabilities_on_unseen_land_are_near_the_true_ones(model, valley, truth, south):
     assert np.abs(model.susceptibility(valley[south]) - truth[south]).mean() < 0.04
 
 
-def test_the_cutoff_is_nearly_the_best_on_unseen_ground(model, valley, truth, south):
+def test_the_cutoff_is_nearly_the_best_on_unseen_land(model, valley, truth, south):
     probability, flooded = model.susceptibility(valley[south]), drawn(truth)[south] == 1
 
     def csi(calls):
@@ -78,25 +74,25 @@ def test_the_cutoff_is_nearly_the_best_on_unseen_ground(model, valley, truth, so
 def test_thinning_the_dry_cells_keeps_the_prevalence(valley, area, monkeypatch):
     monkeypatch.setattr(recommended, "MOST_ROWS", 2000)
     flooded = drawn(0.2 * expit(2 - valley["river_height"]))
-    fitted = Recommended(area, regional=False).fit(valley[:8000], flooded[:8000])
+    fitted = Recommended(regional=False, **area).fit(valley[:8000], flooded[:8000])
     assert fitted.odds_ < 0.5
     assert fitted.susceptibility(valley[8000:]).mean() == pytest.approx(flooded.mean(), rel=0.2)
 
 
-def test_noise_labels_score_a_half_on_unseen_ground(valley, area, south):
+def test_noise_labels_score_a_half_on_unseen_land(valley, area, south):
     flooded = drawn(np.full(len(valley), 0.2))
-    fitted = Recommended(area).fit(valley[~south], flooded[~south])
+    fitted = Recommended(**area).fit(valley[~south], flooded[~south])
     assert roc_auc_score(flooded[south], fitted.susceptibility(valley[south])) == pytest.approx(0.5, abs=0.04)
 
 
 def test_another_layer_is_used_only_if_it_helps(model, valley, area):
     assert not {"soil", "roughness"} & set(model.factors_)
     flooded = drawn(expit(3 - valley["river_height"] + 4 * (valley["soil"] == 5)))
-    assert {"soil", "roughness"} & set(Recommended(area).fit(valley[:4000], flooded[:4000]).factors_) == {"soil"}
+    assert {"soil", "roughness"} & set(Recommended(**area).fit(valley[:4000], flooded[:4000]).factors_) == {"soil"}
 
 
 def test_without_elevation_neither_height_nor_position_matters(valley, area, truth):
-    fitted = Recommended(replace(area, elsewhere=True).without(["elevation"])).fit(valley[:3000], drawn(truth)[:3000])
+    fitted = Recommended(regional=False, **area).fit(valley[:3000].drop(columns="elevation"), drawn(truth)[:3000])
     moved = valley.assign(elevation=valley["elevation"] + 500, x=valley["y"], y=valley["x"])
     np.testing.assert_array_equal(fitted.susceptibility(moved), fitted.susceptibility(valley))
 
@@ -106,7 +102,7 @@ def test_the_regional_shift_learns_a_levee_that_the_dem_lacks(valley, area, trut
     flooded, unseen = drawn(truth * ~protected), valley["y"].between(-1600, -1400).to_numpy()
     errors = []
     for regional in True, False:
-        fitted = Recommended(area, regional).fit(valley[~unseen][:4000], flooded[~unseen][:4000])
+        fitted = Recommended(regional, **area).fit(valley[~unseen][:4000], flooded[~unseen][:4000])
         errors.append(np.mean((fitted.susceptibility(valley[unseen]) - flooded[unseen]) ** 2))
     assert errors[0] < 0.9 * errors[1]
 
@@ -115,7 +111,7 @@ def test_the_regional_shift_learns_a_levee_that_the_dem_lacks(valley, area, trut
 def test_a_few_points_are_enough(valley, area, truth, each):
     flooded = drawn(truth)
     rows = np.concatenate([np.flatnonzero(flooded == label)[:each] for label in (0, 1)])
-    fitted = Recommended(replace(area, extent=False)).fit(valley.iloc[rows], flooded[rows])
+    fitted = Recommended(extent=False).fit(valley.iloc[rows], flooded[rows])
     assert average_precision_score(flooded, fitted.susceptibility(valley)) > 0.9 * average_precision_score(
         flooded, truth
     )
@@ -123,7 +119,7 @@ def test_a_few_points_are_enough(valley, area, truth, each):
 
 def test_one_flood_is_refused(valley, area):
     with pytest.raises(FloodbookError, match="two flooded"):
-        Recommended(area).fit(valley[:50], np.arange(50) == 0)
+        Recommended(**area).fit(valley[:50], np.arange(50) == 0)
 
 
 def test_gaps_and_extremes_get_a_probability_and_rows_are_independent(model, valley):
@@ -142,7 +138,56 @@ def test_members_disagree_most_where_the_flood_is_in_doubt(model, valley, truth)
 
 def test_threads_do_not_change_the_result(valley, area, truth):
     def predict(_):
-        return Recommended(area).fit(valley[:1500], drawn(truth)[:1500]).susceptibility(valley)
+        return Recommended(**area).fit(valley[:1500], drawn(truth)[:1500]).susceptibility(valley)
 
     for probability in thread_map(predict, range(2)):
         np.testing.assert_allclose(probability, predict(0), atol=1e-9)
+
+
+def test_with_few_of_its_own_factors_it_uses_all_that_there_are(valley, truth):
+    names = ["slope", "roughness", "soil", "river_height"]
+    fitted = Recommended().fit(valley[names][:1000], drawn(truth)[:1000])
+    assert fitted.factors_ == names and roc_auc_score(drawn(truth), fitted.susceptibility(valley)) > 0.9
+
+
+def test_the_shift_is_for_extents_and_then_needs_places(model, valley, truth):
+    table = valley[:500].copy()
+    for record in ("points", "extent"):
+        table.attrs["record"] = record
+        assert Recommended().fit(table, drawn(truth)[:500]).parameters_ == {"regional": record == "extent"}
+    with pytest.raises(FloodbookError, match="lacks: x, y"):
+        model.predict_proba(valley.drop(columns=["x", "y"]))
+
+
+@pytest.fixture(scope="module")
+def kriged():
+    """Simulated cells in the western half. A model says 0.3 for all, but 0.7 of those in the south flood."""
+    random = np.random.default_rng(0)
+    places = random.uniform(0, [5000, 10_000], (20_000, 2))
+    flooded = random.random(len(places)) < np.where(places[:, 1] < 5000, 0.7, 0.3)
+    lattice = Lattice(np.array([[0, 0], [10_000, 10_000]]))
+    return lattice, places, lattice.krige(places, flooded, np.full(len(places), 0.3))
+
+
+def test_the_shift_fixes_the_wrong_region_and_fades_beyond_it(kriged):
+    lattice, _, table = kriged
+    places = np.array([[2500, 2500], [2500, 7500], [5400, 2500], [9900, 2500], [1e6, 1e6]])
+    wrong, right, near, far, outside = lattice.shifted(table, places, np.full(5, 0.3))
+    assert [wrong, right, far] == pytest.approx([0.7, 0.3, 0.3], abs=0.08)
+    assert wrong > near > 0.45
+    assert outside == 0.3
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_shift_keeps_order_and_leaves_certain_cells_alone(kriged, sign):
+    lattice, _, table = kriged
+    shifted = lattice.shifted(sign * table, np.full((101, 2), 2500), np.linspace(0, 1, 101))
+    assert (np.diff(shifted) > 0).all()
+    assert (shifted[0], shifted[-1]) == (0, 1)
+
+
+def test_only_land_among_the_places_is_covered(kriged):
+    lattice, places, _ = kriged
+    covered = lattice.covered(places)
+    assert covered[5:25, 5:-5].mean() > 0.99
+    assert covered[36:].max() < 1e-9

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from floodbook.models.tuning import draw_candidates, halving_search, inner_folds
+from floodbook.models.tuning import draw_candidates, halving_search, inner_folds, inner_quarters
 
 
 def test_folds_hold_out_every_row_once_in_blocks(make_samples):
@@ -46,3 +46,17 @@ def test_halving_finds_the_best_and_drops_the_worst_early(make_samples):
     )
     assert search.loc[search["chosen"], "noise"].tolist() == [0.5]
     assert search["folds"].tolist() == [3, 1, 3, 2, 2, 3, 1, 1]
+
+
+def test_without_places_the_folds_are_random(make_samples):
+    table, labels = make_samples(90)
+    assert [len(held_out) for _, held_out in inner_folds(table[["hand"]], labels, 3, seed=0)] == [30, 30, 30]
+
+
+def test_quarters_share_the_flood_along_its_length():
+    places = np.c_[np.arange(400.0), np.random.default_rng(0).random(400)]
+    flooded = np.arange(400) % 5 == 0
+    quarters = inner_quarters(places, flooded)
+    assert np.bincount(quarters[flooded]).tolist() == [20] * 4 and np.count_nonzero(np.diff(quarters)) == 3
+    for few in (inner_quarters(None, flooded)[flooded], inner_quarters(places[:20], flooded[:20])[flooded[:20]]):
+        assert np.ptp(np.bincount(few, minlength=4)) == 0

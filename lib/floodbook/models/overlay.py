@@ -74,6 +74,7 @@ class _Unlabelled(AreaClassifier):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
+        tags.classifier_tags.poor_score = True  # its scores are not fitted to the labels
         return tags
 
     def _note_swapped_labels(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:

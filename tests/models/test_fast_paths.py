@@ -8,7 +8,7 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from floodbook.messages import FloodbookWarning
-from floodbook.models.compiled import PIECE_ROWS, compile_trees
+from floodbook.models.fast_paths import PIECE_ROWS, CompiledBooster, CompiledForest
 
 pytestmark = pytest.mark.filterwarnings("error")  # the kernel warns if it has to give way to the library
 
@@ -23,6 +23,10 @@ def samples(rows, seed=0):
 
 def booster(**parameters):
     return LGBMClassifier(**{"n_estimators": 15, "n_jobs": 1, "verbosity": -1} | parameters)
+
+
+def compile_trees(estimator):
+    return (CompiledBooster if isinstance(estimator, LGBMClassifier) else CompiledForest)(estimator)
 
 
 def assert_exact(estimator, matrix):
@@ -107,3 +111,11 @@ def test_a_pickled_predictor_gives_each_row_the_same_score_in_any_company():
         np.testing.assert_array_equal(compiled(matrix[part]), whole[part])
     with pytest.raises(ValueError, match="6 columns"):
         compiled(matrix[:, :4])
+
+
+def test_float64_values_between_a_threshold_and_its_float32_neighbour():
+    matrix, labels = samples(500)
+    estimator, random = booster().fit(matrix / np.float64(3), labels), np.random.default_rng(0)
+    layout, matrix = compile_trees(estimator).layout, samples(3000)[0].astype(float)
+    matrix[:, 0] = random.choice(layout.thresholds[: layout.column_starts[1] - 1], 3000) * random.normal(1, 1e-7, 3000)
+    assert_exact(estimator, matrix)

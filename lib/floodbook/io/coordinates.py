@@ -9,11 +9,11 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
 from rasterio.windows import Window
 
-from floodbook.grid import SMALL, Grid, Reader
+from floodbook.grid import SMALL, Grid, Reader, load
 from floodbook.io.files import file_name
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note
-from floodbook.parallel import compute, thread_map
+from floodbook.parallel import thread_map
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -107,11 +107,13 @@ def grid_of(like: Like) -> Grid:
 
 def area_of(like: Like) -> np.ndarray:
     """Which cells lie in the area. Those of a Dataset are those of its elevation, if it has one."""
-    if not isinstance(like, Grid) and hasattr(like, "data_vars"):
+    import xarray as xr
+
+    if isinstance(like, xr.Dataset):
         return area_of(like["elevation"] if "elevation" in like else Grid.of(like))
     if isinstance(like, Grid):
         return np.ones(like.shape, bool)
-    return compute(like if like.dtype == bool else like.notnull(), local=True)[0].transpose("y", "x").to_numpy()
+    return load(like if like.dtype == bool else like.notnull()).transpose("y", "x").to_numpy()
 
 
 def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None = None) -> "xr.DataArray":

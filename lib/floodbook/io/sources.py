@@ -252,7 +252,7 @@ def reading(path: Any, kind: type[Kind], settings: Mapping[str, Any], others: st
     except FloodbookError as error:
         message = source.worded(str(error))
         if kind is Mask and re.search(r"`\w+=", message) and "fb.read_mask" not in message:
-            message += " Give that to fb.read_mask, whose result serves wherever the file would."
+            message += " If another function was given the file, give that to fb.read_mask and pass on its result."
         error.args = (message,)
         raise
 
@@ -304,7 +304,7 @@ def checked(kind: type[Group], keywords: Mapping[str, Any]) -> Group:
             f"`{key}={keywords[key]!r:.60}` is not understood: {', or '.join(dict.fromkeys(texts))}."
             for key, texts in wanted.items()
         ]
-        raise FloodbookError(" ".join(lines)) from None
+        raise FloodbookError(" ".join(lines).replace("?.", "?")) from None
 
 
 def _plain(value: Any) -> Any:

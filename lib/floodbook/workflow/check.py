@@ -11,7 +11,7 @@ import xarray as xr
 
 from floodbook.catalogue import FACTORS
 from floodbook.factors.relief import RELIEF, valley_cells
-from floodbook.grid import Grid
+from floodbook.grid import Grid, load
 from floodbook.io.coordinates import crs_name
 from floodbook.io.dem import analysis_grid, pixel_metres
 from floodbook.io.files import file_name, form_of
@@ -23,7 +23,6 @@ from floodbook.io.tables import read_sites, read_table
 from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, collected, note
-from floodbook.parallel import compute
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import make_splits
 from floodbook.workflow.steps.factors import check_gaps, study_factors
@@ -145,7 +144,7 @@ def _from_files(study: Study) -> list[str]:
 
 
 def _made(study: Study, names: list[str], grid: Grid) -> dict[str, xr.DataArray]:
-    return dict(compute(study_factors(study, names, grid), local=True)[0])
+    return {str(name): raster for name, raster in load(study_factors(study, names, grid)).items()}
 
 
 def _make_singly(study: Study, names: list[str], grid: Grid, findings: Findings) -> None:
@@ -195,9 +194,10 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
     if isinstance(source, Inventory):
         findings.records[setting] = _read_record(source, study, area, findings.grid or grid)
         return _describe_record(findings.records[setting])
-    if source is layer_files(study).get(name) and name not in made:
-        made[name] = compute(study_layer(study, name, area).where(area), local=True)[0]
-    if name in made and (name in layer_files(study) or setting.startswith("precomputed.")):
+    is_layer = source is layer_files(study).get(name)
+    if is_layer and name not in made:
+        made[name] = load(study_layer(study, name, area).where(area))
+    if is_layer or (setting.startswith("precomputed.") and name in made):
         return _coverage(source, made[name].notnull(), area)
     if setting == "exposure.districts":
         return _coverage(source, read_layer(source, area, kind="class").notnull(), area)

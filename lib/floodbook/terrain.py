@@ -155,6 +155,11 @@ def terrain_factors(
         corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
         return valleys.Relief(heights, grid.cell_size, np.any(mapped, axis=0) if mapped else None, sea, step, corner)
 
+    def above_streams() -> np.ndarray:
+        if hand is not None:
+            return read_hand(hand, dem.where(inside)).to_numpy()
+        return flows.hand(flow(), heights, streams().mask)
+
     def gfi() -> np.ndarray:
         values = flows.stream_value(flow(), streams().mask, streams().area_km2())
         for window in grid.blocks():
@@ -163,11 +168,7 @@ def terrain_factors(
 
     whole_grids: dict[str, Callable[[], np.ndarray]] = {
         "gfi": gfi,
-        "hand": lambda: (
-            flows.hand(flow(), heights, streams().mask)
-            if hand is None
-            else read_hand(hand, dem.where(inside)).to_numpy()
-        ),
+        "hand": above_streams,
         "flow_direction": lambda: flows.ESRI_CODES[flow().directions],
         "flow_distance": lambda: flows.flow_distance(flow(), streams().mask),
         "distance_to_river": lambda: streams().distance(),
@@ -188,9 +189,8 @@ def terrain_factors(
         return partial(_of_neighbours, name, heights, grid.cell_size)
 
     def described(name: str) -> Factor:
-        files = (
-            [ways[WAYS[name]]] if name in WAYS else [dem, *[rivers, water] * (name in (*OF_STREAMS, "river_height"))]
-        )
+        files = [ways[WAYS[name]]] if name in WAYS else [dem]
+        files += [rivers, water] if name in (*OF_STREAMS, "river_height") else []
         return replace(FACTORS[name], simulated=_simulated(*files))
 
     cells = Area(inside)

@@ -2,7 +2,7 @@ import pytest
 
 from floodbook.messages import FloodbookError
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import baselines, leading_model, like, needed_factors, pick_models
+from floodbook.workflow.study.plan import baselines, main_model, like, needed_factors, pick_models
 
 
 def study(**settings):
@@ -48,7 +48,7 @@ def test_picking_models():
     for everything in (None, "all", ["all"], []):
         assert list(pick_models(study(), everything, "")) == ["ahp", "ann"]
     assert pick_models(study(models={"ahp": {}, "ann": {"members": 2}}), ["ann"], "") == {"ann": {"members": 2}}
-    assert (leading_model(study()), leading_model(study(models=["ann", "recommended"]))) == ("ahp", "recommended")
+    assert (main_model(study()), main_model(study(models=["ann", "recommended"]))) == ("ahp", "recommended")
 
 
 def test_another_area_keeps_its_files_and_takes_the_methods():

@@ -115,10 +115,10 @@ def baselines(study: Study) -> list[str]:
     return [name for name in wanted if study.evaluation.baselines and name not in study.models]
 
 
-def needed_factors(study: Study) -> list[str]:
-    """The study's factors, then its helpers. A study whose models, experiments or transfer cannot run is refused."""
+def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:
+    """The study's `chosen` factors, then its helpers. Models, experiments or a transfer that cannot run are refused."""
     check_models(study.models)
-    helpers, factors = helper_factors(study), choose_factors(study)
+    helpers, factors = helper_factors(study), chosen or choose_factors(study)
     for group, left_out in study.experiments.groups.items() if study.experiments else ():
         if set(factors) <= set(left_out):
             raise FloodbookError(f"experiments.groups.{group} leaves out every factor. List only those to go without.")
@@ -200,6 +200,3 @@ def _judged(study: Study) -> list[str]:
     rows = pairs.items() if isinstance(pairs, Mapping) else ()
     names = [name for first, row in rows if isinstance(row, Mapping) for name in (first, *row)]
     return [str(name) for name in names + (order if isinstance(order, list) else [])]
-
-
-leading_model = main_model

@@ -4,24 +4,20 @@ Floodbook's time runs from the table of factors, so it includes encoding. The pe
 and use every core where they can: scikit-learn's SVC has no threads.
 """
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-import rasterio
 from harness import Comparison, real_dem, timed
+from lightgbm import LGBMClassifier
+from rasterio.crs import CRS
 from rasterio.transform import from_origin
-from rasterio.windows import Window
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
-from floodbook.factors.landscape import Landscape
-from floodbook.models.base import Context
-from floodbook.models.svm import Svm
-from floodbook.models.trees import LightGBM, RandomForest
+import floodbook as fb
+from floodbook.catalogue import describe, described
+from floodbook.grid import Grid
 from floodbook.parallel import threads
-from floodbook.workflow.study.schema import Study
+from floodbook.workflow.study.models import build_model
 
 FACTORS = ("elevation", "slope", "aspect", "curvature", "tpi", "twi", "spi", "hand", "distance_to_river")
 CELLS = {"small": 65_536, "large": 1_048_576}
@@ -29,31 +25,25 @@ TRAINING_POINTS = 1250
 SCATTERED_CELLS = 60_000
 
 
-def flooded_ground(cells):
-    """A context, every cell's real factors, and a simulated flood: low HAND, with patchy and cell-by-cell noise."""
+def flooded_area(cells):
+    """Every cell's real factors, and a simulated flood: low HAND, with patchy and cell-by-cell noise."""
     dem = real_dem(cells)
-    side = len(dem)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "dem.tif"
-        place = {"crs": "EPSG:32643", "transform": from_origin(500_000, 1_000_000, 30, 30)}
-        with rasterio.open(path, "w", "GTiff", side, side, 1, dtype="float32", **place) as dataset:
-            dataset.write(dem, 1)
-        landscape = Landscape(Study(dem=path))
-        landscape.prepare(FACTORS)
-        table = pd.DataFrame({name: landscape.read(name, Window(0, 0, side, side)).ravel() for name in FACTORS})
+    grid = Grid(CRS.from_epsg(32643), from_origin(500_000, 1_000_000, 30, 30), *dem.shape)
+    factors = fb.terrain_factors(grid.raster(dem.astype(np.float32), "elevation"), FACTORS)
+    table = described(pd.DataFrame({name: factors[name].to_numpy().ravel() for name in FACTORS}), describe(factors))
     table["y"], table["x"] = 30.0 * np.indices(dem.shape).reshape(2, -1)
     random = np.random.default_rng(0)
     patches = gaussian_filter(random.normal(size=dem.shape), 15).ravel()
     depth = 2 + 3 * patches / patches.std() - table["hand"].to_numpy()
-    factors = {name: landscape.describe(name) for name in FACTORS}
-    context = Context(factors, FACTORS, table.sample(10_000, random_state=0), len(table))
-    return context, table, (depth > 2 * random.logistic(size=len(table))).astype(int)
+    return table, (depth > 2 * random.logistic(size=len(table))).astype(int)
 
 
 def library_scores(model, matrix):
-    if isinstance(model, Svm):
+    if isinstance(model, fb.SVM):
         return expit(model.platt_[0] * model.estimator_.decision_function(matrix) + model.platt_[1])
-    every_core = {"num_threads": threads()} if isinstance(model, LightGBM) else {}  # the forest already has n_jobs
+    every_core = (
+        {"num_threads": threads()} if isinstance(model.estimator_, LGBMClassifier) else {}
+    )  # a forest has n_jobs
     return model.estimator_.predict_proba(matrix, **every_core)[:, 1]
 
 
@@ -64,21 +54,23 @@ def race(step, model, table, cells, peer, target, tolerance):
     peer_seconds, expected = timed(lambda: library_scores(model, matrix))
     error = np.abs(scores - expected).max()
     work = f"{len(table):,} {cells}"
-    if isinstance(model, Svm):
+    if isinstance(model, fb.SVM):
         work += f", {len(model.estimator_.support_)} support vectors"
     return Comparison(step, work, peer, peer_seconds, seconds, target, f"within {error:.0e}", bool(error <= tolerance))
 
 
 def compare(size):
-    context, table, flooded = flooded_ground(CELLS[size])
+    table, flooded = flooded_area(CELLS[size])
     random = np.random.default_rng(1)
     drawn = np.concatenate([random.choice(np.flatnonzero(flooded == label), TRAINING_POINTS // 2) for label in (0, 1)])
     scattered = table.sample(SCATTERED_CELLS, random_state=1)
+    forest = build_model("random_forest", {"n_estimators": 800})
+    booster = build_model("lightgbm", {"n_estimators": 100, "num_leaves": 31})
     entries = [
-        ("Mapping with a forest of 800 trees", RandomForest(context, n_estimators=800), "scikit-learn", 8, 1e-6),
-        ("Mapping with LightGBM, 100 trees", LightGBM(context, n_estimators=100, num_leaves=31), "LightGBM", 3, 1e-6),
+        ("Mapping with a forest of 800 trees", forest, "scikit-learn", 8, 1e-6),
+        ("Mapping with LightGBM, 100 trees", booster, "LightGBM", 3, 1e-6),
         *(
-            (f"Mapping with an SVM, {kernel}", Svm(context, kernel=kernel), "scikit-learn", 20, 1e-4)
+            (f"Mapping with an SVM, {kernel}", fb.SVM(kernel), "scikit-learn", 20, 1e-4)
             for kernel in ("rbf", "linear", "polynomial", "sigmoid")
         ),
     ]
@@ -86,6 +78,6 @@ def compare(size):
     for step, model, *terms in entries:
         model.fit(table.iloc[drawn], flooded[drawn])
         results.append(race(step, model, table, "cells", *terms))
-        if not isinstance(model, Svm):
+        if not isinstance(model, fb.SVM):
             results.append(race(step, model, scattered, "scattered cells", *terms))
     return results

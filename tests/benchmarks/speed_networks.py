@@ -1,6 +1,6 @@
 """Fifty networks, trained and mapped together, against scikit-learn's one at a time.
 
-Only a few of the peer's networks are timed, and their time is scaled to fifty. The factors come from real ground; the
+Only a few of the peer's networks are timed, and their time is scaled to fifty. The factors come from a real DEM; the
 flood, which covers about a tenth of it, is simulated.
 """
 
@@ -11,9 +11,7 @@ from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
-from floodbook.catalogue import Factor
-from floodbook.models.base import Context
-from floodbook.models.networks import Ann
+from floodbook.models.networks import NetworkEnsemble
 from floodbook.parallel import thread_map
 
 MEMBERS, PEERS, TEST_ROWS, BLOCK = 50, 3, 100_000, 262_144
@@ -22,10 +20,8 @@ MEMBERS, PEERS, TEST_ROWS, BLOCK = 50, 3, 100_000, 262_144
 def compare(size):
     rows, cells = (50_000, 1_000_000) if size == "small" else (500_000, 6_000_000)
     table, flooded = simulated_flood(rows + TEST_ROWS)
-    factors = {name: Factor(name, name) for name in table}
-    context = Context(factors, tuple(factors), table[:1000], len(table))
-    Ann(context, members=2).fit(table[:500], flooded[:500]).predict_proba(table[:500])
-    seconds, model = timed(lambda: Ann(context, members=MEMBERS, smote=False).fit(table[:rows], flooded[:rows]))
+    NetworkEnsemble(members=2).fit(table[:500], flooded[:500]).predict_proba(table[:500])
+    seconds, model = timed(lambda: NetworkEnsemble(members=MEMBERS, smote=False).fit(table[:rows], flooded[:rows]))
     matrix = model.encoder_.transform(table)
     peer_seconds, peers = timed(lambda: [_peer(matrix[:rows], flooded[:rows], seed) for seed in range(PEERS)])
     auc = roc_auc_score(flooded[rows:], model.susceptibility(table[rows:]))

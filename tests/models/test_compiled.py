@@ -14,6 +14,7 @@ from sklearn.ensemble import (
     ExtraTreesClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    StackingClassifier,
     VotingClassifier,
 )
 from sklearn.linear_model import LogisticRegression
@@ -97,6 +98,8 @@ def test_a_model_of_categoricals_reads_plain_codes_of_only_some_classes(model, m
     "model",
     [
         CatBoostClassifier(**QUIET),
+        StackingClassifier([("booster", CatBoostClassifier(**QUIET))], cv=2),
+        CalibratedClassifierCV(CatBoostClassifier(**QUIET), cv=2),
         LogisticRegression(),
         VotingClassifier([("booster", BOOSTER)], voting="soft"),
         make_sampling_pipeline(RandomOverSampler(), FOREST),

@@ -53,7 +53,11 @@ def columns_of(fitted: Any) -> list[str] | None:
     """The columns that a fitted estimator reads, or None if it was fitted without their names."""
     first = _steps(fitted)[0]
     names = getattr(first, "feature_names_" if library_of(first) == "catboost" else "feature_names_in_", None)
-    if names is None or names[0] in ("0", "Column_0"):  # the boosters' names for an array's first column
+    if names is None or not len(
+        names
+    ):  # scikit-learn's ensembles take their members' names, but do not find CatBoost's
+        return next(filter(None, map(columns_of, _members(first))), None)
+    if names[0] in ("0", "Column_0"):  # the boosters' names for an array's first column
         return None
     return list(first.factors_ if isinstance(first, FactorReader) else names)
 
@@ -86,6 +90,13 @@ def _steps(fitted: Any) -> list[Any]:
         used = [step for _, step in fitted.steps if hasattr(step, "fit") and not hasattr(step, "fit_resample")]
         return [inner for step in used for inner in _steps(step)]
     return _steps(fitted.best_estimator_) if hasattr(fitted, "best_estimator_") else [fitted]
+
+
+def _members(fitted: Any) -> list[Any]:
+    """The fitted estimators inside a stack, a vote, a calibration or another wrapper."""
+    calibrated = [member.estimator for member in getattr(fitted, "calibrated_classifiers_", ())]
+    wrapped = [fitted.estimator_] if hasattr(fitted, "estimator_") and not isinstance(fitted, FactorReader) else []
+    return calibrated or list(getattr(fitted, "estimators_", wrapped))
 
 
 def _by_name(predict: Predictor, names: list[str], table: pd.DataFrame) -> np.ndarray:

@@ -4,6 +4,7 @@ import pytest
 from floodbook.messages import FloodbookError, collected
 from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.steps.screening import note_screening, screen_settings, screen_splits, screening_facts
+from floodbook.workflow.study import Study
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +27,10 @@ def test_only_the_mapped_split_gets_all_of_vsurfs_trees(area):
     assert [screen.vsurf_.light for screen in screens.values()] == [False, True]
 
 
-def test_a_misspelt_factor_to_keep_is_refused(make_area, valley):
-    area = make_area(*valley, screening={"keep": ["slop"]})
+def test_a_misspelt_factor_to_keep_is_refused(area):
+    study = Study(dem="dem.tif", screening={"keep": ["slop"]})
     with pytest.raises(FloodbookError, match="Did you mean 'slope'"):
-        screen_settings(area.study, area.points)
+        screen_settings(study, area.points)
 
 
 def test_the_facts_and_notes_say_what_ran(area):

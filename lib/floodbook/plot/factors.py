@@ -104,9 +104,10 @@ def correlation_map(
     triangle = matrix.mask(np.triu(np.ones(matrix.shape, bool))).iloc[1:, :-1]
     written = {"annot": count <= MOST_WRITTEN, "fmt": ".2f", "annot_kws": {"size": 7, "in_layout": False}}
     bar = {"label": label, "shrink": 0.6}
-    # seaborn draws the whole figure to see whether tick labels collide, so these are set afterwards
     unnamed = {"xticklabels": False, "yticklabels": False}
+    axes.figure.set_visible(False)  # or seaborn draws it all, to see whether tick labels collide
     seaborn.heatmap(triangle, vmin=-1, vmax=1, cmap="RdBu_r", ax=axes, cbar_kws=bar, **written, **unnamed)
+    axes.figure.set_visible(True)
     places, size = np.arange(count - 1) + 0.5, 8 if count <= MOST_WRITTEN else 7
     axes.set_xticks(places, names[:-1], rotation=50, ha="right", rotation_mode="anchor", size=size)
     axes.set_yticks(places, names[1:], size=size)

@@ -217,8 +217,8 @@ def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axe
     """Where the rows of a table of samples lie, coloured by one of its columns, such as `flooded` or `fold`."""
     basemap = Basemap(dem)
     axes = basemap.panel(ax, 0.55)
-    _dots(basemap, axes, _groups(table, by))
-    legend(axes, ax is None, "lower", ncols=7, markerscale=2.5)
+    _dots(basemap, axes, _groups(table, by), 4 if len(table) < 3000 else 2.4)
+    legend(axes, ax is None, "lower", ncols=7, markerscale=2)
     return _framed(basemap, axes, f"Samples by {by}" if by != "flooded" else "Samples")
 
 
@@ -257,11 +257,11 @@ def _groups(table: pd.DataFrame, by: str) -> dict[str, tuple[pd.DataFrame, str]]
     return {str(value): (rows, COLOURS[place % len(COLOURS)]) for place, (value, rows) in enumerate(table.groupby(by))}
 
 
-def _dots(basemap: Basemap, axes: Axes, groups: Mapping[str, tuple[pd.DataFrame, str]]) -> None:
+def _dots(basemap: Basemap, axes: Axes, groups: Mapping[str, tuple[pd.DataFrame, str]], size: float = 2.4) -> None:
     basemap.draw(axes, np.full(basemap.elevation.shape, np.nan))
     step = -(-sum(len(rows) for rows, _ in groups.values()) // MOST_DOTS) or 1
     for name, (rows, colour) in groups.items():
-        axes.plot(rows.x[::step], rows.y[::step], "o", color=colour, label=name, markersize=2.4, zorder=1, **DOT)
+        axes.plot(rows.x[::step], rows.y[::step], "o", color=colour, label=name, markersize=size, zorder=1, **DOT)
 
 
 def _factor_map(

@@ -7,8 +7,8 @@ import pytest
 import floodbook as fb
 from floodbook.catalogue import Factor, describe
 from floodbook.evaluation.experiments import redrawn
-from floodbook.evaluation.transfer import near_training, portable, transfer_matrix, watershed_samples
-from floodbook.evaluation.validation import final_fits, fit_split
+from floodbook.evaluation.transfer import fit_areas, near_training, portable, transfer_matrix, watershed_samples
+from floodbook.evaluation.validation import fit_split
 from floodbook.mapping import coded_like
 from floodbook.messages import FloodbookWarning
 from floodbook.sampling.samples import tables_with_factors
@@ -21,11 +21,10 @@ def tables(area):
 
 
 def transferred(areas, names, shared):
-    models, fits = {name: build_model(name, {}, elsewhere=True) for name in names}, {}
-    for name, (points, cells, background) in areas.items():
-        split = portable(random_split(points, cells), shared, shared, False)
-        fits[name] = final_fits(fb.validate(models, points, cells, [split], background=background))
-    scores = transfer_matrix(fits, {name: cells for name, (_, cells, _) in areas.items()})
+    models = {area: {name: build_model(name, {}, elsewhere=True) for name in names} for area in areas}
+    splits = {area: portable(random_split(*own[:2]), shared, shared, False) for area, own in areas.items()}
+    fits = fit_areas(models, areas, splits)
+    scores = transfer_matrix(fits, areas)
     return scores.set_index(["model", "trained_on", "tested_on"]).sort_index(), fits
 
 
@@ -91,7 +90,7 @@ def test_a_few_points_are_all_that_a_model_from_points_learns_from(make_area, va
     )
     assert len(fit.split.training["points"]) == 40
     assert fit.cutoff == blind.cutoff  # no training cell had a say
-    assert transfer_matrix({"home": {"logistic": fit}}, {"home": cells}).auc.item() > 0.95
+    assert transfer_matrix({"home": {"logistic": fit}}, {"home": tables(area)}).auc.item() > 0.95
 
 
 def test_an_area_of_points_is_tested_only_by_what_points_support(make_area, valley):

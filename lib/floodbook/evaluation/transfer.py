@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from floodbook.evaluation.scores import score_all
-from floodbook.evaluation.validation import Fit
+from floodbook.evaluation.validation import Fit, fit_split
 from floodbook.grid import Grid
 from floodbook.io.coordinates import transformer
 from floodbook.messages import note, progress
@@ -18,8 +19,14 @@ from floodbook.sampling.samples import FEWEST
 from floodbook.sampling.splits import Split, is_extent, rows_of, thinned
 
 TEST_CELLS = 60_000
-Tables = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
-"""An area's points, cells and background."""
+
+
+class Tables(NamedTuple):
+    """An area's samples."""
+
+    points: pd.DataFrame
+    cells: pd.DataFrame
+    background: pd.DataFrame
 
 
 def watershed_samples(
@@ -39,7 +46,7 @@ def watershed_samples(
             continue
         unlabelled = within(background, number)
         unlabelled.attrs["area_cells"] = int(np.count_nonzero(numbers == number))
-        areas[f"watershed {number}"] = labelled[0], labelled[1], unlabelled
+        areas[f"watershed {number}"] = Tables(labelled[0], labelled[1], unlabelled)
     return areas
 
 
@@ -70,9 +77,28 @@ def portable(split: Split, predictors: Collection[str], available: Collection[st
     return replace(split, factors=list(predictors)).without([*missing, *([] if keep_elevation else ["elevation"])])
 
 
-def transfer_matrix(
-    fits: Mapping[str, Mapping[str, Fit]], cells: Mapping[str, pd.DataFrame], seed: int = 0
-) -> pd.DataFrame:
+def fit_areas(
+    models: Mapping[str, Mapping[str, Any]],
+    areas: Mapping[str, Tables],
+    splits: Mapping[str, Split],
+    train_on: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> dict[str, dict[str, Fit]]:
+    """Fit each area's models to its own split, as `validate` does. Both are by area and then by model."""
+    jobs = [(area, name) for area in areas for name in models[area]]
+
+    def run(job: tuple[str, str]) -> Fit:
+        area, name = job
+        (points, cells, background), design = areas[area], (train_on or {}).get(name, "points")
+        return fit_split(
+            models[area][name], points, cells, splits[area], background=background, design=design, seed=seed
+        )
+
+    fits = dict(zip(jobs, progress(cluster_map(run, jobs), "Fitting", len(jobs)), strict=True))
+    return {area: {name: fits[area, name] for name in models[area]} for area in areas}
+
+
+def transfer_matrix(fits: Mapping[str, Mapping[str, Fit]], areas: Mapping[str, Tables], seed: int = 0) -> pd.DataFrame:
     """Score each area's fits, by area and then by model, on each area's cells.
 
     Scaling, screening and the cut-off all come from the training area. In its own area a model is scored on the
@@ -83,7 +109,7 @@ def transfer_matrix(
     def run(job: tuple[str, str]) -> list[dict]:
         source, name = job
         fit, scored = fits[source][name], []
-        for target, own in cells.items():
+        for target, (_, own, _) in areas.items():
             rows = fit.split.tests["random"] if target == source else np.flatnonzero(own["fold"])
             table, flooded = rows_of(own, thinned(own, rows, TEST_CELLS, seed))
             scores = fit.predict(table)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,8 @@ class SpatialFolds(BaseCrossValidator):
     -----
     `X` may be any rows of `samples` in any order, if it is a DataFrame that keeps their index. Given some of the rows,
     as in nested validation, the folds are made afresh among those. An array must have all of the rows, in order.
-    Rows that do not agree with `samples` in their values or labels are refused.
+    Rows that do not agree with `samples` in their values or labels are refused. Where no column of `X` can be
+    recognised, as with principal components, only the labels are checked.
 
     Examples
     --------
@@ -81,7 +81,7 @@ class SpatialFolds(BaseCrossValidator):
         crs: Any = None,
         random_state: int = 0,
     ) -> None:
-        if not isinstance(n_splits, Integral) or n_splits < 2:
+        if not isinstance(n_splits, int | np.integer) or n_splits < 2:
             raise FloodbookError(f"n_splits must be a whole number of 2 or more, not {n_splits!r}.")
         if (block_m is not None and not block_m > 0) or (buffer_m is not None and not buffer_m >= 0):
             raise FloodbookError("block_m must be over 0, and buffer_m cannot be under 0.")

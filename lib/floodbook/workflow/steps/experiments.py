@@ -80,7 +80,7 @@ def open_areas(
     """
     run, study = step.run, step.study
     home, shared = open_samples(run), run.facts["predictors"]
-    areas = {study.name: home} if watersheds is None else watershed_samples(*home, watersheds)
+    areas = {study.name: Tables(*home)} if watersheds is None else watershed_samples(*home, watersheds)
     for path in others:
         with collected() as notes:
             other = like(load_study(path), study, run.facts["predictors"])
@@ -106,6 +106,6 @@ def _sample_other(
     if (share := near.mean()) > 0.01:
         note(f"{share:.0%} of its cells lie in or beside this study's training area, so are not unseen.")
     unlabelled = sample_background(factors, seed=study.seed)
-    points, cells, background = tables_with_factors([*drawn, unlabelled], coded_like(factors, home))
-    refuse_leaks(cells, study)
-    return points, cells, background
+    tables = Tables(*tables_with_factors([*drawn, unlabelled], coded_like(factors, home)))
+    refuse_leaks(tables.cells, study)
+    return tables

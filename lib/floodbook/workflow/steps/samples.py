@@ -50,7 +50,7 @@ def study_samples(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`draw_samples` with the study's settings and hold-out area."""
     holdout = read_mask(study.evaluation.holdout, Grid.of(flood)) if study.evaluation.holdout else None
-    rasters = {"river_distance": river_distance, "holdout": holdout, "independent": independent}
+    rasters: dict[str, Any] = {"river_distance": river_distance, "holdout": holdout, "independent": independent}
     return draw_samples(flood, **study.sampling.model_dump(), **rasters, seed=study.seed)
 
 
@@ -148,7 +148,7 @@ def _saved(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Spl
             run.table("samples"),
             run.table("cells"),
             record=design["kind"],
-            independent_record="extent" if design["independent_extent"] else None,
+            independent_record="extent" if design.get("independent_extent") else None,
             metres_per_unit=Grid.of(factors).metres_per_unit,
             **{name: design[name] for name in _LENGTHS},
         )

@@ -133,16 +133,16 @@ def test_results_from_before_a_change_are_refused_by_name(lab):
     tab.run(*tab.first, tab.last)  # nothing has changed, so they stand, and so do their notes
     assert notes and Run(folder).steps["04"].notes == notes
     before = results(folder)
-    study.write_text(study.read_text() + "models.ahp.directions: {slope: rising}\n")
-    with pytest.raises(RuntimeError, match=r"Nothing was saved, because models\.ahp changed"):
+    study.write_text(study.read_text() + "models.entropy: {}\n")
+    with pytest.raises(RuntimeError, match=r"Nothing was saved, because models\.entropy changed"):
         tab.run(tab.last)
     said = text_of(tab.run(*tab.first))
-    assert "models.ahp changed" in said and "maps, sheet" in said
+    assert "models.entropy changed" in said and "maps, sheet" in said
     with pytest.raises(RuntimeError, match="name 'maps' is not defined"):
         tab.run(tab.last)
     assert results(folder) == before
     tab.run(*tab.middle, tab.last, "assert len(mine) == len(weights)")
-    assert results(folder)["maps/ahp.tif"] != before["maps/ahp.tif"]
+    assert Run(folder).has("maps/entropy.tif")
 
 
 def test_two_open_notebooks_and_a_setting_changed_in_the_first(lab):

@@ -157,6 +157,8 @@ def test_two_open_notebooks_and_a_setting_changed_in_the_first(lab):
         second.run(*second.middle, second.last)
     second.run(*second.cells)
     assert list(Run(folder).steps) == ["01", "02"] and Run(folder).study.grid.cell_size == 40
+    with pytest.raises(RuntimeError, match="move seed=1 from `overrides` to"):
+        first.run(*first.open("04", overrides="seed=1").first)
     first.open("04").run(first.first[0], first.first[1].replace("overrides)", "overrides, catch_up=True)"))
     assert list(Run(folder).steps) == ["01", "02", "03"] and Run(folder).study.grid.cell_size == 40
 
@@ -165,9 +167,16 @@ def test_figures_show_once_without_their_names_and_progress_leaves_nothing(lab):
     *_, tab, _ = lab
     shown = tab.run(*tab.first, *tab.middle)
     assert pictures(shown) == 2
-    for cell in ("factors.hand.plot()", "fb.plot.susceptibility(maps.ahp)", "weights.plot(); None", "sheet"):
+    for cell in (
+        "factors.hand.plot()",
+        "fb.plot.susceptibility(maps.ahp)",
+        "weights.hist()",
+        "weights.plot();",
+        "sheet",
+    ):
         shown += (own := tab.run(cell))
         assert pictures(own) == len(own) == 1
+    assert text_of(tab.run("[1, 2]", "weights.weight.to_numpy()[:0]")) == "[1, 2]\narray([], dtype=float64)"
     assert not any(name in text_of(shown) for name in ("<Figure", "<Axes", "<matplotlib"))
     bar = tab.run("import time\nfrom floodbook.messages import progress\nfor _ in progress([1], 'Slow'): time.sleep(2)")
     assert [output["data"]["text/plain"][:4] for output in bar] == ["Slow", ""]

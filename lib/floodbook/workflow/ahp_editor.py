@@ -17,7 +17,6 @@ from floodbook.mapping import predict_map
 from floodbook.messages import FloodbookError
 from floodbook.models.ahp import AHP, MOST_INCONSISTENT, judgements, priorities
 from floodbook.workflow.runs.job import Job
-from floodbook.workflow.runs.session import link
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.editing import write_settings
@@ -27,7 +26,7 @@ Comparisons = dict[str, dict[str, Any]]
 SCALE = [*range(9, 0, -1), *(f"1/{times}" for times in range(2, 10))]
 MAP_SIDE = 400
 STYLE = """<style>
-.ahp-matrix { gap: 1px; font-size: 11px; overflow: visible; }
+.ahp-matrix { gap: 1px; margin-right: 8px; overflow: visible; }
 .ahp-matrix > * { margin: 0; width: auto; min-width: 0; height: 22px; }
 .ahp-matrix .widget-html-content { font-size: 11px; line-height: 22px; min-width: 0; }
 .ahp-matrix .widget-dropdown > select { appearance: none; background-image: none; padding: 0; min-width: 0;
@@ -36,6 +35,7 @@ STYLE = """<style>
 .ahp-matrix > .ahp-head { height: auto; align-self: end; }
 .ahp-head span { writing-mode: vertical-rl; transform: rotate(180deg); max-height: 130px; margin: auto; }
 .ahp-matrix span { display: block; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.ahp-beside .widget-html-content { line-height: 1.4; }
 </style>"""
 
 
@@ -61,13 +61,13 @@ def keep_judgements(job: Job, comparisons: Comparisons) -> str:
     changes = {f"models.ahp.{key}": None for key in replaced} | {"models.ahp.comparisons": comparisons}
     write_settings(job.file, changes, holds, job.recipe)
     return (
-        f"Kept in {link(job.file, str(job.file))}. To make the maps with them, run notebook 00 or "
+        f"Kept in <code>{html.escape(str(job.file))}</code>. To make the maps with them, run notebook 00 or "
         "<code>floodbook run</code>. To go on here, run notebook 03, whose screening spares judged factors, and then "
         "this one from the top."
     )
 
 
-class Editor(ipywidgets.VBox):
+class Editor(ipywidgets.HBox):
     """The upper half of the matrix as menus, with the weights, the consistency and the map that they give."""
 
     def __init__(self, ahp: AHP, factors: xr.Dataset, keep: Callable[[Comparisons], str]) -> None:
@@ -81,12 +81,13 @@ class Editor(ipywidgets.VBox):
         }
         self._weights = {name: ipywidgets.HTML() for name in names}
         self.verdict, self.status = ipywidgets.HTML(), ipywidgets.HTML()
-        self.picture = ipywidgets.Image(layout={"max_width": "100%", "width": "480px", "object_fit": "contain"})
+        self.picture = ipywidgets.Image(layout={"width": "100%", "margin": "0"})
         self.button = ipywidgets.Button(description="Keep in the study", button_style="primary")
         self.button.on_click(self._on_keep)
-        beside = ipywidgets.VBox([self.verdict, self.button, self.status], layout={"flex": "1 1 240px"})
-        below = ipywidgets.HBox([self.picture, beside], layout={"flex_flow": "row wrap", "align_items": "flex-start"})
-        super().__init__([ipywidgets.HTML(STYLE), self._matrix(names), below])
+        parts = [self.picture, self.verdict, self.button, self.status]
+        beside = ipywidgets.VBox(parts, layout={"flex": "1 1 240px", "max_width": "480px"}).add_class("ahp-beside")
+        layout = {"flex_flow": "row wrap", "align_items": "flex-start"}
+        super().__init__([ipywidgets.HTML(STYLE), self._matrix(names), beside], layout=layout)
         self._refresh()
 
     @property
@@ -118,10 +119,11 @@ class Editor(ipywidgets.VBox):
         cells = [ipywidgets.HTML(), *heads, ipywidgets.HTML("weight", layout={"align_self": "flex-end"})]
         for row, name in enumerate(names):
             label = _text(name)  # it reaches over the lower half, to the row's first menu
-            label.layout.grid_column = f"span {row + 1}"
+            label.layout.grid_area = f"auto / span {row + 1}"
             cells += [label, *(self.menus[name, other] for other in names[row + 1 :]), self._weights[name]]
-        columns = f"minmax(60px, 140px) repeat({len(names) - 1}, minmax(0, 48px)) 90px"
-        return ipywidgets.GridBox(cells, layout={"grid_template_columns": columns}).add_class("ahp-matrix")
+        columns = f"70px repeat({len(names) - 1}, minmax(0, 1fr)) 50px"
+        layout = {"grid_template_columns": columns, "width": f"{120 + 27 * len(names)}px", "max_width": "100%"}
+        return ipywidgets.GridBox(cells, layout=layout).add_class("ahp-matrix")
 
     def _refresh(self) -> None:
         found = priorities(judgements(self.comparisons))
@@ -137,7 +139,7 @@ class Editor(ipywidgets.VBox):
         self.scores = predict_map(self._model, self._factors)
         figure, buffer = plot.susceptibility(self.scores, self._factors.elevation, title="AHP").figure, io.BytesIO()
         plt.close(figure)
-        figure.savefig(buffer, format="png", dpi=80)
+        figure.savefig(buffer, format="png", dpi=72)
         self.picture.value = buffer.getvalue()
 
     def _on_keep(self, _: Any) -> None:

@@ -162,6 +162,15 @@ def test_a_notebook_out_of_order_says_what_to_run(valley):
         valley.start("02", "inventory=null")
 
 
+def test_an_open_step_starts_afresh_once_its_run_folder_is_deleted(valley):
+    step = valley.start("01")
+    assert valley.start("01") is step
+    shutil.rmtree(valley.runs)
+    with pytest.raises(FloodbookError, match="again from the top"):
+        step.save()
+    assert list(valley.start("01").save().steps) == ["01"]
+
+
 def test_a_folder_belongs_to_one_study_file(valley, tmp_path):
     valley.do("01")
     other = shutil.copy(valley.file, valley.home / "other.yml")

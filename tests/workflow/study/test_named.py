@@ -1,7 +1,7 @@
 import pytest
 
 from floodbook.messages import FloodbookError
-from floodbook.screening.selection import spared_factors
+from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.plan import check_named_factors
@@ -35,7 +35,7 @@ def load(tmp_path):
 )
 def test_the_default_limit_spares_what_is_named_and_a_set_one_only_what_is_kept(load, text, spared):
     study = load(text)
-    assert spared_factors(study.screening, "vif", CANDIDATES) == spared
+    assert FactorScreen(**study.screening.model_dump()).spared("vif", CANDIDATES) == spared
     assert Study.model_validate(study.model_dump(mode="json")).screening.model_dump() == study.screening.model_dump()
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -25,7 +26,8 @@ _printed: weakref.WeakKeyDictionary[Figure, Future[bytes]] = weakref.WeakKeyDict
 def show_inline() -> None:
     """Have IPython show each figure once, in place of its name, with the drawing that `printed` then reuses."""
     if plt.get_backend().lower() in ("agg", "inline", "module://matplotlib_inline.backend_inline"):
-        shell().display_formatter.ipython_display_formatter.for_type(Artist, _show)
+        for kind, show in ((Artist, _show), (list, _show_together), (np.ndarray, _show_together)):
+            shell().display_formatter.ipython_display_formatter.for_type(kind, show)
         hooks = shell().events.callbacks["post_execute"]
         if _show_open_figures not in hooks:
             hooks.insert(0, _show_open_figures)  # ahead of Matplotlib's own, which would draw them three times more
@@ -54,6 +56,15 @@ def _show_open_figures() -> None:
         figure = plt.figure(number)
         if type(figure.canvas) is FigureCanvasAgg:  # not one of an interactive backend that was chosen since
             _show(figure)
+
+
+def _show_together(values: list | np.ndarray) -> None:
+    """Show the figures of several lines or panels, as `plot` and `hist` return them."""
+    artists = values if isinstance(values, list) else values.ravel()
+    if not (len(artists) and all(isinstance(artist, Artist) and artist.figure for artist in artists)):
+        raise NotImplementedError  # on which IPython shows the value as usual
+    for figure in dict.fromkeys(artist.get_figure(root=True) for artist in artists):
+        _show(figure)
 
 
 def _show(artist: Artist) -> None:

@@ -344,15 +344,14 @@ def start(
     try:
         step = Step(number, job, code)
     except NotReadyError as error:
-        raise FloodbookError(f"{error} Or add catch_up=True to this start(...) call to have that done.") from None
+        first = f" Before that, move {as_text(job.typed)} from `overrides` to {job.file}." if job.unkept() else ""
+        raise FloodbookError(
+            f"{error}{first} Or add catch_up=True to this start(...) call to have that done."
+        ) from None
     _open_step = step.follow(_open_step) if _open_step else step
     for text in notes:
         _open_step.note(text)
-    if shell():
-        from floodbook.workflow.runs.figures import show_inline
-
-        show_inline()
-        session.show_link("Settings:", job.file)
+    _welcome(job)
     return _open_step
 
 
@@ -374,12 +373,22 @@ def notebook_job(study: str | Path, runs: str | Path, recipe: str | None, overri
 def keep_overrides(study: str | Path, overrides: Overrides, recipe: str | None = None) -> None:
     """Write the overrides that are typed in a notebook to the study file, and show a link to that file.
 
-    `step.save` does this by itself. Overrides from papermill or from `--set` are not written.
+    This is for a notebook that has no step: `step.save` does it by itself.
+    Overrides from papermill or from `--set` are not written.
     """
     with collected():
         job = _with_typed(notebook_job(study, DEFAULT_RUNS, recipe, overrides))
     check_models(job.study.models)
-    session.show_link("Settings:", job.kept().file)
+    _welcome(job.kept())
+
+
+def _welcome(job: Job) -> None:
+    """In a notebook, show where the settings are, and have figures show under their cells from here on."""
+    if shell():
+        from floodbook.workflow.runs.figures import show_inline
+
+        show_inline()
+        session.show_link("Settings:", job.file)
 
 
 def _with_typed(job: Job) -> Job:

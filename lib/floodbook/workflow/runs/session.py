@@ -84,11 +84,8 @@ class Variables:
 
 
 def show_link(before: str, path: Path) -> None:
-    """Show a link to a file under the cell, if there is a cell."""
-    if shell():
-        shell().display_pub.publish(
-            {"text/plain": f"{before} {path}", "text/html": f"{before} {link(path, str(path))}"}
-        )
+    """Show a link to a file under the cell."""
+    shell().display_pub.publish({"text/plain": f"{before} {path}", "text/html": f"{before} {link(path, str(path))}"})
 
 
 def lab_parameters() -> dict[str, Any]:

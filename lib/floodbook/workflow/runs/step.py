@@ -184,10 +184,10 @@ class Step:
         That is the `earlier` one if what it has computed still holds. If not, its results are cleared by name.
         """
         changed = self._differences(earlier)
-        if changed or not earlier._release.alive:
+        if changed:
             earlier.close()
             if cleared := earlier._variables.clear():
-                why = f"{changed or 'The step'} changed, so these no longer hold, and were cleared"
+                why = f"{changed} changed, so these no longer hold, and were cleared"
                 session.show_note(f"{why}: {', '.join(cleared)}. Run the cells below again.")
             self._variables = session.Variables()
             return self
@@ -231,15 +231,18 @@ class Step:
 
     def _differences(self, other: "Step") -> str:
         """What this step starts from that the other did not, or ""."""
-        if (self.number, self.job.folder) != (other.number, other.job.folder):
+        if (self.number, self.job.folder) != (other.number, other.job.folder) or not other._is_open():
             return "The step or its run folder"
         now, then = (step._begun.fingerprint for step in (self, other))
         settings = [name for name in now | then if now.get(name) != then.get(name)]
         earlier = [step for step, stamp in self._begun.upstream.items() if other._begun.upstream.get(step) != stamp]
         return ", ".join(settings or [steps.NAMES[number] for number in earlier])
 
+    def _is_open(self) -> bool:
+        return self._release.alive and self._draft.path.exists()  # the run folder may have been deleted
+
     def _require_open(self) -> None:
-        if not self._release.alive:
+        if not self._is_open():
             raise FloodbookError(f"Step {self.number} has ended. Run the notebook again from the top.")
 
     def _job_now(self) -> Job:

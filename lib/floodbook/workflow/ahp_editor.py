@@ -85,7 +85,7 @@ class Editor(ipywidgets.HBox):
         self.button = ipywidgets.Button(description="Keep in the study", button_style="primary")
         self.button.on_click(self._on_keep)
         parts = [self.picture, self.verdict, self.button, self.status]
-        beside = ipywidgets.VBox(parts, layout={"flex": "1 1 240px", "max_width": "480px"}).add_class("ahp-beside")
+        beside = ipywidgets.VBox(parts, layout={"flex": "1 1 200px", "max_width": "480px"}).add_class("ahp-beside")
         layout = {"flex_flow": "row wrap", "align_items": "flex-start"}
         super().__init__([ipywidgets.HTML(STYLE), self._matrix(names), beside], layout=layout)
         self._refresh()
@@ -122,7 +122,7 @@ class Editor(ipywidgets.HBox):
             label.layout.grid_area = f"auto / span {row + 1}"
             cells += [label, *(self.menus[name, other] for other in names[row + 1 :]), self._weights[name]]
         columns = f"70px repeat({len(names) - 1}, minmax(0, 1fr)) 50px"
-        layout = {"grid_template_columns": columns, "width": f"{120 + 27 * len(names)}px", "max_width": "100%"}
+        layout = {"grid_template_columns": columns, "width": f"{100 + 26 * len(names)}px", "max_width": "100%"}
         return ipywidgets.GridBox(cells, layout=layout).add_class("ahp-matrix")
 
     def _refresh(self) -> None:

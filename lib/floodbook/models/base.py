@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from floodbook.catalogue import Factor, describe, described
 from floodbook.messages import FloodbookError
 
-Table = pd.DataFrame | ArrayLike
-Seed = int | np.random.RandomState | None
+Table: TypeAlias = pd.DataFrame | ArrayLike
+Seed: TypeAlias = int | np.random.RandomState | None
 PLACE = ["x", "y"]
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from floodbook.messages import note, suggest
 from floodbook.models.base import AreaClassifier, ModelError, Seed, Table
 from floodbook.models.binning import Bins, Intervals, codes, known
 
-Directions = Mapping[str, str | Mapping[int, float]]
+Directions = Mapping[str, str | Mapping[int | str, float]]
 
 CLASSES = 5
 
@@ -48,13 +49,13 @@ def _natural_classes(factor: Factor, values: np.ndarray) -> Intervals:
     return Intervals(np.array(bounds, np.float64), float(np.median(values)))
 
 
-def _directed(factor: Factor, direction: str | Mapping[int, float]) -> Factor:
+def _directed(factor: Factor, direction: Any) -> Factor:
     if isinstance(direction, Mapping):
-        codes = {label: code for code, label in factor.labels.items()}
+        codes: dict[Any, int] = {label: code for code, label in factor.labels.items()}
         if unknown := [key for key in direction if isinstance(key, str) and key not in codes]:
             raise ModelError(f"`directions`: {factor.name} has no class '{unknown[0]}'. {suggest(unknown[0], codes)}")
-        return replace(factor, scores={codes.get(str(key), key): score for key, score in direction.items()})
-    if direction == "rising" or direction == "falling":
+        return replace(factor, scores={codes.get(key, key): score for key, score in direction.items()})
+    if direction in ("rising", "falling"):
         return replace(factor, direction=direction, scores={})
     raise ModelError(f"`directions`: {factor.name} is {direction!r}. Write rising, falling, or a score for each class.")
 

@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 
@@ -13,7 +14,6 @@ from floodbook.io.geotiff import open_raster
 from floodbook.places import STUDIES
 from floodbook.workflow.check import check_study
 from floodbook.workflow.demo import STAMP, ensure_demo
-from floodbook.workflow.demo.flood import write_flood
 from floodbook.workflow.steps.factors import study_factors
 from floodbook.workflow.steps.layers import study_dem, study_stations
 from floodbook.workflow.study.loading import load_study
@@ -77,7 +77,7 @@ def test_all_eight_climate_indices_vary(study, dem):
 
 
 def test_the_shipped_flood_is_the_solvers(tmp_path, flooded):
-    write_flood(tmp_path / "flood.tif")
+    runpy.run_path(STUDIES / "demo" / "make_flood.py")["write_flood"](tmp_path / "flood.tif")
     assert Confusion.count(flooded, open_raster(tmp_path / "flood.tif") == 1).csi > 0.99
 
 

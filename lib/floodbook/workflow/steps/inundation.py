@@ -157,7 +157,9 @@ def check_simulation(study: Study, grid: Grid | None = None) -> None:
     if _is_factor(study):
         _refuse_fitted_factor(study)
     settings, (dem, area) = settings_of(study), simulation_dem(study, grid)
-    pose(dem, **dict(_arguments(study, area), channels=False))
+    arguments = _arguments(study, area)
+    arguments["channels"] = False  # they refuse nothing, and take routing
+    pose(dem, **arguments)
     if settings.depth:
         read_depths(settings.depth, area, study.dem)
 

@@ -1,4 +1,4 @@
-"""The demo's flood, shipped so that no run waits for it. Run this module to make it again."""
+"""The demo's flood, shipped so that no run waits for it. Run this script to make it again."""
 
 from pathlib import Path
 

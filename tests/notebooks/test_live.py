@@ -141,7 +141,7 @@ def test_results_from_before_a_change_are_refused_by_name(lab):
     with pytest.raises(RuntimeError, match="name 'maps' is not defined"):
         tab.run(tab.last)
     assert results(folder) == before
-    tab.run(*tab.middle, tab.last, "assert len(mine) == len(weights)")
+    tab.run(*tab.middle, tab.last, "assert len(mine) < len(weights)")
     assert Run(folder).has("maps/entropy.tif")
 
 

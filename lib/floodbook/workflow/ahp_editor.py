@@ -137,7 +137,8 @@ class Editor(ipywidgets.HBox):
         self.status.value = f"Not kept yet. Keeping makes all {len(self.menus)} judgements yours, changed or not."
         self._model.weights_ = found.weights
         self.scores = predict_map(self._model, self._factors)
-        figure, buffer = plot.susceptibility(self.scores, self._factors.elevation, title="AHP").figure, io.BytesIO()
+        figure: Any = plot.susceptibility(self.scores, self._factors.elevation, title="AHP").figure
+        buffer = io.BytesIO()
         plt.close(figure)
         figure.savefig(buffer, format="png", dpi=72)
         self.picture.value = buffer.getvalue()

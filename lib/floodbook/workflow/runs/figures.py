@@ -84,7 +84,7 @@ def _draw(figure: Figure) -> Image.Image:
         image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
     finally:
         figure.set_dpi(dpi)
-    canvas.renderer.__init__(1, 1, PRINT_DPI)  # type: ignore[misc]  # frees its pixels: every label refers to it
+    canvas.renderer.__init__(1, 1, PRINT_DPI)  # frees its pixels: every label refers to it
     FigureCanvasAgg(figure)
     figure.stale = False
     _printed[figure] = _encoder().submit(_encode, image, PRINT_DPI)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -296,10 +297,11 @@ class Step:
 
         figures = {name: drawn.get_figure(root=True) for name, drawn in given.items()}
         pixels = {name: printed(figure) for name, figure in figures.items()}
-        contents = {}
+        outputs = []
         for name, figure in figures.items():
-            contents |= {f"figures/{name}.svg": vectors(figure), f"figures/{name}.png": pixels[name].result()}
-        return [self._write(path, lambda file, data=data: file.write_bytes(data)) for path, data in contents.items()]  # type: ignore[misc]
+            for suffix, data in (("svg", vectors(figure)), ("png", pixels[name].result())):
+                outputs.append(self._write(f"figures/{name}.{suffix}", methodcaller("write_bytes", data)))
+        return outputs
 
     def _write_rasters(self, **kinds: dict[str, Any]) -> list[Output]:
         rasters = {raster_name(name, kind): raster for kind, own in kinds.items() for name, raster in own.items()}

@@ -75,7 +75,7 @@ def with_setting(text: str, key: str, value: Any) -> str:
     >>> with_setting("models: [ahp, ann]\n", "models.ann.members", 5)
     'models: [ahp, ann]\nmodels.ann.members: 5\n'
     """
-    root = yaml.compose(text, Loader)
+    root: Any = yaml.compose(text, Loader)
     for name, node in reversed(root.value):  # dotted keys that the new value replaces
         if name.value.startswith(f"{key}.") and not root.flow_style:
             return with_setting(text[: name.start_mark.index] + text[_end(text, node) :], key, value)
@@ -96,8 +96,8 @@ def with_setting(text: str, key: str, value: Any) -> str:
     return _with_entry(text, group, first, value)
 
 
-def _with_entry(text: str, group: yaml.Node, key: str, value: Any) -> str:
-    if group.flow_style:  # type: ignore[attr-defined]
+def _with_entry(text: str, group: Any, key: str, value: Any) -> str:
+    if group.flow_style:
         place = _end(text, group.value[-1][1]) if group.value else group.start_mark.index + 1
         return f"{text[:place]}{', ' * bool(group.value)}{key}: {_flow(value, group.start_mark.column)}{text[place:]}"
     text += "\n" * (not text.endswith("\n"))

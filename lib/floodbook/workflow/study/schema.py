@@ -50,7 +50,7 @@ class Streams(Settings):
 
 
 class Point(Settings):
-    """A place on the ground."""
+    """A place on the map."""
 
     x: float
     """Easting or longitude."""
@@ -150,7 +150,7 @@ class Evaluation(Settings):
 
 
 class Exposure(Settings):
-    """What lies in each class of the leading map."""
+    """What lies in each class of the main model's map."""
 
     population: Measurements | None = None
     """A raster of people per pixel, or of density if its tag or `units` says `people/km2`."""
@@ -284,7 +284,7 @@ class Inundation(Settings):
     boundary: Literal["open", "closed", "level"] = "open"
     """Whether water runs freely off the DEM's edges, cannot leave, or meets water that stands at `level_m`."""
     edge_slope: float | None = Field(None, gt=0, le=1)
-    """The gradient down which water leaves an open edge. By default the ground's own there, and at least 0.001."""
+    """The gradient down which water leaves an open edge. By default the land's own there, and at least 0.001."""
     level_m: float | None = None
     """The water level beyond the edges, for `boundary: level`. It is reached in the first quarter of `hours`."""
     gauges: dict[str, Gauge] = Field(default_factory=dict)

@@ -8,15 +8,19 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from floodbook.catalogue import Factor
 from floodbook.screening.collinearity import (
+    Collinearity,
     associations,
     bin_factor,
     correlations,
     cramers_v,
     gain_ratios,
-    variance_inflation,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def vif(X):
+    return Collinearity(X).vif(list(X))
 
 
 def test_correlations_agree_with_scipy_and_leave_out_codes(planted):
@@ -33,9 +37,7 @@ def test_vif_agrees_with_statsmodels_with_an_intercept(planted):
     X = planted[0][["a", "b", "noise_0"]] + 500
     X["c"] = X["a"] - X["b"] + 0.2 * planted[0]["noise_1"]
     design = X.assign(intercept=1).to_numpy(float)
-    np.testing.assert_allclose(
-        variance_inflation(X), [variance_inflation_factor(design, n) for n in range(4)], rtol=1e-6
-    )
+    np.testing.assert_allclose(vif(X), [variance_inflation_factor(design, n) for n in range(4)], rtol=1e-6)
 
 
 def test_a_class_factors_vif_follows_from_its_canonical_correlations_whatever_the_codes(planted):
@@ -43,26 +45,26 @@ def test_a_class_factors_vif_follows_from_its_canonical_correlations_whatever_th
     X["a"] += 4 * (X["soil"] == 21)
     canonical = CanCorr(pd.get_dummies(X["soil"], drop_first=True, dtype=float), X[["a", "b"]].astype(float)).cancorr
     expected = 1 / (1 - (canonical**2).sum() / 3)
-    assert variance_inflation(X)["soil"] == pytest.approx(expected)
-    assert variance_inflation(X.assign(soil=X["soil"] * 7 % 13))["soil"] == pytest.approx(expected)
+    assert vif(X)["soil"] == pytest.approx(expected)
+    assert vif(X.assign(soil=X["soil"] * 7 % 13))["soil"] == pytest.approx(expected)
 
 
 def test_one_repeated_class_of_four_is_a_third_of_the_factor(planted):
     X = planted[0][["soil"]].assign(wetland=lambda X: 1.0 * (X["soil"] == 90))
-    assert variance_inflation(X).tolist() == pytest.approx([1.5, np.inf], rel=1e-4)
+    assert vif(X).tolist() == pytest.approx([1.5, np.inf], rel=1e-4)
 
 
 def test_aspect_is_collinear_with_its_cosine(planted):
     X = planted[0][["aspect", "a"]].assign(northness=lambda X: np.cos(np.radians(X["aspect"])) + 0.05 * X["a"] ** 2)
-    assert variance_inflation(X)["northness"] > 50
+    assert vif(X)["northness"] > 50
 
 
 def test_copies_and_constants_do_not_disturb_the_rest(planted):
     X, _ = planted
-    result = variance_inflation(X.assign(copy=3 * X["a"] + 1, level=0.1, empty=np.nan, rock=5))
+    result = vif(X.assign(copy=3 * X["a"] + 1, level=0.1, empty=np.nan, rock=5))
     assert np.isinf(result[["a", "copy"]]).all()
     assert result[["level", "empty", "rock"]].isna().all()
-    np.testing.assert_allclose(result[X.columns[1:]], variance_inflation(X)[1:], rtol=1e-4)
+    np.testing.assert_allclose(result[X.columns[1:]], vif(X)[1:], rtol=1e-4)
 
 
 def test_shared_gaps_and_a_shared_stray_class_are_not_collinearity(planted):
@@ -70,7 +72,7 @@ def test_shared_gaps_and_a_shared_stray_class_are_not_collinearity(planted):
     X["rock"] = np.arange(len(X)) % 3.0
     X.loc[:200, ["soil", "rock", "a"]] = np.nan
     X.loc[300, ["soil", "rock"]] = 99
-    assert variance_inflation(X).max() < 1.1
+    assert vif(X).max() < 1.1
 
 
 def test_gain_ratio_of_quinlans_weather_table():

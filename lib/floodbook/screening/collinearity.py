@@ -115,11 +115,6 @@ class Collinearity:
         return result
 
 
-def variance_inflation(X: pd.DataFrame) -> pd.Series:
-    """The VIF of each of a table's factors, as `Collinearity` defines it."""
-    return Collinearity(X).vif(list(describe(X)))
-
-
 def written_vif(vif: float) -> str:
     """A VIF as notes and figures give it."""
     return "∞" if np.isinf(vif) else f"{vif:,.1f}"

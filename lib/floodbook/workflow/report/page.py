@@ -6,7 +6,7 @@ import operator
 import re
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import pandas as pd
@@ -16,9 +16,6 @@ from PIL import Image
 from floodbook.parallel import thread_map
 from floodbook.workflow.study.models import MODELS
 from floodbook.workflow.study.papers import changed_settings, paper_of
-
-if TYPE_CHECKING:
-    from floodbook.workflow.runs.run import Run
 
 MOST_ROWS = 48
 MAIN_MAP = "figures/susceptibility.png"
@@ -56,8 +53,8 @@ WORKS = {
 }
 
 
-def render_report(run: "Run") -> str:
-    """The page, with its pictures inside it. Everything that users wrote is escaped."""
+def render_report(run: Any) -> str:
+    """A `Run`'s page, with its pictures inside it. Everything that users wrote is escaped."""
     study, facts = run.study, run.facts
     shown = [path for path, output in run.outputs.items() if output.caption and path.endswith((".png", ".gif"))]
     pictures = dict(zip(shown, thread_map(_embed, [run.folder / path for path in shown]), strict=True))

@@ -7,15 +7,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from floodbook.grid import Grid
 from floodbook.places import NOTEBOOKS
-from floodbook.plot.maps import Basemap
 from floodbook.runs import Run, run_study
-from floodbook.workflow import widgets
 from floodbook.workflow.report.page import render_report
 from floodbook.workflow.runs.steps import NAMES
-from floodbook.workflow.steps.factors import open_map, open_stack
+from floodbook.workflow.steps.factors import open_factors
 from floodbook.workflow.steps.models import open_fits
-from floodbook.workflow.steps.samples import open_trial
 
 ALL = sorted(NOTEBOOKS.glob("*.ipynb"))
 SMALLER = {
@@ -65,6 +63,17 @@ def test_every_step_runs_with_no_stray_warning(run):
         assert [out.text for out in outputs if "Warning" in out.get("text", "")] == []
 
 
+@pytest.mark.parametrize("name", NAMES.values())
+def test_a_cell_that_draws_shows_a_picture_and_not_its_name(run, name):
+    cells = [own for own in nbformat.read(run.folder / "notebooks" / f"{name}.ipynb", 4).cells if "outputs" in own]
+    shown = [[out.data for out in cell.outputs if "data" in out] for cell in cells]
+    texts = [data.get("text/plain", "") for own in shown for data in own if "image/png" not in data]
+    assert [text for text in texts if re.search("<Figure|<Axes|<matplotlib", text)] == []
+    for cell, own in zip(cells[-3:], shown[-3:], strict=True):  # the solutions
+        assert own or cell.outputs
+        assert any("image/png" in data for data in own) == bool(re.search(r"\bplot\b|\bplt\.", cell.source))
+
+
 def test_the_first_notebooks_exercises(run):
     notebook, count = with_solutions(ALL[0])
     names = {"run": run}
@@ -89,7 +98,7 @@ def test_every_model_maps_every_cell(run, raster):
 
 def test_the_random_splits_scores_are_those_of_the_maps(run, raster):
     cells = run.table("cells").query("split == 'test'")
-    places = open_stack(run).grid.cells(cells.x, cells.y)
+    places = Grid.of(open_factors(run)).cells(cells.x, cells.y)
     metrics = run.table("metrics").query("split == 'random' and metric == 'auc'")
     for name, value in zip(metrics.model, metrics.value, strict=True):
         assert roc_auc_score(cells.flooded, raster(run, f"maps/{name}.tif")[places]) == pytest.approx(value, abs=1e-5)
@@ -121,11 +130,11 @@ def methods_of(page):
 
 def test_the_methods_say_what_each_model_was_fitted_to(run):
     entries = methods_of((run.folder / "report.html").read_text(encoding="utf-8"))
-    fits, labels = open_fits(run, open_trial(run)), {each["name"]: each["label"] for each in run.facts["factors"]}
+    fits, labels = open_fits(run), {each["name"]: each["label"] for each in run.facts["factors"]}
     for name, table, rows in (("recommended", "cells", "cells"), ("logistic", "samples", "points")):
         entry, trained = entries[run.facts["labels"][name]], run.table(table).query("split == 'train'")
         listed = re.search(r"Factors: (.*?)\. Trained", entry)[1].replace(" (simulated)", "").split("; ")
-        assert listed == [labels[own] for own in fits[name]["random"].estimator.encoder_.context.predictors]
+        assert listed == [labels[own] for own in fits[name]["random"].estimator.factors_]
         assert f"Trained on {len(trained):,} {rows}, of which {trained.flooded.sum():,} were flooded" in entry
     assert "(the main map)" in entries["Recommended"] and "n_estimators = 100" in entries["Random forest"]
     assert "Trained on" not in entries["AHP"]
@@ -149,27 +158,4 @@ def test_a_run_without_the_later_facts_is_reported_as_it_ran(run, monkeypatch):
 def test_lost_fits_are_made_again(run):
     (cached,) = (run.folder / "cache").glob("fits_06*")
     cached.unlink()
-    assert open_fits(run, open_trial(run))["svm_rbf"]["random"].cutoff == run.facts["cutoffs"]["svm_rbf"]
-
-
-def test_the_widgets_answer(run):
-    trial, stack = open_trial(run), open_stack(run)
-    fits = open_fits(run, trial)
-    editor = widgets.comparison_editor(fits["ahp"]["random"].estimator.matrix_)
-    before = editor.children[1].value
-    editor.children[0].children[1].value = "9"
-    assert editor.children[1].value != before
-
-    basemap, cells = Basemap(stack.grid, stack.overview("elevation", 500)), trial.held_out(fits)["spatial"]
-    slider = widgets.cutoff_slider(basemap, open_map(run, "logistic"), cells, "logistic", 0.5)
-    slider.children[0].click()
-    slider.children[0].children[0].value = 0
-    assert "recall 1.000" in slider.children[1].value
-
-    explorer, seen = widgets.map_explorer(run), set()
-    explorer.children[0].click()
-    layer, zoom, *_ = explorer.children[0].children
-    for control, value in ((zoom, 4), (layer, "factors/slope.tif"), (layer, "maps/ahp.tif")):
-        control.value = value
-        seen.add(bytes(explorer.children[-1].value))
-    assert len(seen) == 3
+    assert open_fits(run)["svm_rbf"]["random"].cutoff == run.facts["cutoffs"]["svm_rbf"]

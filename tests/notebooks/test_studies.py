@@ -11,12 +11,13 @@ import psutil
 import pytest
 from distributed import LocalCluster, SchedulerPlugin
 
-from floodbook.io.masks import burn_shapes
+from floodbook.grid import Grid
+from floodbook.io.vectors import burn_shapes
 from floodbook.messages import FloodbookError
 from floodbook.places import NOTEBOOKS
 from floodbook.runs import Run, run_study
 from floodbook.workflow.apply import apply_run
-from floodbook.workflow.steps.factors import open_stack
+from floodbook.workflow.steps.factors import open_factors
 
 SMALL = {
     "sampling": {"points": 400, "folds": 2, "cells": 4000},
@@ -55,7 +56,7 @@ def test_a_record_of_southern_york_does_not_call_the_north_safe(shared_data, ras
     (tmp_path / "study.yml").write_text(f"dem: {shared_data / 'york/20mDTM.tif'}\ninventory: floods.gpkg")
     run = run_study(tmp_path, tmp_path / "runs", "quick", {"models": {"recommended": {}}})
     assert run.table("cells").y.max() < cut + 500
-    floodplain = burn_shapes(outlines.clip((west, cut, east, north)).geometry, open_stack(run).grid)
+    floodplain = burn_shapes(outlines.clip((west, cut, east, north)).geometry, Grid.of(open_factors(run)))
     very_low = raster(run, "maps/recommended_classes.tif")[floodplain] == 1
     assert (
         very_low.mean() < 0.15 and (very_low & (raster(run, "maps/applicability.tif")[floodplain] == 1)).mean() < 0.05

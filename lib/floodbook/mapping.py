@@ -18,7 +18,8 @@ from rasterio.windows import Window
 
 from floodbook.breaks import Method, class_breaks, classify
 from floodbook.catalogue import Factor, describe, described
-from floodbook.grid import NO_CLASS, Grid, each_block, load, map_blocks, overview, with_classes
+from floodbook.grid import NO_CLASS, Grid, load, map_blocks, overview, with_classes
+from floodbook.io.geotiff import as_bytes, tally
 from floodbook.messages import FloodbookError, note, progress
 
 CLASS_NAMES = {1: "very low", 2: "low", 3: "moderate", 4: "high", 5: "very high"}
@@ -271,10 +272,7 @@ def _cell_by_cell(function: Callable[..., np.ndarray], rasters: Sequence[xr.Data
 
 def count_codes(classes: xr.DataArray) -> np.ndarray:
     """How many cells of a class map hold each code."""
-    counts = np.zeros(NO_CLASS + 1, np.int64)
-    for _, (block,) in each_block([classes], local=True):
-        counts += np.bincount(_as_bytes(block).ravel(), minlength=len(counts))
-    return counts[:NO_CLASS]
+    return tally(classes, by_code=True)
 
 
 def class_areas(
@@ -312,7 +310,7 @@ def write_class_polygons(classes: xr.DataArray, path: Path) -> None:
     blocks = grid.blocks(POLYGON_SIDE)
     path.unlink(missing_ok=True)
     for window in progress(blocks, "Class polygons", len(blocks)):
-        codes = _as_bytes(load(classes.transpose("y", "x")[window.toslices()]).to_numpy())
+        codes = as_bytes(load(classes.transpose("y", "x")[window.toslices()]).to_numpy())
         patches = list(shapes(codes, codes != NO_CLASS, transform=grid.part(window).transform))
         if not patches:
             continue
@@ -320,7 +318,3 @@ def write_class_polygons(classes: xr.DataArray, path: Path) -> None:
         table = GeoDataFrame({"class": [int(code) for _, code in patches]}, geometry=outlines, crs=grid.crs)
         table["name"], table["area_km2"] = table["class"].map(CLASS_NAMES), table.area * grid.metres_per_unit**2 / 1e6
         table.to_file(path, driver="GPKG", layer="classes", mode="a" if path.exists() else "w")
-
-
-def _as_bytes(codes: np.ndarray) -> np.ndarray:
-    return np.fmin(codes, NO_CLASS).astype(np.uint8)

@@ -9,7 +9,8 @@ from rasterio.crs import CRS
 from rasterio.windows import Window
 
 from floodbook.grid import Grid, load, with_classes
-from floodbook.io.geotiff import open_raster, write_rasters
+from floodbook.io import geotiff
+from floodbook.io.geotiff import open_raster, tally, write_rasters
 from floodbook.messages import FloodbookError
 
 GRID = Grid(CRS.from_epsg(32632), Affine(10, 0, 500_000, 0, -10, 5_000_000), 1100, 530)
@@ -77,6 +78,17 @@ def test_classes_carry_colours_and_nodata(tmp_path):
     for wrong in (classes / 2, classes * 300, -classes):
         with pytest.raises(FloodbookError, match="whole numbers"):
             write_rasters({path: wrong})
+
+
+def test_a_file_is_counted_as_it_is_written(written, tmp_path, monkeypatch):
+    scores, values = open_raster(written[0]), written[1]
+    write_rasters({tmp_path / "classes.tif": with_classes(scores // 0.5, {0: ("", "#111111"), 1: ("", "#222222")})})
+    classes, halves = open_raster(tmp_path / "classes.tif"), [(values < 0.5).sum(), (values >= 0.5).sum()]
+    assert (tally(scores[40:]), tally(scores, by_code=True)[0]) == (values[40:].size, sum(halves))
+    assert tally(1 - classes, by_code=True)[:2].tolist() == halves[::-1]
+    monkeypatch.delattr(geotiff, "each_block")
+    assert tally(scores) == tally(classes) == values.size - 40 * 40
+    assert tally(classes, by_code=True)[:3].tolist() == [*halves, 0]
 
 
 def test_a_file_that_was_replaced_is_not_read_as_the_old_one(tmp_path):

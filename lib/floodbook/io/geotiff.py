@@ -23,6 +23,8 @@ from floodbook.parallel import threads
 CACHE_BYTES = 2**26  # GDAL's own tile cache would grow to a twentieth of the machine's memory
 Colours = dict[int, str]
 
+_tallies: dict[tuple[Path, int], np.ndarray] = {}  # of the files written here, by path and time of change
+
 
 def open_raster(path: Path | str, name: str | None = None, attrs: Mapping[str, Any] | None = None) -> xr.DataArray:
     """One of Floodbook's rasters, lazily, as float32 with NaN for nodata. A class map comes with its colours."""
@@ -48,21 +50,54 @@ def write_rasters(rasters: Mapping[Path, xr.DataArray], *, local: bool = False) 
     """
     by_grid: dict[Grid, dict[Path, xr.DataArray]] = defaultdict(dict)
     for path, raster in rasters.items():
-        grid = Grid.of(raster)
-        source, size, *as_stored = raster.encoding.get("stored", (None, None))
-        if raster.chunks and as_stored == [raster.data.name, grid, _colours(raster)]:
-            _check_unchanged(source, size)
+        if source := _file_of(raster):
             with suppress(shutil.SameFileError):
                 shutil.copyfile(source, path)
         else:
-            by_grid[grid][Path(path)] = raster
+            by_grid[Grid.of(raster)][Path(path).absolute()] = raster
     for grid, own in by_grid.items():
+        tallies: dict[Path, Any] = dict.fromkeys(own, 0)
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), ExitStack() as stack:
-            files = [stack.enter_context(_create(path, grid, _colours(raster))) for path, raster in own.items()]
+            files = {path: stack.enter_context(_create(path, grid, _colours(raster))) for path, raster in own.items()}
             blocks = each_block([*own.values()], windows=grid.blocks(), local=local)
             for window, values in progress(blocks, "Writing rasters", len(grid.blocks())):
-                for file, block in zip(files, values, strict=True):
-                    file.write(_stored(block, file), 1, window=window)
+                for (path, file), block in zip(files.items(), values, strict=True):
+                    file.write(stored := _stored(block, file), 1, window=window)
+                    tallies[path] += _tally(stored)
+        _tallies.update({(path, path.stat().st_mtime_ns): counts for path, counts in tallies.items()})
+
+
+def tally(raster: xr.DataArray, by_code: bool = False) -> np.ndarray:
+    """How many cells have a value; or, `by_code`, how many hold each class code.
+
+    A file that this process wrote was counted then, and is not read again.
+    """
+    source = _file_of(raster)
+    counts = _tallies.get((source, source.stat().st_mtime_ns)) if source else None
+    if counts is None or (by_code and len(counts) == 1):
+        blocks = (block for _, (block,) in each_block([raster], local=True))
+        counts = np.sum([_tally(as_bytes(block) if by_code else block) for block in blocks], axis=0)
+    return counts if by_code else counts.sum()
+
+
+def as_bytes(codes: np.ndarray) -> np.ndarray:
+    """Class codes as uint8, with 255 for NaN."""
+    return np.fmin(codes, NO_CLASS).astype(np.uint8)
+
+
+def _tally(block: np.ndarray) -> np.ndarray:
+    if block.dtype == np.uint8:
+        return np.bincount(block.ravel(), minlength=NO_CLASS)[:NO_CLASS]
+    return np.array([np.count_nonzero(np.isfinite(block))])
+
+
+def _file_of(raster: xr.DataArray) -> Path | None:
+    """The file that holds just this raster, if it is as `open_raster` gave it."""
+    path, size, *as_stored = raster.encoding.get("stored", (None, None))
+    if not raster.chunks or as_stored != [raster.data.name, Grid.of(raster), _colours(raster)]:
+        return None
+    _check_unchanged(path, size)
+    return path
 
 
 def _read(path: Path, size: int, window: Window) -> np.ndarray:

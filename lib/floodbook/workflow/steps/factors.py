@@ -10,8 +10,8 @@ import xarray as xr
 
 from floodbook.catalogue import FACTORS, Factor, describe
 from floodbook.factors.weather import station_factors
-from floodbook.grid import Grid, each_block, load
-from floodbook.io.geotiff import open_raster
+from floodbook.grid import Grid, load
+from floodbook.io.geotiff import open_raster, tally
 from floodbook.io.layers import read_layer
 from floodbook.io.sources import Layer
 from floodbook.messages import FloodbookError, note
@@ -106,9 +106,7 @@ def file_factors(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any,
 
 def check_gaps(factors: xr.Dataset) -> int:
     """Refuse a factor that has no value in the area, note those that have gaps, and count the area's cells."""
-    counts = pd.Series(0, list(factors))
-    for _, blocks in each_block(list(factors.values()), local=True):
-        counts += [np.count_nonzero(np.isfinite(values)) for values in blocks]
+    counts = pd.Series({name: int(tally(raster)) for name, raster in factors.items()})
     gaps = 1 - counts / counts["elevation"]
     if empty := list(gaps.index[gaps == 1]):
         raise FloodbookError(f"{', '.join(empty)} has no value in the study area. Check its file's `crs` and `nodata`.")

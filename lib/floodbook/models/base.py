@@ -85,6 +85,8 @@ class FactorReader(BaseEstimator):
         return pd.DataFrame({name: self._numbers(name, frame[name]) for name in names}, frame.index, copy=False)
 
     def _numbers(self, name: str, column: pd.Series) -> np.ndarray:
+        if column.dtype == np.float32 and name not in self._codes and name not in PLACE:
+            return column.to_numpy()
         if _is_text(column) != (name in self._codes) and column.notna().any():
             was, now = ("text", "numbers") if name in self._codes else ("numbers", "text")
             raise ModelError(f"'{name}' held {was} in training, and holds {now} here. Give it in the same form.")

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from floodbook.confusion import Confusion, best_cutoff
-from floodbook.models.base import Classifier, places_of
+from floodbook.models.base import PLACE, Classifier
 from floodbook.models.tuning import inner_quarters
 
 SLACK = 0.02
@@ -44,12 +44,9 @@ def cross_fitted_cutoff(
     extent : whether `cells` have the area's own share of floods.
     """
     (table, labels), (judged, flooded) = training, cells
-    places = places_of(table)
+    places = table[PLACE].to_numpy(float)
     halves = _halves(places, labels == 1)
-    if places is None:  # nothing tells on which side a cell lies, so the training rows are judged instead
-        judged, flooded, sides, extent = table, labels, halves, extent and len(table) == len(judged)
-    else:
-        sides = halves[KDTree(places).query(places_of(judged))[1]]
+    sides = halves[KDTree(places).query(judged[PLACE].to_numpy(float))[1]]
     ranks = np.empty(len(judged))
     for half in np.unique(sides):
         fitted = model.stand_in().fit(table[halves != half], labels[halves != half])
@@ -69,7 +66,7 @@ def score_at_share(scores: np.ndarray, share: float) -> float:
     return float((levels[max(nearest - 1, 0)] + levels[nearest]) / 2)
 
 
-def _halves(places: np.ndarray | None, flooded: np.ndarray) -> np.ndarray:
+def _halves(places: np.ndarray, flooded: np.ndarray) -> np.ndarray:
     """Alternate quarters; or alternate rows, if a half would lack flooded or dry ones."""
     halves = inner_quarters(places, flooded) % 2
     if np.bincount(2 * halves + flooded, minlength=4).min() == 0:

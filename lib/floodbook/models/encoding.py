@@ -69,11 +69,11 @@ class FactorEncoder(TransformerMixin, FactorReader):
 
     def transform(self, X: Table) -> np.ndarray:
         """The matrix, with a row for each of the table's, stored column by column."""
-        return self._matrix(self._table(X))
+        return self.encode(self._table(X))
 
     def fit_transform(self, X: Table, y: Any = None) -> np.ndarray:
         """Fit, and give the matrix of these training rows, with their gaps filled at random."""
-        return self.fit(X)._matrix(without_gaps(self._table(X), self._seed))
+        return self.fit(X).encode(without_gaps(self._table(X), self._seed))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Each column's name."""
@@ -85,7 +85,8 @@ class FactorEncoder(TransformerMixin, FactorReader):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _matrix(self, table: pd.DataFrame) -> np.ndarray:
+    def encode(self, table: pd.DataFrame) -> np.ndarray:
+        """As `transform`, without its checks, for a model that has already read its table as float32."""
         columns = np.empty((len(self.columns_), len(table)), np.float32)
         first = 0
         for name, code in self.codes_.items():
@@ -127,11 +128,11 @@ class Encoded(Classifier):
         unset = [name for name, value in estimator.get_params().items() if value is None]
         estimator.set_params(**{name: self._seed for name in unset if name.endswith("random_state")})
         self.encoder_ = fitted_encoder(table, self.scaling)
-        self.estimator_ = estimator.fit(self.encoder_.transform(table), flooded)
+        self.estimator_ = estimator.fit(self.encoder_.encode(table), flooded)
         self.predictor_ = matrix_predictor(self.estimator_)
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
-        return self.predictor_(self.encoder_.transform(table))
+        return self.predictor_(self.encoder_.encode(table))
 
 
 class _Number:

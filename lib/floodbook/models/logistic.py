@@ -44,7 +44,7 @@ class Logistic(Classifier):
     def _fit(self, X: pd.DataFrame, y: np.ndarray) -> None:
         """Fit by Newton's method, without the columns that add nothing to the others."""
         self.encoder_ = fitted_encoder(X, "standard")
-        matrix = self.encoder_.transform(X).astype(np.float64)
+        matrix = self.encoder_.encode(X).astype(np.float64)
         self.remarks_ = self._reasons_to_leave_out(matrix)
         self.used_ = np.flatnonzero(self.remarks_ == "")
         design = np.c_[np.ones(len(X)), matrix[:, self.used_]]
@@ -54,7 +54,7 @@ class Logistic(Classifier):
             self.estimates_, self.covariance_ = _estimate(design, y, np.where(self.held_, HELD_VARIANCE, FREE_VARIANCE))
 
     def _score(self, X: pd.DataFrame) -> np.ndarray:
-        matrix = self.encoder_.transform(X)
+        matrix = self.encoder_.encode(X)
         log_odds = np.full(len(X), self.estimates_[0], np.float32)
         for column, estimate in zip(self.used_, self.estimates_[1:].tolist(), strict=True):
             log_odds += estimate * matrix[:, column]

@@ -100,7 +100,7 @@ class NetworkEnsemble(Classifier):
             raise ModelError(f"The networks would have over {MOST_WEIGHTS:,} weights. Lower `members` or `hidden`.")
         from floodbook.models.network_training import Adam, Rows, train, train_by_scg
 
-        everything, y = self.encoder_.transform(X), np.asarray(y, np.int8)
+        everything, y = self.encoder_.encode(X), np.asarray(y, np.int8)
         kept, held = split(y, random)
         matrix, labels = everything[kept], y[kept]
         if given.smote:
@@ -167,13 +167,13 @@ class NetworkEnsemble(Classifier):
     def generalised_weights(self, X: Table) -> pd.DataFrame:
         """The derivative of the log-odds by each standardised input, at each row, averaged over the members."""
         table = self._table(X)
-        matrix = self.encoder_.transform(table)
+        matrix = self.encoder_.encode(table)
         slopes = [self.ensemble_.slopes(block) for block in np.array_split(matrix, len(matrix) // 512 + 1)]
         return pd.DataFrame(np.vstack(slopes), table.index, self.encoder_.columns_)
 
     def _quantiles(self, X: pd.DataFrame, shares: list[float]) -> np.ndarray:
         """Sort the members' log-odds, so that only the few on either side of a quantile need become chances."""
-        matrix = self.encoder_.transform(X)
+        matrix = self.encoder_.encode(X)
         places = np.array(shares) * (len(self.ensemble_.parameters) - 1)
         sides = np.array([np.floor(places), np.ceil(places)], int)
         picked = np.empty((*sides.shape, len(matrix)), np.float32)

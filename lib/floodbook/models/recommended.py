@@ -129,7 +129,7 @@ class Recommended(AreaClassifier):
     def predict_spread(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """The score, and the standard deviation of what the eight members say."""
         table = self._inputs(X)
-        votes = self._votes(self.encoder_.transform(table))
+        votes = self._votes(self.encoder_.encode(table))
         return self._combined(votes, table), self._unthinned(votes).std(axis=(0, 1))
 
     def _fit(self, table: pd.DataFrame, labels: np.ndarray) -> None:
@@ -145,7 +145,7 @@ class Recommended(AreaClassifier):
             offered = [factor for name, factor in self.descriptions_.items() if name not in own]
             self.factors_ = [*own, *helpful_factors(own, offered, table.iloc[rows], flooded[rows], folds[rows])]
         self.encoder_ = fitted_encoder(table[self.factors_])
-        matrix = self.encoder_.transform(table)
+        matrix = self.encoder_.encode(table)
         self.forests_ = Forests(matrix[rows], flooded[rows], folds[rows], self._seed)
         self.smooth_ = Smooth(matrix[rows], flooded[rows], folds[rows])
         votes = np.average(self._votes(matrix), axis=0, weights=WEIGHTS)
@@ -163,7 +163,7 @@ class Recommended(AreaClassifier):
         return self._table(X, [*self.factors_, *(PLACE if self.lattice_ else [])])
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
-        return self._combined(self._votes(self.encoder_.transform(table)), table)
+        return self._combined(self._votes(self.encoder_.encode(table)), table)
 
     def _combined(self, votes: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         probability = self._unthinned(np.average(votes.mean(axis=1), axis=0, weights=WEIGHTS))

@@ -141,9 +141,9 @@ class SVM(AreaClassifier):
             return _Beliefs(rows, labels, area) if self.beliefs else fitted_encoder(rows, "standard")
 
         folds = inner_folds(X, y, self.folds, self._seed) if self.folds else []
-        matrices = [encoder(X.iloc[train], y[train]).transform(X) for train, _ in folds]
+        matrices = [encoder(X.iloc[train], y[train]).encode(X) for train, _ in folds]
         self.encoder_ = encoder(X, y)
-        matrix = self.encoder_.transform(X)
+        matrix = self.encoder_.encode(X)
         self.parameters_ = self._starting_parameters(matrix)
         self.search_ = pd.DataFrame()
         if self.trials and folds:
@@ -160,7 +160,7 @@ class SVM(AreaClassifier):
         self.predictor_ = self._predictor(matrix[:: max(len(y) // 200, 1)])
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
-        return self._scale(self.predictor_(self.encoder_.transform(table)))
+        return self._scale(self.predictor_(self.encoder_.encode(table)))
 
     def _given(self) -> Parameters:
         named = {name: value for name in NAMED if (value := getattr(self, name)) is not None}
@@ -234,8 +234,10 @@ class _Beliefs:
         beliefs = self.ebf_.beliefs(X)
         self.mean_, self.unit_ = beliefs.mean(axis=0), np.sqrt(beliefs.var(axis=0).mean()) or np.float32(1)
 
-    def transform(self, X: pd.DataFrame) -> np.ndarray:
+    def encode(self, X: pd.DataFrame) -> np.ndarray:
         return (self.ebf_.beliefs(X) - self.mean_) / self.unit_
+
+    transform = encode
 
 
 def platt_scale(margins: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -183,7 +183,7 @@ class TunedTrees(Classifier):
         library = LIBRARIES[self._kind()]
         kept = set(map(library.spelt, self.keep))
         self.encoder_ = fitted_encoder(table)
-        matrix = self.encoder_.transform(table)
+        matrix = self.encoder_.encode(table)
         self.parameters_ = parameters = self._given()
         if parameters[library.seed] is None:
             parameters[library.seed] = self._seed
@@ -199,7 +199,7 @@ class TunedTrees(Classifier):
         self.predictor_ = CompiledForest(self.estimator_) if self.is_forest else matrix_predictor(self.estimator_)
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
-        return self.predictor_(self.encoder_.transform(table))
+        return self.predictor_(self.encoder_.encode(table))
 
     def _search(self, ranges: Parameters, matrix: np.ndarray, y: np.ndarray, folds: list[Fold]) -> None:
         def predict(candidate: Parameters, fold: Fold) -> np.ndarray:
@@ -272,7 +272,7 @@ class TunedTrees(Classifier):
         table = self._table(X)
         if not isinstance(self.predictor_, CompiledForest):
             raise ModelError("Only a forest's trees can be compared: a booster's each correct the ones before.")
-        return self.predictor_, self.encoder_.transform(table)
+        return self.predictor_, self.encoder_.encode(table)
 
 
 def _mean_and_spread(forest: CompiledForest, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

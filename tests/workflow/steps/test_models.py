@@ -1,0 +1,70 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+
+import floodbook as fb
+from floodbook.evaluation.validation import final_fits
+from floodbook.workflow.steps import models as glue
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.models import build_models
+
+STUDY = Study(dem="dem.tif", models={"random_forest": {"n_estimators": 10}}, tuning_trials=2)
+
+
+@pytest.fixture(scope="module")
+def area(make_area, valley):
+    return make_area(*valley, sampling={"folds": 2})
+
+
+@pytest.fixture
+def step(area, monkeypatch):
+    monkeypatch.setattr(glue, "open_samples", lambda run: (area.points, area.cells, area.background))
+    monkeypatch.setattr(glue, "open_splits", lambda run: area.splits)
+    return SimpleNamespace(number="07", study=STUDY, run=None)
+
+
+def validated(models, area):
+    fits = fb.validate(models, area.points, area.cells, area.splits, background=area.background)
+    return fits, glue.model_maps(final_fits(fits), area.factors, "random_forest")
+
+
+@pytest.fixture(scope="module")
+def fitted(area):
+    return validated(build_models(STUDY) | {"neighbours": KNeighborsClassifier()}, area)
+
+
+def test_each_model_is_mapped_and_the_main_ensemble_has_its_spread(fitted, area):
+    fits, maps = fitted
+    assert list(maps) == ["random_forest", "neighbours", "uncertainty"]
+    assert list(glue.titled(maps)) == ["Random forest", "neighbours"]
+    for name, fit in final_fits(fits).items():
+        np.testing.assert_array_equal(maps[name], fb.predict_map(fit.estimator, area.factors))
+
+
+def test_the_facts_say_what_was_fitted(fitted, step):
+    facts = glue.fit_facts(step, *fitted)
+    assert facts["fitted in 07"]["models"] == {"random_forest": {"n_estimators": 10}, "neighbours": None}
+    assert facts["model random_forest"]["tuned"] == ["max_depth"]
+    assert facts["model neighbours"]["parameters"] == {"estimator": "KNeighborsClassifier()", "scaling": "standard"}
+    assert glue.parameter_table(final_fits(fitted[0]))["parameters"].item().startswith("n_estimators = 10, max_depth")
+
+
+def test_a_missing_model_or_maps_of_other_fits_are_not_saved(fitted, step, area):
+    with pytest.raises(fb.FloodbookError, match="lists random_forest, which this notebook has not fitted"):
+        glue.fit_facts(step, *validated({}, area))
+    changed, _ = validated({"random_forest": RandomForestClassifier(3), "neighbours": KNeighborsClassifier()}, area)
+    with pytest.raises(fb.FloodbookError, match="maps are of earlier fits"):
+        glue.fit_facts(step, changed, fitted[1])
+
+
+def test_lost_fits_are_made_again_only_if_the_settings_remake_them(fitted, step, area):
+    def reopened(fits, maps):
+        facts = glue.fit_facts(step, fits, maps)
+        return glue.open_fits(SimpleNamespace(study=STUDY, facts=facts, fits=lambda number, refit: refit()))
+
+    assert list(reopened(*validated(build_models(STUDY), area))) == ["random_forest"]
+    with pytest.raises(fb.FloodbookError, match="no longer in the cache"):
+        reopened(*fitted)

@@ -1,14 +1,18 @@
 """The manual's commands, settings and links are those of the product."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 import typer
+from matplotlib import pyplot as plt
 
+import floodbook as fb
 from floodbook.places import STUDIES
 from floodbook.workflow.cli.commands import app
+from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.plan import helper_factors
 
@@ -45,11 +49,24 @@ def test_an_example_of_settings_loads(text, tmp_path):
     assert "elevation" in helper_factors(load_study(tmp_path))
 
 
-def test_the_example_of_a_users_own_model_runs(make_area, valley):
-    (code,) = [block for kind, block in BLOCKS if kind == "python"]
-    names = {"models": {}, "trial": make_area(*valley).trial}
-    exec(code, names)
-    assert names["trial"].summary(names["fits"]).spatial_auc["neighbours"] > 0.8
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+def test_a_pages_scripts_run_in_turn_and_write_a_map(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)), {})
+    plt.close("all")
+    assert (tmp_path / "map.tif").stat().st_size > 10_000
+
+
+def test_the_generated_pages_are_current():
+    for page, write in runpy.run_path(str(ROOT / "docs/generate.py"))["PAGES"].items():
+        assert (ROOT / "docs" / page).read_text("utf-8") == write(), "Run: python docs/generate.py"
+
+
+def test_every_setting_and_public_name_is_listed_and_explained():
+    settings, names = ((ROOT / "docs" / page).read_text("utf-8") for page in ("study-file.md", "reference.md"))
+    assert all(f"| `{name}` |" in settings for name in [*Study.model_fields, "sha256", "snap_m", "above"])
+    assert all(f"# {name}\n" in names for name in fb.__all__)
+    assert not [line for line in (settings + names).splitlines() if line.endswith("|  |")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,7 +1,7 @@
 # A path that starts with `demo:` names a file that Floodbook generates into its cache on first use.
 name: demo
 description: >-
-  Real ground near Jacksboro, Tennessee. The flood and every layer but the elevation are simulated,
+  Real terrain near Jacksboro, Tennessee. The flood and every layer but the elevation are simulated,
   so this study shows how the workbook works and says nothing about flooding there.
 recipe: quick
 dem: {path: "demo:dem.tif", credit: "Jacksboro fault elevation model, from Matplotlib's sample data"}

@@ -1,8 +1,9 @@
 import pytest
 
+from floodbook.places import SHIPPED
 from floodbook.workflow.study.loading import RECIPES, load_study
 from floodbook.workflow.study.models import MODELS
-from floodbook.workflow.study.papers import PAGE, changed_settings, paper_of, with_departures
+from floodbook.workflow.study.papers import changed_settings, paper_of
 
 PUBLISHED = sorted({file.stem for file in RECIPES.glob("*.yml")} - {"standard", "quick"})
 
@@ -15,10 +16,9 @@ def load(tmp_path):
 
 @pytest.mark.parametrize("recipe", PUBLISHED)
 def test_a_published_recipe_has_its_paper_in_the_manual(recipe, load):
-    paper, page = paper_of(recipe.upper()), PAGE.read_text("utf-8")
+    paper, page = paper_of(recipe.upper()), (SHIPPED / "docs/recipes.md").read_text("utf-8")
     assert paper.reference.startswith(paper.cite.split()[0]) and paper.cite[-6:] in paper.reference
     assert paper.reference in page and all(departure.here in page for departure in paper.departures)
-    assert with_departures(page) == page, "Run `python -m floodbook.workflow.study.papers`."
     assert changed_settings(load(recipe)) == []
 
 

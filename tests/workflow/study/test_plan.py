@@ -2,7 +2,7 @@ import pytest
 
 from floodbook.messages import FloodbookError
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import baselines, main_model, like, needed_factors, pick_models
+from floodbook.workflow.study.plan import baselines, like, main_model, needed_factors, pick_models
 
 
 def study(**settings):

@@ -1,6 +1,5 @@
-"""The papers behind the recipes. Run this module to rewrite the manual's tables from papers.yml."""
+"""The papers behind the recipes."""
 
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,9 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from floodbook.places import SHIPPED
 from floodbook.workflow.study.schema import Study
 
 FOLDER = Path(__file__).parent
-PAGE = SHIPPED / "docs" / "recipes.md"
 
 
 class Departure(BaseModel, frozen=True, extra="forbid"):
@@ -50,18 +47,6 @@ def changed_settings(study: Study) -> list[str]:
     return _differences(recipe, study.model_dump(include=method))
 
 
-def with_departures(page: str) -> str:
-    """A page with each paper's reference and departures between `<!-- NAME -->` and `<!-- /NAME -->`."""
-
-    def section(found: re.Match) -> str:
-        paper = _papers()[found[1]]
-        rows = [f"| {each.paper} | {each.here} | {each.why} |" for each in paper.departures]
-        table = ["| the paper | the recipe | why |", "|---|---|---|", *rows]
-        return "\n".join([f"<!-- {found[1]} -->", paper.reference, "", *table, f"<!-- /{found[1]} -->"])
-
-    return re.sub(r"<!-- (\w+) -->.*?<!-- /\1 -->", section, page, flags=re.DOTALL)
-
-
 @cache
 def _papers() -> dict[str, Paper]:
     return {name: Paper(**given) for name, given in yaml.safe_load((FOLDER / "papers.yml").read_bytes()).items()}
@@ -76,7 +61,3 @@ def _differences(recipe: dict[str, Any], study: dict[str, Any]) -> list[str]:
         elif theirs != ours:
             names.append(name)
     return names
-
-
-if __name__ == "__main__":
-    PAGE.write_text(with_departures(PAGE.read_text("utf-8")), encoding="utf-8", newline="\n")

@@ -16,7 +16,7 @@ ontario:
       here: &streams Measures to streams from the DEM (1 km² upslope, by default), unless the study gives mapped rivers
       why: &most Most studies have no mapped network
     - paper: Takes curve numbers from land cover and mapped soils (§2.2)
-      here: Takes all ground as soil group C, with a note, unless the study gives soil groups
+      here: Takes all land as soil group C, with a note, unless the study gives soil groups
       why: Land cover alone still tells much of the runoff
     - paper: Gives the runoff formula with no lower bound (§2.2)
       here: Effective precipitation is 0 where P ≤ 0.2 S
@@ -47,7 +47,7 @@ canada:
     - &points
       paper: Gives scores that depend on the share of floods, such as accuracy, at the 50% of its points
       here: From an inventory of points, gives balanced accuracy in its place, and no precision, F1, MSE or RMSE
-      why: Points do not tell what share of the ground floods
+      why: Points do not tell what share of the area floods
     - paper: Has 10,000 points across five areas, each modelled apart (§2.2, §4.2)
       here: Draws 10,000 in the one area, about five times the paper's average
       why: The paper gives the total. `sampling.points` of 2000 matches its average
@@ -70,7 +70,7 @@ canada:
       here: &cutoff >-
         Takes accuracy, F1, TSS and the confusion counts at the cut-off with the best CSI (from points, the best TSS)
         on training cells held out of the fit
-      why: &vote A vote learned from balanced points calls far too much ground flooded where floods are rare
+      why: &vote A vote learned from balanced points calls far too much land flooded where floods are rare
     - paper: Maps a "prediction accuracy" from 0 to 100, with many cells under 50 (§5.2, Fig. 7)
       here: Maps the share of trees with the majority, which cannot fall under 50% and so is another quantity
       why: The paper does not define its map, so this stands in for it

@@ -22,7 +22,7 @@ Design = Literal["points", "cells"]
 
 @dataclass(frozen=True)
 class Model:
-    """A model's description. Add one to `MODELS` to have a classifier of your own fitted, scored and mapped."""
+    """A model's description. A row in `MODELS`, and a cell in its notebook, make a name that study files can use."""
 
     label: str
     """The name in figures."""

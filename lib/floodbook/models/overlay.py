@@ -51,7 +51,7 @@ def _natural_classes(factor: Factor, values: np.ndarray) -> Intervals:
 
 def _directed(factor: Factor, direction: Any) -> Factor:
     if isinstance(direction, Mapping):
-        codes: dict[Any, Any] = {label: code for code, label in factor.labels.items()}
+        codes: Any = {label: code for code, label in factor.labels.items()}
         if unknown := [key for key in direction if isinstance(key, str) and key not in codes]:
             raise ModelError(f"`directions`: {factor.name} has no class '{unknown[0]}'. {suggest(unknown[0], codes)}")
         return replace(factor, scores={codes.get(key, key): score for key, score in direction.items()})

@@ -129,7 +129,7 @@ def test_several_studies_are_a_task_each(cluster, on_cluster, tmp_path, capsys):
     code = "import os, floodbook.runs\nstep = floodbook.runs.start('01', study, runs)\n"
     cells = [
         nbformat.v4.new_code_cell("study = runs = recipe = overrides = ''", metadata={"tags": ["parameters"]}),
-        nbformat.v4.new_code_cell(code + "step.save_facts(runner=os.getppid())\nstep.finish()"),
+        nbformat.v4.new_code_cell(code + "step.save(facts={'runner': os.getppid()})"),
     ]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "01_factor_preparation.ipynb")
     (tmp_path / "dem.asc").write_text("ncols 1\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 1\n5\n")

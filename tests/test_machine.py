@@ -56,6 +56,6 @@ def test_other_libraries_are_held_to_the_limit(container, monkeypatch):
     container("0::/", {"cpu.max": "100000 100000"})
     monkeypatch.setattr(os, "environ", {"MKL_NUM_THREADS": "3"})
     with threadpool_limits(2):
-        parallel.limit_libraries()
+        cgroups.limit_libraries()
         assert {pool["num_threads"] for pool in threadpool_info()} == {1}
     assert (os.environ["OMP_NUM_THREADS"], os.environ["MKL_NUM_THREADS"]) == ("1", "3")

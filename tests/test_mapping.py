@@ -76,6 +76,7 @@ MODELS = {
     "one-hot": lambda: make_pipeline(one_hot(), LogisticRegression()),
     "encoder": lambda: make_pipeline(fb.FactorEncoder("standard"), LogisticRegression()),
     "stack": lambda: StackingClassifier([("a", lightgbm()), ("b", fb.EvidentialBelief())], cv=2),
+    "stack of catboost": lambda: StackingClassifier([("a", catboost())], cv=2),
     "evidence": lambda: fb.EvidentialBelief(),
     "svm": lambda: fb.SVM(),
 }
@@ -185,6 +186,11 @@ def test_classes_take_another_areas_codes_with_their_names_and_scores(held):
     assert describe(coded)["soil"].labels == {4: "sand", 0: "clay", peat: "peat", 3: "sand"}
     assert describe(coded)["soil"].scores == {4: 1, 0: 9}
     assert Grid.of(coded.soil) == Grid.of(factors)
+
+
+def test_a_map_of_part_of_a_grid_aligns_with_it():
+    part = Grid(CRS.from_epsg(32632), Affine(83.3, 0, 731_234.1, 0, -83.3, 4e6), 90, 90).raster(np.eye(90))[7:, 13:]
+    xr.align(mapping.classify_map(part), part, join="exact")
 
 
 def test_natural_bounds_fall_in_the_gaps():

@@ -98,6 +98,25 @@ def test_a_graph_goes_to_the_cluster_if_it_can(on_cluster):
         assert where() == {os.getpid()}
 
 
+def test_a_map_made_on_the_cluster_has_the_same_bytes(cluster, monkeypatch, tmp_path):
+    from affine import Affine
+    from rasterio.crs import CRS
+
+    from floodbook.grid import Grid
+    from floodbook.io.geotiff import open_raster, write_rasters
+    from floodbook.mapping import map_cells
+
+    grid = Grid(CRS.from_epsg(32632), Affine(10, 0, 0, 0, -10, 0), 520, 1030)
+    write_rasters({tmp_path / "slope": grid.raster(np.random.default_rng(0).random(grid.shape))})
+    factors = open_raster(tmp_path / "slope").to_dataset()
+    maps = map_cells(lambda table: {"score": table.slope**2, "process": os.getpid()}, factors, ["score", "process"])
+    write_rasters({tmp_path / "here": maps.score})
+    monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, cluster)
+    write_rasters({tmp_path / "there": maps.score, tmp_path / "process": maps.process})
+    assert (tmp_path / "here").read_bytes() == (tmp_path / "there").read_bytes()
+    assert not (open_raster(tmp_path / "process") == os.getpid()).any()
+
+
 def test_a_wrong_address_is_refused():
     with pytest.raises(FloodbookError, match="Check --scheduler"):
         parallel.connect("nonsense://127.0.0.1")

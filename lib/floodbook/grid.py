@@ -211,7 +211,8 @@ def map_blocks(
             _chunked(grid, [(_pick, _block(together, window), place) for window in windows], [together])
             for place in range(len(names))
         ]
-    return {name: grid.raster(values, name) for name, values in zip(names, maps, strict=True)}
+    places = {axis: rasters[0][axis].variable for axis in "yx"}  # xarray aligns rasters only if no digit differs
+    return {name: grid.raster(values, name).assign_coords(places) for name, values in zip(names, maps, strict=True)}
 
 
 def values_at(rasters: "xr.DataArray | xr.Dataset", rows: ArrayLike, columns: ArrayLike) -> "pd.DataFrame":

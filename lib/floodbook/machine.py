@@ -9,6 +9,28 @@ import psutil
 
 ROOT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTEROP_THREADS")
+
+
+def cores() -> int:
+    """How many cores this process may keep busy."""
+    return math.ceil(min(_visible_cores(), cpu_limit()))
+
+
+def limit_libraries() -> None:
+    """Hold BLAS, OpenMP and TensorFlow to a container's share of the cores. Left alone, they count the whole host's."""
+    from threadpoolctl import ThreadpoolController
+
+    if cpu_limit() < _visible_cores():
+        share = math.ceil(cpu_limit())
+        for name in THREAD_VARIABLES:  # for libraries that load later
+            os.environ.setdefault(name, str(share))
+        for pool in ThreadpoolController().lib_controllers:
+            pool.set_num_threads(min(pool.num_threads, share))
+
+
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def memory_limit() -> float:

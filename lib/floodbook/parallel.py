@@ -1,6 +1,5 @@
 """One way to spread work: over this machine's threads, or over a Dask cluster."""
 
-import math
 import os
 import pickle
 import threading
@@ -13,7 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from floodbook.machine import cpu_limit
+from floodbook.machine import cores
 from floodbook.messages import FloodbookError, collected, note
 
 Item = TypeVar("Item")
@@ -23,31 +22,12 @@ SCHEDULER_VARIABLE = "FLOODBOOK_SCHEDULER"
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # how long a cluster may take to start a worker, when it has none
 POLL_SECONDS = 2
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTEROP_THREADS")
 _worker = threading.local()
 
 
 def threads() -> int:
     """How many threads the caller may use: every core that is allowed, or one if it is a piece of spread work."""
-    if getattr(_worker, "busy", False):
-        return 1
-    return math.ceil(min(_visible_cores(), cpu_limit()))
-
-
-def limit_libraries() -> None:
-    """Hold BLAS, OpenMP and TensorFlow to a container's share of the cores. Left alone, they count the whole host's."""
-    from threadpoolctl import ThreadpoolController
-
-    if cpu_limit() < _visible_cores():
-        share = math.ceil(cpu_limit())
-        for name in THREAD_VARIABLES:  # for libraries that load later
-            os.environ.setdefault(name, str(share))
-        for pool in ThreadpoolController().lib_controllers:
-            pool.set_num_threads(min(pool.num_threads, share))
-
-
-def _visible_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return 1 if getattr(_worker, "busy", False) else cores()
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

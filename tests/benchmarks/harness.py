@@ -1,4 +1,4 @@
-"""What the speed benchmarks share: a clock, a result row and real ground of any size."""
+"""What the speed benchmarks share: a clock, a result row and real terrain of any size."""
 
 import os
 import time
@@ -60,7 +60,7 @@ def real_dem(cells):
 
 
 def write_study(folder, cells, **settings):
-    """A `quick` study of real ground, with a simulated flood: ground within a varying height of the valley floor."""
+    """A `quick` study of real terrain, with a simulated flood: land within a varying height of the valley floor."""
     folder.mkdir()
     heights = real_dem(min(cells, 4_000_000))
     floor = ndimage.uniform_filter(ndimage.minimum_filter(heights, 41), 41)

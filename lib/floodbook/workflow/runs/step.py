@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import floodbook
 from floodbook.checksums import Checksum
+from floodbook.machine import limit_libraries
 from floodbook.messages import FloodbookError, collected, listening
-from floodbook.parallel import limit_libraries
 from floodbook.places import PACKAGE
 from floodbook.workflow.runs import session, steps
 from floodbook.workflow.runs.draft import Draft

@@ -24,7 +24,7 @@ def find_leak(values: np.ndarray, flooded: np.ndarray, kind: str = "extent", fac
     """How a factor gives the labels away, or "" if it does not. `kind` is the record's.
 
     A measurement that merely separates well passes smoothly from flooded to dry values. A copy of the flood does not:
-    one value fills one side, as depth is 0 on dry ground, or hardly any value lies between the two sides.
+    one value fills one side, as depth is 0 on dry land, or hardly any value lies between the two sides.
     """
     if min(flooded.sum(), (~flooded).sum()) < LEAST_FLOODS:
         return ""

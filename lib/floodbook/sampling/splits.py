@@ -200,8 +200,9 @@ def split_sizes(splits: list[Split], cells: pd.DataFrame) -> pd.DataFrame:
 
 def rows_of(table: pd.DataFrame, rows: np.ndarray | slice = slice(None)) -> tuple[pd.DataFrame, np.ndarray]:
     """Some rows of the points or cells as a model sees them, with the factors, x and y; and their labels."""
-    factors = [name for name in table if name not in NOT_FACTORS]
-    return table[[*factors, "x", "y"]].iloc[rows], table["flooded"].to_numpy()[rows]
+    seen = table[[*(name for name in table.columns if name not in NOT_FACTORS), "x", "y"]]
+    seen.attrs = {key: seen.attrs[key] for key in ("factors", "record") if key in seen.attrs}  # each use copies them
+    return seen.iloc[rows], table["flooded"].to_numpy()[rows]
 
 
 def thinned(cells: pd.DataFrame, rows: np.ndarray, count: int, seed: int = 0) -> np.ndarray:

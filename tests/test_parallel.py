@@ -143,7 +143,7 @@ def test_several_studies_are_a_task_each(cluster, on_cluster, tmp_path, capsys):
     import nbformat
 
     from floodbook.runs import Run
-    from floodbook.workflow.cli.running import run_studies
+    from floodbook.workflow.cli.printing import run_studies
 
     code = "import os, floodbook.runs\nstep = floodbook.runs.start('01', study, runs)\n"
     cells = [

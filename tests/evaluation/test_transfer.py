@@ -6,8 +6,14 @@ import pytest
 
 import floodbook as fb
 from floodbook.catalogue import Factor, describe
-from floodbook.evaluation.experiments import redrawn
-from floodbook.evaluation.transfer import fit_areas, near_training, portable, transfer_matrix, watershed_samples
+from floodbook.evaluation.experiments import (
+    fit_areas,
+    near_training,
+    portable,
+    redrawn,
+    transfer_matrix,
+    watershed_samples,
+)
 from floodbook.evaluation.validation import fit_split
 from floodbook.mapping import coded_like
 from floodbook.messages import FloodbookWarning

@@ -127,7 +127,7 @@ def test_test_labels_reach_no_fit_or_cut_off(area, name):
 
 
 def test_test_labels_reach_no_screening(area):
-    from floodbook.workflow.steps.screening import screen_splits
+    from floodbook.workflow.steps.samples import screen_splits
 
     screen = fb.FactorScreen(correlation=0.7, vif=5, gain_ratio=0.02)
     for split in area.splits[:2]:

@@ -4,7 +4,7 @@ from rasterio.windows import Window
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from floodbook.factors.coarse import Coarse
+from floodbook.factors.relief import Coarse
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from floodbook.factors.coarse import Coarse
-from floodbook.factors.main_river import Rivers
+from floodbook.factors.relief import Coarse, Rivers
 
 ROWS, COLUMNS = np.indices((120, 101))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from affine import Affine
 
-from floodbook._kernels.drainage import OUTLET, OUTSIDE
+from floodbook._kernels.flow import OUTLET, OUTSIDE
 from floodbook.factors.routing import (
     ESRI_CODES,
     accumulate,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
-from floodbook._kernels.drainage import OUTLET
+from floodbook._kernels.flow import OUTLET
 from floodbook.factors.distance import Features
 from floodbook.factors.routing import route
 from floodbook.factors.streams import Network, split_watersheds

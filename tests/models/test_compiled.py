@@ -24,7 +24,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import floodbook as fb
-from floodbook.models import fast_paths
+from floodbook.models import compiled as fast_paths
 from floodbook.models.compiled import columns_of, predictor
 
 pytestmark = pytest.mark.filterwarnings("error::floodbook.messages.FloodbookWarning", "ignore::FutureWarning")

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from floodbook.messages import FloodbookError, FloodbookWarning
 from floodbook.models import svm
-from floodbook.models.fast_paths import CompiledSvm
+from floodbook.models.compiled import CompiledSvm
 from floodbook.models.svm import SVM, platt_scale
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,7 +4,7 @@ from scipy import ndimage
 
 import floodbook as fb
 from floodbook.messages import FloodbookError, FloodbookWarning, collected
-from floodbook.sampling.leaks import find_leak
+from floodbook.sampling.samples import find_leak
 
 RANDOM = np.random.default_rng(0)
 ROWS, COLUMNS = np.indices((150, 160))

@@ -12,8 +12,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 from floodbook.catalogue import describe
 from floodbook.messages import FloodbookError
 from floodbook.plot.factors import screening_bars
-from floodbook.screening.selection import FactorScreen
-from floodbook.screening.vsurf import VSURF
+from floodbook.screening.selection import VSURF, FactorScreen
 
 pytestmark = pytest.mark.filterwarnings("error")
 

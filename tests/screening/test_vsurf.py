@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from floodbook import parallel
-from floodbook.screening.vsurf import VSURF
+from floodbook.screening.selection import VSURF
 
 pytestmark = pytest.mark.filterwarnings("error")
 

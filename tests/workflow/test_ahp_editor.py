@@ -3,10 +3,10 @@ import pytest
 
 from floodbook.messages import FloodbookError
 from floodbook.models.ahp import AHP
-from floodbook.workflow.ahp_editor import Editor, keep_judgements
 from floodbook.workflow.runs.job import Job
 from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.models import build_model
+from floodbook.workflow.widgets import Editor, keep_judgements
 
 PAIRS = {"hand": {"slope": "1/3"}}
 

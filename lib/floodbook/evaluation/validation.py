@@ -11,10 +11,10 @@ from sklearn.base import clone
 from floodbook.evaluation.scores import COMPARED, HeldOut, supported
 from floodbook.messages import FloodbookError, collected, progress, suggest
 from floodbook.models.base import Classifier, without_gaps
-from floodbook.models.cutoffs import choose_cutoff, cross_fitted_cutoff
 from floodbook.models.encoding import Encoded
 from floodbook.models.overlay import Baseline
 from floodbook.models.recommended import Recommended
+from floodbook.models.tuning import choose_cutoff, cross_fitted_cutoff
 from floodbook.parallel import cluster_map
 from floodbook.sampling.folds import SpatialFolds, flooded_of
 from floodbook.sampling.splits import Split, is_extent, rows_of, thinned

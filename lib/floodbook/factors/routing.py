@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from affine import Affine
 
-from floodbook._kernels import drainage
+from floodbook._kernels import flow as drainage
 from floodbook._kernels import flow as passes
-from floodbook._kernels.drainage import OUTLET, OUTSIDE, STEP_LENGTHS, neighbour_steps
+from floodbook._kernels.flow import OUTLET, OUTSIDE, STEP_LENGTHS, neighbour_steps
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
 from floodbook.parallel import thread_map

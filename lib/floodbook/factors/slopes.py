@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from rasterio.windows import Window
 
-from floodbook._kernels.drainage import COLUMN_STEPS, ROW_STEPS
+from floodbook._kernels.flow import COLUMN_STEPS, ROW_STEPS
 
 FLAT = -1
 SUN_AZIMUTH, SUN_ALTITUDE = 315, 45

@@ -5,7 +5,7 @@ import shapely
 from rasterio.windows import Window
 from scipy import ndimage
 
-from floodbook._kernels.drainage import OUTLET, STEP_LENGTHS
+from floodbook._kernels.flow import OUTLET, STEP_LENGTHS
 from floodbook.factors.distance import Features, cell_segments, distance_to, line_pieces
 from floodbook.factors.routing import Flow, accumulate, bridge_holes, carry_up, drain, follow, shore, stream_value
 from floodbook.grid import Grid

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook._kernels.drainage import OUTLET
+from floodbook._kernels.flow import OUTLET
 from floodbook._kernels.inundation import COURANT
 from floodbook.factors.routing import route
 from floodbook.factors.weather import idw

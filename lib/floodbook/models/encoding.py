@@ -1,5 +1,7 @@
-"""From a table of named factors to the matrix of numbers that a library's model takes."""
+"""From a table of factors to the numbers, or the classes, that a model takes."""
 
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from floodbook.breaks import classify
 from floodbook.catalogue import Factor
 from floodbook.models.base import Classifier, FactorReader, ModelError, Seed, Table, without_gaps
 from floodbook.models.compiled import matrix_predictor
@@ -18,6 +21,8 @@ MOST_CLASSES = 24
 """A factor's commonest classes in the training rows get a column each. Rarer ones count as neutral."""
 TAIL = 0.02
 """Scaled values are held within one span of the range that leaves out this share of training rows at each end."""
+
+COMPASS = ["Flat", "North", "Northeast", "East", "Southeast", "South", "Southwest", "West", "Northwest"]
 
 
 class FactorEncoder(TransformerMixin, FactorReader):
@@ -210,3 +215,67 @@ class _Classes:
         unknown = ~marks.any(axis=0)
         if unknown.any():
             np.copyto(out, self.neutral, where=unknown)
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Ranges of a continuous factor. A missing value takes the class of the median."""
+
+    bounds: np.ndarray
+    median: float
+
+    @property
+    def labels(self) -> list[str]:
+        """Each class's range, with as many digits as tell the bounds apart."""
+        if not len(self.bounds):
+            return ["All"]
+        for digits in range(3, 10):
+            ends = [np.format_float_positional(bound, digits, fractional=False, trim="-") for bound in self.bounds]
+            if len(set(ends)) == len(set(self.bounds)):
+                break
+        return [f"≤ {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends)), f"> {ends[-1]}"]
+
+    def index(self, values: np.ndarray) -> np.ndarray:
+        """Each value's class, from 0."""
+        return classify(np.where(np.isfinite(values), values, np.float32(self.median)), self.bounds) - np.uint8(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """The classes of a class factor. A missing or unlisted code has the index after the last."""
+
+    codes: np.ndarray
+    """In rising order."""
+    labels: list[str]
+
+    def index(self, values: np.ndarray) -> np.ndarray:
+        """Each value's class, from 0."""
+        places = self.codes.searchsorted(values)
+        return np.where(np.append(self.codes, np.float32("nan"))[places] == values, places, len(self.codes))
+
+
+class Compass:
+    """Flat land and eight directions. A missing direction has the index after the last."""
+
+    labels = COMPASS
+
+    def index(self, values: np.ndarray) -> np.ndarray:
+        """Each value's class, from 0."""
+        places = np.full(256, len(COMPASS), np.uint8)
+        places[1:11] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 1]  # north lies at both ends of the scale
+        return places[classify(values, [-1e-6, *np.arange(22.5, 360, 45)])]
+
+
+Bins = Intervals | Codes | Compass
+
+
+def known(values: np.ndarray) -> np.ndarray:
+    """The values that are not missing, or a single zero where all are."""
+    values = values[np.isfinite(values)]
+    return values if len(values) else np.zeros(1, np.float32)
+
+
+def codes(factor: Factor, values: np.ndarray) -> Codes:
+    """A class for each code among these values."""
+    found = np.unique(values[np.isfinite(values)])
+    return Codes(found, [factor.class_name(code) for code in found])

@@ -14,7 +14,7 @@ from floodbook.breaks import class_breaks
 from floodbook.catalogue import Factor
 from floodbook.messages import note, suggest
 from floodbook.models.base import AreaClassifier, ModelError, Seed, Table
-from floodbook.models.binning import Bins, Intervals, codes, known
+from floodbook.models.encoding import Bins, Intervals, codes, known
 
 Directions = Mapping[str, str | Mapping[int | str, float]]
 

@@ -22,10 +22,9 @@ from sklearn.utils.validation import check_is_fitted
 from floodbook.catalogue import Factor
 from floodbook.models import RECOMMENDED_FACTORS
 from floodbook.models.base import PLACE, AreaClassifier, ModelError, Seed, Table, places_of
-from floodbook.models.cutoffs import choose_cutoff, probability_cutoff
+from floodbook.models.compiled import CompiledForest
 from floodbook.models.encoding import fitted_encoder
-from floodbook.models.fast_paths import CompiledForest
-from floodbook.models.tuning import inner_quarters
+from floodbook.models.tuning import choose_cutoff, inner_quarters, probability_cutoff
 from floodbook.parallel import thread_map
 
 MOST_ROWS = 20_000

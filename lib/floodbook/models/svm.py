@@ -14,10 +14,9 @@ from sklearn.svm import SVC
 
 from floodbook.messages import note, suggest
 from floodbook.models.base import AreaClassifier, ModelError, Seed, Table
-from floodbook.models.compiled import SVM_TOLERANCE
+from floodbook.models.compiled import SVM_TOLERANCE, CompiledSvm
 from floodbook.models.encoding import fitted_encoder
 from floodbook.models.evidence import EvidentialBelief
-from floodbook.models.fast_paths import CompiledSvm
 from floodbook.models.tuning import Fold, Parameters, check_by, check_trials, draw_candidates, inner_folds
 from floodbook.parallel import thread_map
 

@@ -12,9 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 from floodbook.messages import suggest
 from floodbook.models.base import Classifier, ModelError, Seed, Table
-from floodbook.models.compiled import library_of, matrix_predictor
+from floodbook.models.compiled import CompiledForest, library_of, matrix_predictor
 from floodbook.models.encoding import fitted_encoder
-from floodbook.models.fast_paths import CompiledForest
 from floodbook.models.tuning import (
     Fold,
     Parameters,

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from floodbook.catalogue import Factor, describe
-from floodbook.screening.base import factor_values
+from floodbook.catalogue import Factor, describe, described
 
 QUANTILE_CLASSES = 10
 MOST_CLASSES = 64
@@ -16,6 +15,18 @@ MOST_CLASSES = 64
 RIDGE = 1e-11  # lets a matrix with exact copies be inverted, and leaves the other factors' VIFs as they are
 EXACT = 1e8  # inflation past this is an exact dependence, short of rounding
 FEWEST_IN_CLASS = 5
+
+
+def factor_values(X: pd.DataFrame) -> pd.DataFrame:
+    """A table's factors alone, as floats, with their descriptions. Classes that have names are numbered."""
+
+    def numbers(column: pd.Series) -> pd.Series:
+        if pd.api.types.is_numeric_dtype(column.dtype.categories if column.dtype == "category" else column):
+            return column.astype(float)
+        return pd.Series(pd.factorize(column)[0], column.index, float).where(column.notna())
+
+    factors = describe(X)
+    return described(pd.DataFrame({name: numbers(X[name]) for name in factors}, X.index), factors)
 
 
 def bin_factor(values: pd.Series, factor: Factor, quantiles: int = QUANTILE_CLASSES) -> np.ndarray:

@@ -13,9 +13,9 @@ import xarray as xr
 from floodbook import mapping, plot
 from floodbook.catalogue import describe
 from floodbook.evaluation.applicability import AreaOfApplicability
+from floodbook.evaluation.experiments import near_training, note_cell_sizes, portable
 from floodbook.evaluation.explanations import permutation_importance
 from floodbook.evaluation.scores import score_all, supported
-from floodbook.evaluation.transfer import near_training, note_cell_sizes, portable
 from floodbook.evaluation.validation import Fit, final_fits, training_rows, validate
 from floodbook.grid import Grid, overview, values_at
 from floodbook.messages import FloodbookError, note

@@ -12,7 +12,7 @@ import pytest
 
 from floodbook.messages import FloodbookError
 from floodbook.runs import Run, run_study
-from floodbook.workflow.cli.running import run_studies
+from floodbook.workflow.cli.printing import run_studies
 from floodbook.workflow.runs import folder
 from floodbook.workflow.runs.job import library_checksum
 

@@ -3,7 +3,7 @@ import pytest
 
 from floodbook.messages import FloodbookError, collected
 from floodbook.screening.selection import FactorScreen
-from floodbook.workflow.steps.screening import note_screening, screen_settings, screen_splits, screening_facts
+from floodbook.workflow.steps.samples import note_screening, screen_settings, screen_splits, screening_facts
 from floodbook.workflow.study import Study
 
 

@@ -56,7 +56,7 @@ def run(
 
     With --recipe, results go to DIR/<name>-<recipe>/.
     """
-    from floodbook.workflow.cli.running import run_studies
+    from floodbook.workflow.cli.printing import run_studies
 
     run_studies(
         studies,
@@ -81,7 +81,7 @@ def new(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The study
 @app.command()
 def check(study: Study, overrides: Overrides = None, recipe: Recipe = None) -> None:
     """Open every input and list all problems at once."""
-    from floodbook.workflow.cli.checking import check_and_print
+    from floodbook.workflow.cli.printing import check_and_print
 
     check_and_print(study, recipe, overrides)
 
@@ -98,7 +98,7 @@ def apply(
 ) -> None:
     """Use a run's models on another area or scenario."""
     from floodbook.workflow.apply import apply_run
-    from floodbook.workflow.cli.running import summary
+    from floodbook.workflow.cli.printing import summary
 
     print(summary(apply_run(run, study, runs, overrides, keep_elevation)))
 
@@ -130,6 +130,6 @@ def fetch(
     ] = None,
 ) -> None:
     """Download and compile all that an offline class needs."""
-    from floodbook.workflow.cli.running import fetch_and_warm
+    from floodbook.workflow.cli.printing import fetch_and_warm
 
     fetch_and_warm(studies or [])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook.evaluation.transfer import Tables, near_training, note_cell_sizes, watershed_samples
+from floodbook.evaluation.experiments import Tables, near_training, note_cell_sizes, watershed_samples
 from floodbook.factors.routing import route
 from floodbook.factors.streams import split_watersheds
 from floodbook.grid import NO_CLASS, Grid, with_classes
@@ -21,8 +21,14 @@ from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.steps.factors import check_gaps, open_factors, study_factors
 from floodbook.workflow.steps.layers import study_dem
-from floodbook.workflow.steps.samples import open_samples, refuse_leaks, study_inventory, study_samples
-from floodbook.workflow.steps.screening import screen_splits, study_screen
+from floodbook.workflow.steps.samples import (
+    open_samples,
+    refuse_leaks,
+    screen_splits,
+    study_inventory,
+    study_samples,
+    study_screen,
+)
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.models import MODELS, build_model

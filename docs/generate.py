@@ -73,7 +73,7 @@ def _call(name: str, value: Any) -> str:
     if isinstance(value, type) and issubclass(value, Exception):
         return name
     parameters = [each.replace(annotation=each.empty) for each in inspect.signature(value).parameters.values()]
-    return f"{name}{inspect.Signature(parameters)}"
+    return re.sub(r"<function .*?>", "...", f"{name}{inspect.Signature(parameters)}")
 
 
 def _markdown(value: Any) -> Iterator[str]:

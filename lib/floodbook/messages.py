@@ -35,7 +35,7 @@ def note(text: str) -> None:
     if heard:
         heard[-1](text)
     else:
-        warnings.warn(text, FloodbookWarning, stacklevel=2)
+        warnings.warn_explicit(text, FloodbookWarning, "floodbook", 0)  # the line that raised it would only distract
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,1 +1,8 @@
-"""Collinearity among factors, and the choice of those to keep."""
+"""Collinearity among factors, and the choice of those to keep.
+
+`__init__.pyi` lists what the notebooks use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,8 @@
-"""Studies: the study file, the run folder, the notebooks' steps, the report and the command line."""
+"""Studies: the study file, the run folder, the notebooks' steps, the report and the command line.
+
+`__init__.pyi` lists what the notebooks use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

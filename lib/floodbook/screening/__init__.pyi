@@ -1,0 +1,2 @@
+from .collinearity import associations as associations
+from .collinearity import correlations as correlations

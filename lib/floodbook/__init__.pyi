@@ -27,8 +27,8 @@ from .models.svm import SVM as SVM
 from .models.trees import TunedTrees as TunedTrees
 from .sampling.folds import SpatialFolds as SpatialFolds
 from .sampling.samples import sample as sample
+from .screening.selection import VSURF as VSURF
 from .screening.selection import FactorScreen as FactorScreen
-from .screening.vsurf import VSURF as VSURF
 from .terrain import cover_factors as cover_factors
 from .terrain import terrain_factors as terrain_factors
 from .workflow.demo import demo_file as demo_file

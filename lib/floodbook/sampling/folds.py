@@ -33,8 +33,8 @@ class SpatialFolds(BaseCrossValidator):
     n_splits : int
         How many folds. There are fewer, with a warning, if a fold would have under five samples of a class.
     block_m : float, optional
-        The side of a block, in metres. By default four times the range over which floods are correlated, or as near
-        to that as gives every fold both classes.
+        The side of a block, in metres. By default four times the range over which floods are correlated, and at
+        least a twelfth of the area's width, or as near to that as gives every fold both classes.
     buffer_m : float, optional
         Samples within so many metres of a tested one do not train. By default one range, or as near to that as leaves
         two fifths of each class to train on.

@@ -76,6 +76,16 @@ class Factor:
         return replace(factor, **given | {"direction": given.get("direction", factor.direction) or None})
 
 
+def look_up(codes: "np.ndarray", table: Mapping[int, float]) -> "np.ndarray":
+    """Each code's float32 value in the table; NaN for a code that is missing or not in it."""
+    import numpy as np
+
+    keys = np.array([*sorted(table), np.nan], np.float32)
+    values = np.array([*(table[key] for key in sorted(table)), np.nan], np.float32)
+    places = np.searchsorted(keys, codes)
+    return np.where(keys[places] == codes, values[places], np.nan)
+
+
 class _Facts(dict):
     """Each column's attributes. pandas would copy them at every selection, which costs more than the selection."""
 

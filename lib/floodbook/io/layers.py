@@ -14,12 +14,12 @@ import shapely
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from floodbook.catalogue import FAMILIAR, Factor
+from floodbook.catalogue import FAMILIAR, Factor, look_up
 from floodbook.grid import BLOCK, Grid, Reader
 from floodbook.io.columns import as_names, as_text, holds_numbers, need_column, numbers
 from floodbook.io.coordinates import Like, area_of, cells, grid_of, misses_grid, raster_like, surroundings, transformer
 from floodbook.io.files import file_name, form_of, listing
-from floodbook.io.legends import describe_classes, look_up, recoding
+from floodbook.io.legends import describe_classes, recoding
 from floodbook.io.measurements import (
     FILL_VALUES,
     PIXEL_CODES,

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from floodbook.catalogue import Factor
 from floodbook.io.files import file_name, listing
 from floodbook.io.sources import LandCover
@@ -195,14 +193,6 @@ def _code(key: str, factor: Factor, source: LandCover, codes: list[int]) -> int:
         f"The `scores` of '{factor.name}' name the class '{key}', which {file_name(source)} lacks. "
         + suggest(key, factor.labels.values() or map(str, codes))
     )
-
-
-def look_up(codes: np.ndarray, table: Mapping[int, float]) -> np.ndarray:
-    """Each code's float32 value in the table; NaN for a code that is missing or not in it."""
-    keys = np.array([*sorted(table), np.nan], np.float32)
-    values = np.array([*(table[key] for key in sorted(table)), np.nan], np.float32)
-    places = np.searchsorted(keys, codes)
-    return np.where(keys[places] == codes, values[places], np.nan)
 
 
 def _plain(text: str) -> str:

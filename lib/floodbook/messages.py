@@ -108,3 +108,23 @@ def collected(any_thread: bool = True) -> Iterator[list[str]]:
     notes: list[str] = []
     with listening(notes.append, any_thread):
         yield notes
+
+
+@contextmanager
+def steady_warnings() -> Iterator[None]:
+    """Keep the warning filters whole while scikit-learn works on threads, and give its warnings afterwards.
+
+    It empties and refills the process's filters for every tree of a forest. Threads that do so at once can lose them
+    for good, which it then takes for a misuse of `delayed`.
+    """
+    if threading.current_thread() is not threading.main_thread():  # whose own block covers this thread
+        yield
+        return
+    heard: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as heard:
+            yield
+    finally:
+        for each in heard:
+            if "`sklearn.utils.parallel.delayed`" not in str(each.message):
+                warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)

@@ -1,6 +1,8 @@
 """What every estimator promises, in scikit-learn's own tools and on awkward tables."""
 
 import pickle
+import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import floodbook as fb
@@ -37,17 +39,11 @@ def name_of(model):
 each_model = pytest.mark.parametrize("model", MODELS, ids=name_of)
 
 
-def expected_failures(model):
-    if isinstance(model, fb.Recommended):
-        return {"check_classifiers_train": "`predict` cuts at the held-out `cutoff_`, not at the likelier class"}
-    return {}
-
-
 def least_auc(model):
     return {"Entropy": 0.55, "EvidentialBelief": 0.7}.get(name_of(model), 0.78)
 
 
-@parametrize_with_checks([*MODELS, fb.FactorEncoder()], expected_failed_checks=expected_failures)
+@parametrize_with_checks([*MODELS, fb.FactorEncoder()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -149,3 +145,47 @@ def test_clones_share_the_background_which_must_have_the_form_of_the_rows(make_s
     assert clone(make_pipeline(model))[0].background is background and repr(model) == "FrequencyRatio()"
     with pytest.raises(fb.FloodbookError, match="form of X"):
         make_pipeline(StandardScaler(), model).fit(table, labels)
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), RobustScaler()], ids=name_of)
+@pytest.mark.parametrize(
+    "model", [fb.AHP(), fb.FrequencyRatio(), fb.SVM(beliefs=True), fb.Recommended(extent=True), Baseline()], ids=name_of
+)
+def test_a_background_that_the_pipeline_did_not_scale_is_refused(model, scaler, make_samples, background):
+    (table, labels), names = make_samples(200), ["hand", "slope", "x", "y"]
+    pipeline = make_pipeline(clone(scaler), clone(model).set_params(background=background[names]))
+    with pytest.raises(fb.FloodbookError, match="does not transform `background`"):
+        pipeline.set_output(transform="pandas").fit(table[names], labels)
+    pipeline[-1].set_params(background=pipeline[0].transform(background[names]))
+    pipeline.fit(table[names], labels)
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_from_a_corner_of_the_area_or_of_rare_floods_are_on_its_scale(make_samples, background):
+    table, labels = make_samples(600)
+    corner = (table["hand"] < 4).to_numpy()
+    fb.FrequencyRatio(background).fit(table[corner], labels[corner])
+    fb.FrequencyRatio(background).fit(table.assign(hand=np.where(labels, -5, table["hand"])).round(1), labels)
+
+
+def test_rows_that_span_little_of_the_area_in_any_factor_are_noted(make_samples, background):
+    (table, labels), names = make_samples(200), ["hand", "slope"]
+    with pytest.warns(UserWarning, match="on one scale"):
+        make_pipeline(FunctionTransformer(np.log1p), fb.FrequencyRatio(background)).fit(table[names], labels)
+
+
+def test_forests_grown_on_threads_leave_the_warning_filters_alone(make_samples):
+    table, labels = make_samples(200)
+    forest, interval = fb.TunedTrees(RandomForestClassifier(30), trials=0), sys.getswitchinterval()
+    fb.Recommended().fit(table, labels)  # imports may add filters
+    sys.setswitchinterval(1e-5)
+    try:
+        with warnings.catch_warnings(record=True) as heard:
+            before = list(warnings.filters)
+            for _ in range(5):
+                forest.fit(table, labels)
+                fb.Recommended().fit(table, labels)
+            assert warnings.filters == before
+    finally:
+        sys.setswitchinterval(interval)
+    assert not [each for each in heard if "delayed" in str(each.message)]

@@ -68,7 +68,7 @@ def test_the_cutoff_is_nearly_the_best_on_unseen_land(model, valley, truth, sout
         return (calls & flooded).sum() / (calls | flooded).sum()
 
     best = max(csi(probability >= cutoff) for cutoff in np.linspace(0, 1, 51))
-    assert csi(model.predict(valley[south]) == 1) > best - 0.02
+    assert csi(probability >= model.cutoff_) > best - 0.02
 
 
 def test_thinning_the_dry_cells_keeps_the_prevalence(valley, area, monkeypatch):

@@ -16,11 +16,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from floodbook.catalogue import Factor, describe, described
-from floodbook.messages import FloodbookError
+from floodbook.messages import FloodbookError, note, steady_warnings
 
 Table: TypeAlias = pd.DataFrame | ArrayLike
 Seed: TypeAlias = int | np.random.RandomState | None
 PLACE = ["x", "y"]
+FEWEST_ROWS, FEWEST_CELLS = 10, 50
+"""With fewer training rows, or cells of background, their scales are not compared."""
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
@@ -110,6 +112,7 @@ class Classifier(ClassifierMixin, FactorReader, ABC):
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         """Each row's score."""
 
+    @steady_warnings()
     def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
         """Learn from these rows, once their gaps are filled by `without_gaps`."""
         self.check_parameters()
@@ -186,13 +189,16 @@ class AreaClassifier(Classifier):
 
     background: Table | None
 
-    def _area(self, table: pd.DataFrame, flooded: np.ndarray | None) -> pd.DataFrame:
+    def _area(self, table: pd.DataFrame, flooded: np.ndarray | None, names: list[str] | None = None) -> pd.DataFrame:
         """The background. Without one the dry rows stand for the area, since a sample holds far too many floods."""
+        dry = table if flooded is None else table[flooded == 0]
         if self.background is None:
-            return table if flooded is None else table[flooded == 0]
+            return dry
         if isinstance(self.background, pd.DataFrame) != self._by_name:
             raise ModelError("`background` must have the form of X: both DataFrames or both arrays, on one scale.")
-        area = self._table(self.background)
+        area = self._table(self.background, names)
+        measured = [name for name in area if name in PLACE or self.descriptions_[name].kind != "class"]
+        _check_scale(table, dry, area[measured])
         if isinstance(self.background, pd.DataFrame):
             area.attrs["area_cells"] = self.background.attrs.get("area_cells", len(area))
         return area
@@ -208,9 +214,29 @@ class AreaClassifier(Classifier):
         return copy(self).set_params(background=None)
 
 
-def has_spread(fitted: Any) -> bool:
-    """Whether any fitted estimator is one of Floodbook's ensembles, with a `predict_spread`."""
-    return isinstance(fitted, Classifier) and fitted.has_spread
+def _check_scale(rows: pd.DataFrame, dry: pd.DataFrame, area: pd.DataFrame) -> None:
+    """Refuse a background that is plainly on another scale than these rows of the same area.
+
+    The dry rows must lie within the background's range, though rare floods may not. The background may well pass the
+    rows' range, if they come from a corner of the area; but not if they end at exactly 1, as a scaler leaves them.
+    """
+    narrow = []
+    for name in area:
+        own, whole = known(rows[name].to_numpy()), known(area[name].to_numpy())
+        if len(own) < FEWEST_ROWS or len(whole) < FEWEST_CELLS:
+            continue
+        rounding = 0.01 * np.ptp(np.quantile(own, [0.05, 0.95]))
+        strays = np.sum((dry[name] < whole.min() - rounding) | (dry[name] > whole.max() + rounding))
+        shrunk = np.isclose(np.abs(own).max(), 1) and len(np.unique(own)) > 5 and np.mean(np.abs(whole) > 1.5) > 0.1
+        if strays > max(0.15 * len(dry), 5) or shrunk:
+            raise ModelError(
+                f"'{name}' runs from {own.min():.4g} to {own.max():.4g} in X, but from {whole.min():.4g} to "
+                f"{whole.max():.4g} in `background`, so they are not of one area on one scale. A Pipeline does "
+                "not transform `background`: leave out the scaler, or transform both in the same way."
+            )
+        narrow.append(name not in PLACE and np.mean((whole < own.min()) | (whole > own.max())) > 0.5)
+    if len(narrow) > 1 and all(narrow):
+        note("In every factor, most of the area lies outside the training rows' range. Are both on one scale?")
 
 
 def has_places(table: pd.DataFrame) -> bool:
@@ -218,16 +244,17 @@ def has_places(table: pd.DataFrame) -> bool:
     return all(name in table for name in PLACE)
 
 
-def places_of(table: pd.DataFrame) -> np.ndarray | None:
-    """Each row's x and y, if the table has them."""
-    return np.array([table["x"], table["y"]], np.float64).T if has_places(table) else None
-
-
 def to_floats(column: pd.Series, dtype: type = np.float32) -> np.ndarray:
     """A column of numbers, or a categorical of them, with NaN for gaps."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return np.append(column.cat.categories, np.nan).astype(dtype)[column.array.codes]
     return np.asarray(column, dtype) if column.dtype == np.float32 else column.to_numpy(dtype, na_value=np.nan)
+
+
+def known(values: np.ndarray) -> np.ndarray:
+    """The values that are not missing, or a single zero where all are."""
+    values = values[np.isfinite(values)]
+    return values if len(values) else np.zeros(1, np.float32)
 
 
 def without_gaps(rows: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -269,12 +269,6 @@ class Compass:
 Bins = Intervals | Codes | Compass
 
 
-def known(values: np.ndarray) -> np.ndarray:
-    """The values that are not missing, or a single zero where all are."""
-    values = values[np.isfinite(values)]
-    return values if len(values) else np.zeros(1, np.float32)
-
-
 def codes(factor: Factor, values: np.ndarray) -> Codes:
     """A class for each code among these values."""
     found = np.unique(values[np.isfinite(values)])

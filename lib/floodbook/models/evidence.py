@@ -8,8 +8,8 @@ import pandas as pd
 
 from floodbook.breaks import class_breaks
 from floodbook.catalogue import Factor
-from floodbook.models.base import AreaClassifier, Seed, Table
-from floodbook.models.encoding import Bins, Compass, Intervals, codes, known
+from floodbook.models.base import AreaClassifier, Seed, Table, known
+from floodbook.models.encoding import Bins, Compass, Intervals, codes
 
 QUANTILE_CLASSES = 10
 NEAR_CERTAINTY = 0.01

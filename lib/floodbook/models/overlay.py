@@ -13,8 +13,8 @@ from sklearn.utils import Tags
 from floodbook.breaks import class_breaks
 from floodbook.catalogue import Factor
 from floodbook.messages import note, suggest
-from floodbook.models.base import AreaClassifier, ModelError, Seed, Table
-from floodbook.models.encoding import Bins, Intervals, codes, known
+from floodbook.models.base import AreaClassifier, ModelError, Seed, Table, known
+from floodbook.models.encoding import Bins, Intervals, codes
 
 Directions = Mapping[str, str | Mapping[int | str, float]]
 
@@ -258,7 +258,8 @@ class Baseline(_Unlabelled):
         if self.factor not in self.factors_:
             raise ModelError(f"This baseline needs the factor {self.factor}, which the table lacks.")
         self.factors_ = [self.factor]
-        self.median_ = float(np.median(known(self._area(table, None)[self.factor].to_numpy())))
+        area = table if self.background is None else self._area(table, flooded)
+        self.median_ = float(np.median(known(area[self.factor].to_numpy())))
         self._note_swapped_labels(table, flooded)
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:

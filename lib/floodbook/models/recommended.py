@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from floodbook.catalogue import Factor
 from floodbook.models import RECOMMENDED_FACTORS
-from floodbook.models.base import PLACE, AreaClassifier, ModelError, Seed, Table, places_of
+from floodbook.models.base import PLACE, AreaClassifier, ModelError, Seed, Table, has_places
 from floodbook.models.compiled import CompiledForest
 from floodbook.models.encoding import fitted_encoder
 from floodbook.models.tuning import choose_cutoff, inner_quarters, probability_cutoff
@@ -76,7 +76,8 @@ class Recommended(AreaClassifier):
     factors_ : list of str
         The factors used.
     cutoff_ : float
-        The score from which `predict` calls a cell flooded, chosen on the held-out folds.
+        The best score from which to call a cell flooded, chosen on the held-out folds. Use it as in
+        `model.susceptibility(X) >= model.cutoff_`, since `predict` gives the likelier label, as all classifiers do.
     parameters_ : dict
         Whether the `regional` shift was used.
     rows_ : int
@@ -120,11 +121,6 @@ class Recommended(AreaClassifier):
         self.extent_ = recorded if self.extent is None else self.extent
         return super().fit(X, y)
 
-    def predict(self, X: Table) -> np.ndarray:
-        """The flooded label where the score reaches `cutoff_`, and the dry one elsewhere."""
-        flooded = self.susceptibility(X) >= self.cutoff_
-        return self.classes_[flooded.astype(int)]
-
     def predict_spread(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """The score, and the standard deviation of what the eight members say."""
         table = self._inputs(X)
@@ -132,7 +128,7 @@ class Recommended(AreaClassifier):
         return self._combined(votes, table), self._unthinned(votes).std(axis=(0, 1))
 
     def _fit(self, table: pd.DataFrame, labels: np.ndarray) -> None:
-        flooded, places = labels == 1, places_of(table)
+        flooded, places = labels == 1, table[PLACE].to_numpy() if has_places(table) else None
         if min(flooded.sum(), (~flooded).sum()) < 2:
             raise ModelError("The recommended model needs two flooded and two dry samples at least. Give it more.")
         folds = inner_quarters(places, flooded)
@@ -151,7 +147,7 @@ class Recommended(AreaClassifier):
         held_out = self._unthinned(votes[folds, np.arange(len(table))])
         self.lattice_: Lattice | None = None
         if self.regional and self.extent_ and places is not None:
-            held_out = self._fit_shift(places, flooded, folds, held_out, self._unthinned(votes.mean(axis=0)))
+            held_out = self._fit_shift(table, flooded, folds, held_out, self._unthinned(votes.mean(axis=0)))
         self.parameters_ = {"regional": self.lattice_ is not None}
         self.cutoff_ = (
             probability_cutoff(flooded, held_out) if self.extent_ else choose_cutoff(flooded, held_out, False)
@@ -179,14 +175,14 @@ class Recommended(AreaClassifier):
         return self.odds_ * votes / (self.odds_ * votes + (1 - votes))
 
     def _fit_shift(
-        self, places: np.ndarray, flooded: np.ndarray, folds: np.ndarray, held_out: np.ndarray, fitted: np.ndarray
+        self, table: pd.DataFrame, flooded: np.ndarray, folds: np.ndarray, held_out: np.ndarray, fitted: np.ndarray
     ) -> np.ndarray:
         """Learn the shift, and return the held-out predictions as the other folds would have shifted them.
 
         Unseen land needs the shift of the held-out residuals. In the training area the trees have learned part of it
         already, so there it comes from the residuals that remain.
         """
-        area = places if self.background is None else self._table(self.background, PLACE)
+        places, area = table[PLACE].to_numpy(), self._area(table, flooded, PLACE)[PLACE]
         self.lattice_ = lattice = Lattice(np.vstack([places, area]))
         seen = lattice.covered(places)
         self.shift_ = seen * lattice.krige(places, flooded, fitted)

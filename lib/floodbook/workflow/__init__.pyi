@@ -32,12 +32,15 @@ from .steps.inundation import study_land as study_land
 from .steps.inundation import study_options as study_options
 from .steps.inundation import study_rain as study_rain
 from .steps.layers import study_stations as study_stations
+from .steps.models import ahp_tables as ahp_tables
 from .steps.models import fit_facts as fit_facts
+from .steps.models import fitted_overlays as fitted_overlays
 from .steps.models import label_of as label_of
 from .steps.models import listed_models as listed_models
 from .steps.models import model_maps as model_maps
 from .steps.models import parameter_table as parameter_table
 from .steps.models import titled as titled
+from .steps.models import weight_table as weight_table
 from .steps.samples import note_screening as note_screening
 from .steps.samples import open_samples as open_samples
 from .steps.samples import open_splits as open_splits

@@ -68,3 +68,20 @@ def test_lost_fits_are_made_again_only_if_the_settings_remake_them(fitted, step,
     assert list(reopened(*validated(build_models(STUDY), area))) == ["random_forest"]
     with pytest.raises(fb.FloodbookError, match="no longer in the cache"):
         reopened(*fitted)
+
+
+def test_overlays_of_any_name_give_their_weights_and_ahp_its_tables_and_facts(step, area):
+    first, second = "hand", "slope"
+    models = {"ahp": fb.AHP({first: {second: 3}}), "mine": fb.AHP(weights={first: 1}), "near": KNeighborsClassifier()}
+    fits, maps = validated(models, area)
+    overlays = glue.fitted_overlays(final_fits(fits))
+    assert glue.weight_table(overlays).round(2).to_dict("list") == {
+        "model": ["ahp", "ahp", "mine"],
+        "factor": [first, second, first],
+        "weight": [0.75, 0.25, 1],
+    }
+    matrix, pairs, consistency = glue.ahp_tables(overlays["ahp"])
+    assert matrix[second].tolist() == [3, 1] and len(pairs) == 1 and consistency["consistency_ratio"].item() == 0
+    step.number = "04"
+    assert glue.fit_facts(step, fits, maps)["ahp"]["given"] == 1
+    assert glue.weight_table({}) is None and glue.ahp_tables(None) == (None, None, None)

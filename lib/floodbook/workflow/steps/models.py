@@ -11,9 +11,10 @@ import xarray as xr
 
 from floodbook.evaluation.validation import Fit, Fits, final_fits, validate
 from floodbook.mapping import map_cells
-from floodbook.messages import FloodbookError
-from floodbook.models.base import has_spread
+from floodbook.messages import FloodbookError, note
+from floodbook.models.ahp import AHP, describe_judgements
 from floodbook.models.networks import NetworkEnsemble
+from floodbook.models.overlay import Overlay
 from floodbook.models.recommended import Recommended
 from floodbook.models.svm import SVM
 from floodbook.models.trees import TunedTrees
@@ -44,7 +45,7 @@ def listed_models(step: Step) -> dict[str, Parameters]:
 
 def model_maps(finals: Mapping[str, Fit], factors: xr.Dataset, main: str = "") -> xr.Dataset:
     """Each model's map, in one pass; and, if the main model is an ensemble, its members' spread as `uncertainty`."""
-    spread = main in finals and has_spread(finals[main].estimator)
+    spread = main in finals and finals[main].estimator.has_spread
 
     def predict(table: pd.DataFrame) -> dict[str, np.ndarray]:
         layers = {name: fit.predict(table) for name, fit in finals.items() if not (spread and name == main)}
@@ -60,6 +61,30 @@ def model_maps(finals: Mapping[str, Fit], factors: xr.Dataset, main: str = "") -
 def titled(maps: xr.Dataset) -> dict[str, xr.DataArray]:
     """The models' maps under their names in figures."""
     return {label_of(str(name)): raster for name, raster in maps.items() if name != "uncertainty"}
+
+
+def fitted_overlays(finals: Mapping[str, Fit]) -> dict[str, Overlay]:
+    """The overlays among these fits, with a note of the factors that they could not rate."""
+    overlays = {name: fit.estimator for name, fit in finals.items() if isinstance(fit.estimator, Overlay)}
+    if left_out := dict.fromkeys(name for model in overlays.values() for name in model.left_out_):
+        note(f"The overlays leave out {', '.join(left_out)}: no flood-prone direction or class scores are known.")
+    return overlays
+
+
+def weight_table(overlays: Mapping[str, Overlay]) -> pd.DataFrame | None:
+    """The `weight` of each `factor` in each `model`, if there is any."""
+    weights = {name: model.weights_ for name, model in overlays.items()}
+    return pd.concat(weights, names=["model", "factor"]).reset_index(name="weight") if weights else None
+
+
+def ahp_tables(model: AHP | None) -> tuple[pd.DataFrame | None, ...]:
+    """A fitted model's matrix, its pairs and its consistency, with notes on what the user did not judge."""
+    if model is None:
+        return None, None, None
+    for text in describe_judgements(model):
+        note(text)
+    checks = pd.DataFrame([vars(model.priorities_)], columns=["eigenvalue", "consistency_index", "consistency_ratio"])
+    return model.matrix_.reset_index(names="factor"), model.pairs_, checks
 
 
 def parameter_table(finals: Mapping[str, Fit]) -> pd.DataFrame:
@@ -91,11 +116,14 @@ def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
         )
     points, cells, background = open_samples(step.run)
     given = {name: dict(step.study.models[name]) if name in listed else None for name in fits}
-    facts = {f"fitted in {step.number}": {"models": given, "checksum": _checksum(fits)}}
+    facts: dict[str, Any] = {f"fitted in {step.number}": {"models": given, "checksum": _checksum(fits)}}
     for name in dict.fromkeys([*listed, *finals]):
         fit = finals[name]
         table = (points if fit.design == "points" else cells).iloc[fit.split.training[fit.design]]
         facts[f"model {name}"] = model_facts(name, fit, table, background, is_extent(cells))
+    if "ahp" in finals and isinstance(ahp := finals["ahp"].estimator, AHP):
+        counts = {source: ahp.pairs_["source"].eq(source).sum() for source in ("given", "derived", "default")}
+        facts["ahp"] = {"factors": ahp.factors_, **counts, "consistency_ratio": ahp.priorities_.consistency_ratio}
     return facts
 
 

@@ -349,3 +349,8 @@ def test_sites_along_a_straight_valley_get_the_hills_as_backnear():
 def test_every_flood_is_reached(seed, height, are_sites):
     flooded = np.random.default_rng(seed).random((height, 70)) < 3 / height / 70
     assert reached(flooded, are_sites)[flooded].all()
+
+
+def test_a_value_cannot_be_both_flooded_and_dry(raster, grid, hill):
+    with pytest.raises(FloodbookError, match="shares a value with `flooded`"):
+        read_inventory(raster(np.uint8(hill > 200)), grid, flooded=[1], dry=[0, 1])

@@ -90,14 +90,13 @@ def test_a_large_layer_is_lazy_and_the_same(raster, grid, hill, monkeypatch):
     assert large.identical(small) and large.units == "mm" and large.max() == pytest.approx(10 * hill.max())
 
 
-def test_a_legend_gives_names_scores_and_kinds_of_cover(raster, grid):
+def test_a_legend_gives_names_and_scores(raster, grid):
     codes = np.tile(np.repeat(np.uint8([11, 41, 0, 82, 7]), 10), (40, 1))
     path, area = raster(codes), grid.raster(codes != 7)
     cover = fb.read_layer(path, area, legend="nlcd", scores={"crops": 4})
     factor = describe(cover.to_dataset())["raster"]
     assert factor.labels == {11: "Open water", 41: "Deciduous forest", 82: "Crops"}
     assert factor.scores == {11: 5, 41: 1, 82: 4} and cover.codes == [11, 41, 82]
-    assert dict(zip(cover.cover_codes, cover.cover_kinds, strict=True))[41] == "woods"
     np.testing.assert_array_equal(cover[0, ::10], [11, 41, np.nan, 82, np.nan])
     with pytest.raises(FloodbookError, match=r"classes 7, which are not in the legend 'nlcd'\. Correct `legend`"):
         fb.read_layer(path, grid, legend="nlcd")
@@ -122,3 +121,15 @@ def test_people_are_kept_on_any_grid(raster, hill, cell_size):
     assert read_population(people, dem).sum() == pytest.approx(hill.sum() / 100, rel=1e-4)
     with pytest.warns(FloodbookWarning, match="covers 50% of the area"):
         read_population(raster(hill[:20] / 100, "half.tif"), dem)
+
+
+def test_scores_may_be_keyed_by_a_rasters_own_values(raster, grid):
+    path = raster(np.tile(np.uint8([3, 7]), (40, 25)))
+    codes = np.unique(fb.read_layer(path, grid, kind="class"))
+    layer = fb.read_layer(path, grid, scores=dict(zip(codes, np.array([5, 1]), strict=True)))
+    assert describe(layer.to_dataset())["raster"].scores == {3: 5, 7: 1}
+
+
+def test_shapes_are_not_a_dem(shapes):
+    with pytest.raises(FloodbookError, match="not by a GeoDataFrame"):
+        fb.read_dem(geopandas.read_file(shapes([box(0, 0, 20, 40)])))

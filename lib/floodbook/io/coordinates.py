@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
+import xarray as xr
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
 from rasterio.windows import Window
@@ -15,10 +16,7 @@ from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note
 from floodbook.parallel import thread_map
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-Like: TypeAlias = "xr.DataArray | xr.Dataset | Grid"
+Like = xr.DataArray | xr.Dataset | Grid
 """What gives a reader its grid. A DataArray's NaN or false cells lie outside the area."""
 
 DEGREES = CRS("EPSG:4326")
@@ -107,8 +105,6 @@ def grid_of(like: Like) -> Grid:
 
 def area_of(like: Like) -> np.ndarray:
     """Which cells lie in the area. Those of a Dataset are those of its elevation, if it has one."""
-    import xarray as xr
-
     if isinstance(like, xr.Dataset):
         return area_of(like["elevation"] if "elevation" in like else Grid.of(like))
     if isinstance(like, Grid):
@@ -116,7 +112,7 @@ def area_of(like: Like) -> np.ndarray:
     return load(like if like.dtype == bool else like.notnull()).transpose("y", "x").to_numpy()
 
 
-def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None = None) -> "xr.DataArray":
+def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None = None) -> xr.DataArray:
     """The values as a raster with the very coordinates of `like`, which xarray aligns only if no digit differs."""
     raster = grid_of(like).raster(values, name, attrs)
     return raster if isinstance(like, Grid) else raster.assign_coords(x=like["x"].variable, y=like["y"].variable)

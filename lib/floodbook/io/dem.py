@@ -4,19 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import rasterio.crs
+import xarray as xr
 from affine import Affine
 from pydantic import Field
 from pyproj import CRS
 
 from floodbook.catalogue import FACTORS
 from floodbook.grid import Grid
-from floodbook.io.coordinates import DEGREES, Like, area_of, gather, grid_of, parse_crs, raster_like, transformer
+from floodbook.io.coordinates import DEGREES, Like, area_of, grid_of, parse_crs, raster_like, transformer
 from floodbook.io.files import file_name
-from floodbook.io.layers import open_layer, open_measurements, raster_fills
+from floodbook.io.layers import open_measurements, raster_fills, zeros_within
 from floodbook.io.measurements import FILL_VALUES, doubtful, without, zero_fills_edge, zero_stands_apart
 from floodbook.io.rasters import Raster
 from floodbook.io.sources import Dem, Measurements, Settings, as_source, checked, reading
@@ -25,9 +26,6 @@ from floodbook.io.vectors import read_area
 from floodbook.io.warping import Warped
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError, collected, note
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 BYTES_PER_CELL = 45
 SCALE_TOLERANCE = 0.01
@@ -48,9 +46,9 @@ def read_dem(
     nodata: float | None = None,
     file_crs: Any = None,
     clip: bool = True,
-    like: "Like | None" = None,
+    like: Like | None = None,
     **settings: Any,
-) -> "xr.DataArray":
+) -> xr.DataArray:
     """Read an elevation model onto the analysis grid, in metres.
 
     The grid is the file's own where that is projected, north-up, square and true to scale within 1%. Any other file
@@ -154,7 +152,7 @@ def _heights(raster: Raster, grid: Grid, area: Callable[[], np.ndarray] | None) 
         )
     if apart and not filled:
         raise doubtful(0, sample, raster.name)
-    zeros = _zeros_on_land(raster, area(), grid) if filled and area else None
+    zeros = zeros_within(raster, grid, area(), rim=2) if filled and area else None
     if zeros is not None and apart and zeros.mean() >= 0.01:
         raise doubtful(0, sample, f"Inside `area`, {raster.name}")
     raster.clean_with(partial(without, fills=np.append(fills, np.zeros(int(filled), np.float32)), quantity=HEIGHT))
@@ -229,20 +227,6 @@ def _check_size(grid: Grid, name: str) -> None:
         raise FloodbookError(f"The grid would have only {grid}. Check `grid.cell_size` (metres) and the CRS of {name}.")
 
 
-def stored_unit(dem: Dem) -> str:
-    """The unit that a DEM's heights are stored in."""
-    with collected(any_thread=False):  # `read_dem` has said it
-        return Raster(dem, HEIGHT).unit or HEIGHT.unit
-
-
-def _zeros_on_land(raster: Raster, area: np.ndarray, grid: Grid) -> np.ndarray:
-    """0 is a height inside the area, except along its boundary, which never quite meets the fill."""
-    from scipy import ndimage
-
-    inside = ndimage.minimum_filter(area, size=5)
-    return inside & Warped(raster, grid, "nearest").read_all(bool, lambda values: values == 0)
-
-
 def locate(x: float, y: float, crs: Any, like: Like, dem_source: Dem, setting: str = "outlet") -> tuple[float, float]:
     """A point in `crs`, by default the DEM file's, in the grid's CRS. It lands far off if it has no place there."""
     own = parse_crs(crs, f"`{setting}.crs`") if crs else Raster(dem_source).crs
@@ -250,16 +234,14 @@ def locate(x: float, y: float, crs: Any, like: Like, dem_source: Dem, setting: s
     return x, y
 
 
-def read_hand(path: Any, like: "xr.DataArray") -> "xr.DataArray":
+def read_hand(path: Any, like: xr.DataArray) -> xr.DataArray:
     """HAND in metres over the whole grid of the DEM `like`. Beside a DEM stored otherwise, it must state its own."""
     metric = HAND.conversion(like.attrs.get("stored_units", "m")) == (1, 0, False)
-    values = _precomputed(
-        as_source(path, Measurements, {}), like, HAND if metric else replace(HAND, assumed=None), least=0
-    )
-    return raster_like(like, values, "hand", FACTORS["hand"].attrs)
+    source, quantity = as_source(path, Measurements, {}), HAND if metric else replace(HAND, assumed=None)
+    return raster_like(like, _precomputed(source, like, quantity, least=0), "hand", FACTORS["hand"].attrs)
 
 
-def read_upslope_area(path: Any, like: "xr.DataArray") -> "xr.DataArray":
+def read_upslope_area(path: Any, like: xr.DataArray) -> xr.DataArray:
     """Upslope area in km², and at least one cell, over the whole grid of the DEM `like`."""
     source, cell_km2 = as_source(path, Measurements, {}), grid_of(like).cell_km2
     area = _precomputed(source, like, UPSLOPE_AREA, least=cell_km2)
@@ -271,10 +253,10 @@ def read_upslope_area(path: Any, like: "xr.DataArray") -> "xr.DataArray":
     return raster_like(like, area, "upslope_area", FACTORS["upslope_area"].attrs)
 
 
-def _precomputed(source: Measurements, dem: "xr.DataArray", quantity: Quantity, least: float) -> np.ndarray:
+def _precomputed(source: Measurements, dem: xr.DataArray, quantity: Quantity, least: float) -> np.ndarray:
     """A raster that stands in for routing, with no value under `least`. Only level water is 0 over a wide area."""
     grid = grid_of(dem)
-    values = gather(open_layer(source, grid, "continuous", quantity).read, grid)
+    values = Warped(open_measurements(source, quantity, grid), grid, "linear").read_all()
     if source.nodata is None:
         height, width = (length // PATCH_CELLS * PATCH_CELLS for length in values.shape)
         squares = height // PATCH_CELLS, PATCH_CELLS, width // PATCH_CELLS, PATCH_CELLS
@@ -288,10 +270,12 @@ def _precomputed(source: Measurements, dem: "xr.DataArray", quantity: Quantity, 
     return np.maximum(values, least, out=values)
 
 
-def read_depths(source: Measurements, like: Like, dem_source: Dem) -> "xr.DataArray":
+def read_depths(source: Measurements, like: Like, dem_source: Dem) -> xr.DataArray:
     """A hydraulic model's depths in metres. Nodata is dry within the raster's frame, and NaN beyond it or the area."""
     grid = grid_of(like)
-    raster = open_measurements(source, replace(DEPTH, assumed=stored_unit(dem_source)), grid)
+    with collected(any_thread=False):  # `read_dem` has noted how it settles the unit
+        dem_unit = Raster(dem_source, HEIGHT).unit or HEIGHT.unit
+    raster = open_measurements(source, replace(DEPTH, assumed=dem_unit), grid)
     framed = Warped(raster, grid, "nearest", np.ones_like).read_all(bool, np.isfinite) & area_of(like)
     depths = np.maximum(np.nan_to_num(Warped(raster, grid, "linear").read_all()), 0)
     if not depths[framed].any():

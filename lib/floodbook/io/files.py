@@ -13,6 +13,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
@@ -79,14 +80,11 @@ def form_of(source: Source) -> Form:
     if source.data is not None:
         return "raster" if hasattr(source.data, "dims") else "vector"
     path = find_files(source, "raster", "vector", "table")[0]
-    if path.suffix.lower() == ".gpkg" or path.suffix.lower() == ".txt":  # either may hold a raster
+    if driver := {".gpkg": "GPKG", ".txt": "AAIGrid"}.get(path.suffix.lower()):  # either may hold a raster
         import rasterio
 
-        try:
-            with rasterio.open(path, driver="GPKG" if path.suffix.lower() == ".gpkg" else "AAIGrid"):
-                return "raster"
-        except rasterio.RasterioIOError:
-            pass
+        with suppress(rasterio.RasterioIOError), rasterio.open(path, driver=driver):
+            return "raster"
     return _named_form(path) or "raster"
 
 
@@ -187,15 +185,10 @@ def _with_companions(path: Path, found: set[Path]) -> set[Path]:
         found.add(path)
         found.update(file for file in path.parent.iterdir() if re.fullmatch(sidecar, file.name, flags=re.IGNORECASE))
         if path.suffix.lower() == ".vrt":
-            for member in _vrt_members(path):
-                _with_companions(member, found)
+            with open_dataset(str(path)) as dataset:
+                for member in dataset.files:
+                    _with_companions(Path(member), found)
     return found
-
-
-def _vrt_members(path: Path) -> list[Path]:
-
-    with open_dataset(str(path)) as dataset:
-        return [Path(name) for name in dataset.files]
 
 
 def fetch(url: str, source: Source) -> Path:

@@ -1,10 +1,11 @@
 """The record of floods as a label for each cell."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import shapely
+import xarray as xr
 from pyproj import CRS
 from rasterio.features import rasterize
 
@@ -27,9 +28,6 @@ from floodbook.io.vectors import (
 )
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, note
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 LEAST_DRY_SHARE = 0.01
 BUILDING_M2 = 1000
@@ -60,7 +58,7 @@ def read_inventory(
     mapped: Any = None,
     water: Any = None,
     **settings: Any,
-) -> "xr.DataArray":
+) -> xr.DataArray:
     """Read a record of floods as 1 for flooded, 0 for dry and NaN for unknown.
 
     A file that may mix floods with other things, such as dry zones or lakes, is refused until you say which count.

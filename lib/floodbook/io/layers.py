@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import shapely
+import xarray as xr
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
@@ -33,15 +34,12 @@ from floodbook.io.measurements import (
     zero_stands_apart,
 )
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import LandCover, Measurements, Source, reading
+from floodbook.io.sources import LandCover, Layer, Measurements, Source, reading
 from floodbook.io.units import ANY, POPULATION, Quantity, factor_quantity, heading_unit, parse_unit
 from floodbook.io.vectors import place_shapes, read_features
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, note
 from floodbook.parallel import thread_map
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 Kind = Literal["continuous", "class"]
 
@@ -66,7 +64,7 @@ def read_layer(
     storm: bool = False,
     margin: int | None = None,
     **settings: Any,
-) -> "xr.DataArray":
+) -> xr.DataArray:
     """Read a raster, or polygons with a field, as a factor on the grid of a DEM.
 
     Measurements are interpolated bilinearly, after averaging if they are finer than the grid. Class codes never are.
@@ -105,8 +103,7 @@ def read_layer(
     -------
     xarray.DataArray
         Float32 with NaN for missing, and lazy if it has over four million cells. Its attributes hold its unit, kind,
-        direction, class names and scores; for classes, the `codes` that occur in the area; and with a legend, the
-        `cover_kinds` of its `cover_codes`.
+        direction, class names and scores, and for classes the `codes` that occur in the area.
 
     Examples
     --------
@@ -123,35 +120,42 @@ def read_layer(
     settings |= {"kind": kind, "field": field, "unit": unit, "legend": legend, "direction": direction, "scores": scores}
     with reading(path, LandCover, settings, "name storm margin") as source:
         grid, area = grid_of(like), area_of(like)
-        own_name = str(name or (Path(source.path).stem if source.data is None else source.field or "layer"))
-        factor = Factor.named(own_name)
-        if not (name or own_name in FAMILIAR or (factor.kind == "class" and factor.needs)):
-            factor = Factor(own_name, own_name.replace("_", " "))  # a file called slope may hold percentages
-        if storm and source.kind == "class":
-            raise FloodbookError(
-                f"The storm '{own_name}' must hold depths of rain, but has `kind: class`. Remove that."
-            )
-        kind = "continuous" if storm else source.kind or ("class" if factor.kind == "class" else None)
-        layer = open_layer(source, grid, kind, factor_quantity(own_name, storm), area)
-        factor = replace(
-            factor,
-            unit=layer.unit or factor.unit,
-            direction=source.direction or factor.direction,
-            simulated=source.simulated,
-        )
-        read = layer.read
+        factor = _known_factor(source, name)
+        kind = _stated_kind(source, factor, storm)
+        layer = open_layer(source, grid, kind, factor_quantity(factor.name, storm), area)
+        factor = replace(factor, unit=layer.unit or factor.unit)
         if layer.kind == "class":
             read, facts = _classes(layer, factor, source, grid, area)
         else:
-            facts = _measured(factor, source).attrs
-        if not name and factor.label == own_name.replace("_", " "):  # leave it to the name that it gets in a Dataset
+            read, facts = layer.read, _measured(factor, source).attrs
+        if not name and factor.label == factor.name.replace("_", " "):  # leave it to its name in a Dataset
             facts = {key: value for key, value in facts.items() if value and key not in ("long_name", "colours")}
         facts |= {"file": file_name(source)}
         if margin is None:
-            return raster_like(like, cells(read, grid, area=area), own_name, facts)
+            return raster_like(like, cells(read, grid, area=area), factor.name, facts)
         wide = grid.part(Window(-margin, -margin, grid.width + 2 * margin, grid.height + 2 * margin))
         values = cells(lambda at: read(Window(at.col_off - margin, at.row_off - margin, at.width, at.height)), wide)
-        return raster_like(wide if margin else like, values, own_name, facts)
+        return raster_like(wide if margin else like, values, factor.name, facts)
+
+
+def _known_factor(source: LandCover, name: str | None) -> Factor:
+    """What the settings and the catalogue say of a layer. A file's name is trusted less: `slope` may be in percent."""
+    own = str(name or (Path(source.path).stem if source.data is None else source.field or "layer"))
+    factor = Factor.named(own)
+    if not (name or own in FAMILIAR or (factor.kind == "class" and factor.needs)):
+        factor = Factor(own, own.replace("_", " "))
+    return replace(factor, direction=source.direction or factor.direction, simulated=source.simulated)
+
+
+def _stated_kind(source: LandCover, factor: Factor, storm: bool) -> Kind | None:
+    """The kind that the settings or the name give or imply."""
+    if storm and source.kind == "class":
+        raise FloodbookError(f"The storm '{factor.name}' must hold depths of rain, but has `kind: class`. Remove that.")
+    if storm or source.kind:
+        return source.kind or "continuous"
+    if factor.kind == "class" or source.legend or source.scores:
+        return "class"
+    return "continuous" if source.direction or source.unit else None
 
 
 class Opened(NamedTuple):
@@ -166,11 +170,8 @@ class Opened(NamedTuple):
     """The unit of what is read, or "" if the layer states none."""
 
 
-def open_layer(
-    source: Source, grid: Grid, kind: Kind | None = None, quantity: Quantity = ANY, valid: np.ndarray | None = None
-) -> Opened:
+def open_layer(source: Layer, grid: Grid, kind: Kind | None, quantity: Quantity, valid: np.ndarray) -> Opened:
     """Open a raster or polygons. Measurements are read as the `quantity`."""
-    kind = kind or _stated_kind(source)
     if form_of(source) != "raster":
         return _open_polygons(source, grid, kind, quantity)
     if kind != "continuous":
@@ -178,7 +179,7 @@ def open_layer(
         measured = quantity is not ANY or parse_unit(codes.unit or "?")
         kind = kind or ("class" if codes.has_palette else "continuous" if measured else None)
         if _settle_kind(source, codes.overview, kind) == "class":
-            return Opened(Warped(codes, grid, "nearest").read, "class", {}, dict(source).get("unit", ""))
+            return Opened(Warped(codes, grid, "nearest").read, "class", {}, source.unit)
     raster = open_measurements(source, quantity, grid, valid)
     return Opened(Warped(raster, grid, "linear").read, "continuous", {}, raster.quantity.label(raster.unit))
 
@@ -206,15 +207,6 @@ def _classes(layer: Opened, factor: Factor, source: LandCover, grid: Grid, area:
     return lambda window: look_up(layer.read(window), table), describe_classes(factor, source, codes, {})
 
 
-def _stated_kind(source: Source) -> Kind | None:
-    settings = dict(source)
-    if settings.get("kind"):
-        return settings["kind"]
-    if settings.get("legend") or settings.get("scores"):
-        return "class"
-    return "continuous" if settings.get("direction") or settings.get("unit") else None
-
-
 def _settle_kind(source: Source, values: np.ndarray, kind: Kind | None) -> Kind:
     found = np.unique(values[~np.isnan(values)])
     whole = (found == found.round()).all()
@@ -232,10 +224,10 @@ def _settle_kind(source: Source, values: np.ndarray, kind: Kind | None) -> Kind:
     return kind or "continuous"
 
 
-def _open_polygons(source: Source, grid: Grid, kind: Kind | None, quantity: Quantity) -> Opened:
+def _open_polygons(source: Layer, grid: Grid, kind: Kind | None, quantity: Quantity) -> Opened:
     features = read_features(source, grid)
     values, kind, labels = _polygon_values(features.drop(columns="geometry"), source, kind)
-    unit = dict(source).get("unit", "")
+    unit = source.unit
     if kind == "continuous":
         unit = unit or heading_unit(str(values.name), quantity)
         values, unit = read_column(values, source, quantity, unit, "unit: UNIT"), quantity.as_stated(unit).label(unit)
@@ -260,11 +252,11 @@ def _open_polygons(source: Source, grid: Grid, kind: Kind | None, quantity: Quan
     return Opened(read, kind, labels, unit)
 
 
-def _polygon_values(table: pd.DataFrame, source: Source, kind: Kind | None) -> tuple[pd.Series, Kind, dict[int, str]]:
-    name = dict(source).get("field")
-    if name is None and table.shape[1] != 1:
-        raise FloodbookError(f"{file_name(source)} has the columns {listing(table)}. Name one of them in `field`.")
-    column = table[need_column(table, source, name or table.columns[0])]
+def _polygon_values(table: pd.DataFrame, source: Layer, kind: Kind | None) -> tuple[pd.Series, Kind, dict[int, str]]:
+    if source.field is None and table.shape[1] != 1:
+        names = listing(table) or "(none)"
+        raise FloodbookError(f"{file_name(source)} has the columns {names}. Name one of them in `field`.")
+    column = table[need_column(table, source, source.field or table.columns[0])]
     fills = [f"{fill:.15g}" for fill in (*FILL_VALUES, source.nodata) if fill is not None]
     text = as_names(column).mask(as_text(column).isin(fills))
     are_names = kind == "class" and not text.dropna().str.fullmatch(r"-?(0|[1-9]\d{0,6})(\.0+)?").all()
@@ -292,7 +284,8 @@ def open_measurements(source: Source, quantity: Quantity, grid: Grid, valid: np.
     fills = raster_fills(raster, sample)
     sample = without(sample, fills, raster.quantity)
     if source.nodata is None and _is_zero_a_fill(sample, raster.quantity):
-        if valid is not None and has_zeros_within(raster, grid, valid):
+        rim = max(2, round(1.5 * math.sqrt(raster.usual_km2(grid) / grid.cell_km2)))
+        if valid is not None and zeros_within(raster, grid, valid, rim).any():
             raise doubtful(0, sample, raster.name)
         note_fills(np.zeros(1), raster.name)
         fills = np.append(fills, np.float32(0))
@@ -317,14 +310,11 @@ def raster_fills(raster: Raster, sample: np.ndarray) -> np.ndarray:
     return fills
 
 
-def has_zeros_within(raster: Raster, grid: Grid, valid: np.ndarray) -> bool:
-    """Whether 0 lies on the valid cells, other than on their rim, which a clipped raster never quite meets."""
+def zeros_within(raster: Raster, grid: Grid, area: np.ndarray, rim: int) -> np.ndarray:
+    """The area's cells that hold 0, but for a `rim` of cells along its boundary, which a clip never quite meets."""
     from scipy import ndimage
 
-    pixels = raster.pixel_km2(raster.around(grid))
-    reach = max(2, round(1.5 * np.sqrt(np.median(pixels) / grid.cell_km2)))
-    zeros = Warped(raster, grid, "nearest").read_all(bool, lambda values: values == 0)
-    return bool((zeros & ndimage.minimum_filter(valid, 2 * reach + 1, mode="nearest")).any())
+    return raster.marks(grid, lambda values: values == 0) & ndimage.minimum_filter(area, 2 * rim + 1)
 
 
 def _is_zero_a_fill(sample: np.ndarray, quantity: Quantity) -> bool:
@@ -333,15 +323,15 @@ def _is_zero_a_fill(sample: np.ndarray, quantity: Quantity) -> bool:
     return zero_stands_apart(sample, quantity) or bool(signed and zero_fills_edge(sample))
 
 
-def read_population(path: Any, like: Like, **settings: Any) -> "xr.DataArray":
+def read_population(path: Any, like: Like, **settings: Any) -> xr.DataArray:
     """People in each cell of the area, as float64. They are spread evenly within each pixel, so totals are kept.
 
     Counts that would outdo the densest cities are suspected of being people per km².
     """
     with reading(path, Measurements, settings) as source:
-        grid, area, frame = grid_of(like), area_of(like), Raster(source)
-        km2 = float(np.median(frame.pixel_km2(frame.around(grid))))
-        raster = open_measurements(source, replace(POPULATION, usual=(0, max(DENSEST_KM2 * km2, 50))), grid)
+        grid, area = grid_of(like), area_of(like)
+        most = max(DENSEST_KM2 * Raster(source).usual_km2(grid), 50)
+        raster = open_measurements(source, replace(POPULATION, usual=(0, most)), grid)
         _check_cover(raster, grid, area)
         corners = _box(raster, grid).mean(axis=1)[:, None] + [[0, 1, 0], [0, 0, 1]]
         x, y = transformer(raster.crs, grid.crs).transform(*(raster.transform @ tuple(corners)))

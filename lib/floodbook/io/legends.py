@@ -175,11 +175,7 @@ def describe_classes(factor: Factor, source: LandCover, codes: list[int], labels
             f"The classes of '{factor.name}' ({listing(labels.values(), 4)}) have no order, so `direction` "
             "means nothing. Remove it, and say how flood-prone each class is in `scores`."
         )
-    attrs = replace(factor, scores=scores, direction=None if named else factor.direction).attrs | {"codes": codes}
-    if legend:
-        kinds = [cover.kind for _, cover in legend.values()]
-        attrs |= {"legend": source.legend, "cover_codes": list(legend), "cover_kinds": kinds}
-    return attrs
+    return replace(factor, scores=scores, direction=None if named else factor.direction).attrs | {"codes": codes}
 
 
 def _code(key: str, factor: Factor, source: LandCover, codes: list[int]) -> int:
@@ -187,8 +183,8 @@ def _code(key: str, factor: Factor, source: LandCover, codes: list[int]) -> int:
     by_name = {label.casefold(): code for code, label in factor.labels.items()}
     if key.casefold() in by_name:
         return by_name[key.casefold()]
-    if re.fullmatch(r"-?\d+", key):
-        return next((code for code, label in factor.labels.items() if _plain(label) == _plain(key)), int(key))
+    if re.fullmatch(r"-?\d+", number := key.removesuffix(".0")):
+        return next((code for code, label in factor.labels.items() if _plain(label) == _plain(number)), int(number))
     raise FloodbookError(
         f"The `scores` of '{factor.name}' name the class '{key}', which {file_name(source)} lacks. "
         + suggest(key, factor.labels.values() or map(str, codes))

@@ -318,6 +318,10 @@ class Raster(Pixels):
         """Where some of its values are over a bound, other than by being `odd_codes`."""
         return (values > np.float32(bound)) & ~np.isin(values, self.odd_codes)
 
+    def marks(self, grid: Grid, test: Callable[[np.ndarray], np.ndarray] = np.isfinite) -> np.ndarray:
+        """The cells of a grid whose nearest pixel passes a test; by default, those where it has data."""
+        return Warped(self, grid, "nearest").read_all(bool, test)
+
     def sample(self, window: Window) -> np.ndarray:
         """Evenly spaced pixels of a window. GDAL would thin it from the file's overviews, which may be averages."""
         rows, columns = (
@@ -340,6 +344,10 @@ class Raster(Pixels):
         margin = np.maximum(LEAST_SIDE - (high - low), 2) / 2
         first, end = np.maximum(low - margin, 0).astype(int), np.minimum(np.ceil(high + margin), size).astype(int)
         return Window(*first.tolist(), *(end - first).tolist())
+
+    def usual_km2(self, grid: Grid) -> float:
+        """The true area of its pixels around a grid."""
+        return float(np.median(self.pixel_km2(self.around(grid))))
 
     def _convert(self, band: Band, unit: str) -> None:
         quantity, what = self.quantity, band.path.name

@@ -177,11 +177,6 @@ class Mask(Source):
     values: list[float] | Above | None = None
     """A raster's values that count, or `{above: 75}`. A raster of 0 and one other value needs no setting."""
 
-    @field_validator("values", mode="before")
-    @classmethod
-    def _from_bare_value(cls, given: Any) -> Any:
-        return [given] if isinstance(given, int | float) else given
-
 
 class Inventory(Source):
     """The record of floods: points, polygons or a raster."""
@@ -201,6 +196,14 @@ class Inventory(Source):
     @classmethod
     def _from_bare_value(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | int | float) else given
+
+    @field_validator("dry")
+    @classmethod
+    def _refuse_both(cls, dry: list | None, info: ValidationInfo) -> list | None:
+        flooded = info.data.get("flooded")
+        if isinstance(flooded, list) and set(flooded) & set(dry or ()):
+            raise ValueError("it shares a value with `flooded`. List each value in only one of them.")
+        return dry
 
 
 class Layer(Source):
@@ -276,7 +279,9 @@ def as_source(path: Any, kind: type[Kind], settings: Mapping[str, Any], others: 
         data, from_keywords = path.data, path._from_keywords
     elif isinstance(path, str | os.PathLike):
         own = {"path": os.fspath(path)}
-    elif hasattr(path, "to_crs") or (hasattr(path, "dims") and issubclass(kind, Mask)):
+    elif (hasattr(path, "to_crs") and not issubclass(kind, Measurements)) or (
+        hasattr(path, "dims") and issubclass(kind, Mask)
+    ):
         own, data = {"path": f"your {type(path).__name__}"}, path
     else:
         raise FloodbookError(
@@ -309,4 +314,6 @@ def checked(kind: type[Group], keywords: Mapping[str, Any]) -> Group:
 
 def _plain(value: Any) -> Any:
     """NumPy's values and CRS objects as a study file would hold them."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
     return value.to_wkt() if hasattr(value, "to_wkt") else value.tolist() if hasattr(value, "tolist") else value

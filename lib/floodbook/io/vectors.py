@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import shapely
+import xarray as xr
 from numpy.typing import ArrayLike
 from rasterio.features import rasterize
 
@@ -30,11 +31,9 @@ from floodbook.io.files import EXTENSIONS, check_unzipped_size, file_name, find_
 from floodbook.io.rasters import Raster
 from floodbook.io.sheets import read_rows
 from floodbook.io.sources import Above, Mask, Source, as_source, reading
-from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, note
 
 if TYPE_CHECKING:
-    import xarray as xr
     from geopandas import GeoDataFrame, GeoSeries
 
 SHAPES_LIMIT_GB = 2
@@ -82,9 +81,7 @@ def read_shapes(
         return place_shapes(read_features(source, grid), source, grid, every_part).geometry
 
 
-def read_mask(
-    path: Any, like: Like, *, values: Any = None, where: str | None = None, **settings: Any
-) -> "xr.DataArray":
+def read_mask(path: Any, like: Like, *, values: Any = None, where: str | None = None, **settings: Any) -> xr.DataArray:
     """Read the cells that shapes or a raster mark, such as rivers or permanent water.
 
     Parameters
@@ -121,7 +118,7 @@ def read_mask(
         return raster_like(like, burn_shapes(read_shapes(source, grid), grid), "mask")
 
 
-def read_area(path: Any, like: Like) -> "xr.DataArray":
+def read_area(path: Any, like: Like) -> xr.DataArray:
     """As `read_mask`, for a study's boundary: shapes must be polygons, and what lies beyond the grid is noted."""
     with reading(path, Mask, {}) as source:
         if form_of(source) == "raster":
@@ -329,7 +326,7 @@ def read_cover(source: Mask, grid: Grid, whole: bool = False) -> np.ndarray:
     if form_of(source) == "raster":
         if source.values or source.data is not None:
             return _marked_cells(source, grid)
-        return Warped(Raster(source), grid, "nearest").read_all(bool, np.isfinite)
+        return Raster(source).marks(grid)
     shapes = read_shapes(source, grid)
     polygons = shapes[shapes.geom_type == "Polygon"]
     if polygons.empty:
@@ -373,7 +370,7 @@ def _marked_cells(source: Mask, grid: Grid) -> np.ndarray:
             )
         return cells
 
-    cells = Warped(raster, grid, "nearest").read_all(bool, marked)
+    cells = raster.marks(grid, marked)
     if rule and not cells.any():
         note(f"No cell of {raster.name} on the DEM is among its `values`. It holds {values_found(raster.overview)}.")
     return cells

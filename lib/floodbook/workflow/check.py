@@ -21,7 +21,6 @@ from floodbook.io.rasters import Raster
 from floodbook.io.sources import Inventory, Mask, Source
 from floodbook.io.tables import read_sites, read_table
 from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
-from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import make_splits
@@ -219,7 +218,7 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
     elif form_of(source) == "raster":
         if setting == "exposure.population":
             read_population(source, area)
-        return _coverage(source, Warped(Raster(source), grid, "nearest").read_all(bool, np.isfinite), area)
+        return _coverage(source, Raster(source).marks(grid), area)
     return {}
 
 

@@ -31,14 +31,14 @@ COARSE = 3  # polygons and routes are drawn on every third cell
 class Land:
     """The elevation model on its own grid of degrees, and the measures that simulated layers follow."""
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self) -> None:
         with get_sample_data("jacksboro_fault_dem.npz") as sample:  # type: ignore[union-attr]
             self.elevation = sample["elevation"]  # type: ignore[index]
             west, size = float(sample["xmin"]), float(sample["dx"])  # type: ignore[index]
             north = float(sample["ymin"])  # type: ignore[index]  # the sample names its first row's edge `ymin`
         self.transform = Affine(size, 0, west, 0, -size, north)
         self.shape = self.elevation.shape
-        self.random = np.random.default_rng(seed)
+        self.random = np.random.default_rng(0)
         heights = self.elevation.astype(float)
         self.gradient = np.hypot(*np.gradient(heights, *CELL_METRES))
         self.above_valley = heights - ndimage.minimum_filter(heights, 9)
@@ -47,11 +47,6 @@ class Land:
         """Smooth noise of unit variance, whose patches are about `cells` in radius."""
         field = ndimage.gaussian_filter(self.random.normal(size=self.shape), cells)
         return (field - field.mean()) / field.std()
-
-    def draw_cells(self, count: int, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and columns of random cells, drawn in proportion to the weights."""
-        chances = None if weights is None else weights.ravel() / weights.sum()
-        return np.divmod(self.random.choice(self.elevation.size, count, p=chances), self.shape[1])
 
     def degrees(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Longitude and latitude of cell centres, a row for each."""
@@ -172,7 +167,8 @@ def _zones(land: Land, field: np.ndarray, names: list[str], column: str) -> gpd.
 def _write_people(folder: Path, land: Land, settled: np.ndarray) -> None:
     density = 12 * settled**2 + 0.05 * np.exp(-8 * land.gradient)
     land.write(folder / "population.tif", land.random.poisson(density).astype(np.float32))
-    cells = land.draw_cells(3000, density) + land.random.uniform(-0.5, 0.5, (2, 3000))
+    drawn = land.random.choice(density.size, 3000, p=density.ravel() / density.sum())
+    cells = np.divmod(drawn, land.shape[1]) + land.random.uniform(-0.5, 0.5, (2, 3000))
     buildings = gpd.GeoSeries(shapely.points(land.degrees(*cells)), crs=CRS)
     buildings.to_crs(UTM).to_file(folder / "buildings.gpkg")
     corners = land.degrees(np.array([land.shape[0] + 2, -3]), np.array([-3, land.shape[1] + 2]))

@@ -1,5 +1,8 @@
+import json
+
 import numpy as np
 import pytest
+import xarray as xr
 from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,6 +30,10 @@ def labels_of(flood):
 
 def tally(flood):
     return [int((labels_of(flood) == label).sum()) for label in (1, 0, -1)]
+
+
+def event_sizes(flood):
+    return {name: int((flood.event == code).sum()) for code, name in enumerate(json.loads(flood.events))}
 
 
 def bands(*values):
@@ -76,8 +83,8 @@ def test_polygons_with_dry_zones(read, shapes):
 def test_labelled_polygons_conflict_and_events(read, shapes):
     boxes = [box(0, 0, 10, 10), box(8, 0, 20, 10), box(30, 30, 32, 32)]
     flood = read(shapes(boxes, wet=[True, False, True], year=[2000, 2000, 2015]), field="wet", event="year")
-    assert tally(flood) == [84, 100, 1816] and flood.counts["cells both flooded and dry"] == 20
-    assert {name: cells.size for name, cells in flood.events.items()} == {"2000": 80, "2015": 4}
+    assert tally(flood) == [84, 100, 1816] and json.loads(flood.counts)["cells both flooded and dry"] == 20
+    assert event_sizes(flood) == {"2000": 80, "2015": 4}
 
 
 def test_points_are_dropped_and_counted(read, shapes):
@@ -87,7 +94,7 @@ def test_points_are_dropped_and_counted(read, shapes):
     with pytest.warns(FloodbookWarning, match="Of the 8 points"):
         flood = read(path, valid=np.arange(50) < 40, field="said")
     assert (flood.record, tally(flood)) == ("points", [1, 1, 1998])
-    assert [count for name, count in flood.counts.items() if name.startswith("points ")] == [1, 1, 1, 2, 1]
+    assert [count for name, count in json.loads(flood.counts).items() if name.startswith("points ")] == [1, 1, 1, 2, 1]
 
 
 def test_flood_points_alone_are_presence(read, shapes):
@@ -160,7 +167,7 @@ def points(text, name, values):
 def test_unknown_is_unknown(read, text, words):
     flood = read(points(text, "flooded", np.repeat(words, [150, 149, 1])))
     assert (flood.record, tally(flood)) == ("points", [150, 149, 1701])
-    assert flood.counts["points without a label"] == 1
+    assert json.loads(flood.counts)["points without a label"] == 1
 
 
 @pytest.mark.parametrize("name", ["flooded", "Flood", "état", "FloodStatus"])
@@ -279,7 +286,7 @@ def test_floods_on_nodata_and_on_water_are_counted(grid, raster):
         flood = read_inventory(
             Inventory(path=raster(bands(1, 1, 0, 0, 0))), grid.raster(columns >= 5), water=grid.raster(columns == 9)
         )
-    assert list(flood.counts.values()) == [560, 1200, 0, 200, 40]
+    assert list(json.loads(flood.counts).values()) == [560, 1200, 0, 200, 40]
 
 
 @pytest.mark.parametrize("fill", [255, 999, 9999])
@@ -292,10 +299,7 @@ def test_an_untagged_fill_is_no_depth(read, raster, fill):
 def test_a_label_with_a_unit_and_events_however_typed(read, text):
     rows = zip(["yes", "yes", "yes", "no"], ["spring", "SPRING.", "1.10", ""], strict=True)
     flood = read(points(text, "flooded (yes/no),event", map(",".join, rows)), event="event")
-    assert tally(flood)[:2] == [3, 1] and {name: len(cells) for name, cells in flood.events.items()} == {
-        "1.10": 1,
-        "spring": 2,
-    }
+    assert tally(flood)[:2] == [3, 1] and event_sizes(flood) == {"1.10": 1, "spring": 2}
 
 
 def test_polygons_as_text_in_a_table(read, text):
@@ -354,3 +358,11 @@ def test_every_flood_is_reached(seed, height, are_sites):
 def test_a_value_cannot_be_both_flooded_and_dry(raster, grid, hill):
     with pytest.raises(FloodbookError, match="shares a value with `flooded`"):
         read_inventory(raster(np.uint8(hill > 200)), grid, flooded=[1], dry=[0, 1])
+
+
+def test_events_stay_with_their_cells_through_a_cut_and_netcdf(read, shapes, tmp_path):
+    flood = read(shapes([box(2, 2, 4, 4), box(0, 0, 10, 10)], when=["1/2/2015", "März"]), event="when")
+    flood[3:, 3:].to_netcdf(tmp_path / "flood.nc")
+    saved = xr.load_dataarray(tmp_path / "flood.nc", decode_coords="all")
+    assert event_sizes(flood) == {"1/2/2015": 4, "März": 96} and event_sizes(saved) == {"1/2/2015": 1, "März": 48}
+    assert saved.counts == flood.counts

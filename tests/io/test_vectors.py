@@ -181,7 +181,7 @@ def test_a_geodataframe_serves_as_its_file_does(shapes, grid):
     frame = geopandas.read_file(path).to_crs(4326).rename_geometry("outline").set_axis([7, 7])
     assert fb.read_mask(frame, grid, where="zone = 'A'").sum() == 20
     assert fb.read_shapes(frame.geometry, grid).area.tolist() == pytest.approx([2000, 900])
-    assert fb.read_inventory(frame, grid, field="zone", flooded="A", dry="X").counts["dry cells"] == 9
+    assert json.loads(fb.read_inventory(frame, grid, field="zone", flooded="A", dry="X").counts)["dry cells"] == 9
     assert list(frame) == ["zone", "outline"]
     with pytest.raises(FloodbookError, match="GeoDataFrame has no CRS"):
         fb.read_mask(frame.set_crs(None, allow_override=True), grid)

@@ -1,5 +1,6 @@
 """The record of floods as a label for each cell."""
 
+import json
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -90,8 +91,9 @@ def read_inventory(
     xarray.DataArray
         Float32. The attribute `record` is ``"extent"`` for flooded and dry areas, ``"points"`` for flooded and dry
         points, or ``"presence"`` for flooded sites alone, where 0 marks the background. `inferred` is 1 if the file
-        holds only floods, so that 0 is the lack of one. `counts` tells what was kept and dropped, and `events` has
-        the flat indices of each event's flooded cells.
+        holds only floods, so that 0 is the lack of one. `counts` tells, as JSON, what was kept and dropped. With
+        `event`, `events` lists their names as JSON, and the coordinate `event` has the place in that list of the
+        smallest event that flooded each cell, or -1.
 
     Examples
     --------
@@ -108,8 +110,17 @@ def read_inventory(
         land = valid if water is None else valid & ~read_mask(water, grid).to_numpy()
         labels, kind, events, counts, inferred = _read_record(inventory, grid, valid, land)
     values = cells(lambda window: np.array([0, 1, np.nan], np.float32)[labels[window.toslices()]], grid)
-    facts = {"record": kind, "inferred": int(inferred), "counts": counts, "events": events}
-    return raster_like(like, values, "flooded", facts | {"file": file_name(inventory)})
+    facts = {"record": kind, "inferred": int(inferred), "counts": json.dumps(counts), "file": file_name(inventory)}
+    flood = raster_like(like, values, "flooded", facts)
+    return _with_events(flood, events) if events else flood
+
+
+def _with_events(flood: xr.DataArray, events: dict[str, np.ndarray]) -> xr.DataArray:
+    """Events travel as a coordinate, so that they stay with their cells when the raster is cut."""
+    codes = np.full(flood.shape, -1, np.min_scalar_type(-len(events)))
+    for code, flat in sorted(enumerate(events.values()), key=lambda event: -len(event[1])):
+        codes.flat[flat] = code
+    return flood.assign_coords(event=(flood.dims, codes)).assign_attrs(events=json.dumps(list(events)))
 
 
 def _read_record(inventory: Inventory, grid: Grid, valid: np.ndarray, land: np.ndarray) -> _Record:

@@ -1,5 +1,6 @@
 """A study's design: its points and cells, and which of their rows train and which are tested in each split."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -116,7 +117,9 @@ def draw_samples(
     dealt = spatial_folds(places, flooded, [is_point, is_cell], folds, block_m, fold_buffer_m, seed, _SETTINGS)
     tested = _stratified_share(flooded * 2 + is_point, is_cell, test_share, random)
     table = table.assign(split=np.where(tested, "test", "train"), fold=dealt.folds, block=dealt.blocks)
-    if len(events := flood.attrs.get("events", {})) > 1:
+    if len(names := json.loads(flood.attrs.get("events", "[]"))) > 1:
+        codes = flood["event"].to_numpy().flat[table.index.to_numpy()]
+        events = {name: table.index[codes == code].to_numpy() for code, name in enumerate(names)}
         table = _with_events(table, events, [is_point, is_cell], random)
     _check_sides(table[is_point])
     _check_sides(table[is_cell])

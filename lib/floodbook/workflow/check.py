@@ -1,5 +1,6 @@
 """Opening every input of a study with the run's own code, to list all its problems at once."""
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -241,7 +242,7 @@ def _read_record(inventory: Inventory, study: Study, area: xr.DataArray, grid: G
 
 
 def _describe_record(flood: xr.DataArray) -> dict[str, str]:
-    kind, counts = flood.attrs["record"], flood.attrs["counts"]
+    kind, counts = flood.attrs["record"], json.loads(flood.attrs["counts"])
     known = sum(counts.get(f"{label} cells", 0) for label in ("flooded", "dry", "background"))
     coverage = f"{known / (known + counts['unknown cells']):.1%}" if kind != "points" else ""
     contents = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -1,6 +1,7 @@
 """A study's files as the arguments of `simulate_flood`. One run is shared, through the cache, by all who ask for it."""
 
 import hashlib
+import json
 from typing import Any
 
 import joblib
@@ -193,7 +194,7 @@ def simulated_inventory(study: Study) -> xr.DataArray:
         "models imitate the simulation, and are not validation."
     )
     counts = {"flooded cells": flooded, "dry cells": dry, "unknown cells": 0}
-    return Grid.of(depth).raster(labels, "flooded", {"record": "extent", "inferred": 0, "counts": counts, "events": {}})
+    return Grid.of(depth).raster(labels, "flooded", {"record": "extent", "inferred": 0, "counts": json.dumps(counts)})
 
 
 def reference_depth(study: Study, simulated: xr.DataArray) -> xr.DataArray:

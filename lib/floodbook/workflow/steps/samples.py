@@ -1,5 +1,6 @@
 """The samples and splits of a run folder, and the factors that screening keeps in each."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -105,7 +106,7 @@ def sample_facts(study: Study, flood: xr.DataArray, points: pd.DataFrame, cells:
             "independent_extent": design["independent_record"] == "extent",
         },
         "sample_sizes": {"flooded": flooded, "dry": dry, "points": len(points), "cells": len(cells)},
-        "record_counts": flood.attrs["counts"],
+        "record_counts": json.loads(flood.attrs["counts"]),
         "record_inferred": bool(flood.attrs.get("inferred")) and not getattr(study.inventory, "mapped", None),
         "simulated_record": study.simulated_record,
         "folds": int(cells["fold"].max()),

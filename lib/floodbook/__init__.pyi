@@ -11,6 +11,7 @@ from .io.inventory import read_inventory as read_inventory
 from .io.layers import read_layer as read_layer
 from .io.vectors import read_mask as read_mask
 from .io.vectors import read_shapes as read_shapes
+from .land_cover import cover_factors as cover_factors
 from .mapping import classify_map as classify_map
 from .mapping import predict_map as predict_map
 from .messages import FloodbookError as FloodbookError
@@ -29,7 +30,6 @@ from .sampling.folds import SpatialFolds as SpatialFolds
 from .sampling.samples import sample as sample
 from .screening.selection import VSURF as VSURF
 from .screening.selection import FactorScreen as FactorScreen
-from .terrain import cover_factors as cover_factors
 from .terrain import terrain_factors as terrain_factors
 from .workflow.demo import demo_file as demo_file
 from .workflow.runs.runner import run_study as run_study

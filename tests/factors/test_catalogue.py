@@ -5,8 +5,9 @@ import matplotlib as mpl
 import pytest
 
 from floodbook.catalogue import FACTORS, FAMILIAR
+from floodbook.land_cover import COVER
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.terrain import COVER, TERRAIN
+from floodbook.terrain import TERRAIN
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.plan import choose_factors
 from floodbook.workflow.study.schema import CLASS_SETTINGS

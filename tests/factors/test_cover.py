@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import shapely
 
+import floodbook as fb
 from floodbook.factors.cover import effective_precipitation
 from floodbook.messages import FloodbookError, FloodbookWarning
 
@@ -94,3 +95,30 @@ def test_the_tables_columns_may_have_other_names(files):
     settings = {"land_cover": halves(files, 7, 8), "curve_numbers": {"path": path, "columns": {"code": "Klasse"}}}
     with pytest.warns(FloodbookWarning, match="group C"):
         assert set(np.unique(files.read(files.study(**settings), "curve_number"))) == {70, 75}
+
+
+def test_cover_factors_need_no_study(files):
+    dem, path = files.grid().raster(files.valley()), files.raster("cover", np.full((80, 61), 41, np.uint8))
+    names = ["forest_cover", "curve_number", "effective_precipitation"]
+    factors = fb.cover_factors(path, dem.where(dem < 150), names, legend="nlcd", storm_mm=100)
+    assert factors.to_array().values[:, 0, 30] == pytest.approx([100, 73, 37.65], abs=0.01)
+    assert factors.to_array()[:, 0, 0].isnull().all()
+    with pytest.raises(FloodbookError, match="needs `legend` or `curve_numbers`"):
+        fb.cover_factors(path, dem)
+    with pytest.raises(FloodbookError, match=r"`storm_mm` is 0\.1"):
+        fb.cover_factors(path, dem, names, legend="nlcd", storm_mm=0.1)
+
+
+@pytest.mark.parametrize(("depth", "unit"), [(-9999, "mm"), (1e20, "mm"), (4, "in")])
+def test_a_raster_that_is_no_storm_in_millimetres_is_refused(files, depth, unit):
+    storm = files.grid().raster(np.full((80, 61), depth, np.float32), attrs={"units": unit})
+    with pytest.raises(FloodbookError, match="`storm_mm` runs from"):
+        fb.cover_factors(halves(files, 41, 41)["path"], storm, "effective_precipitation", legend="nlcd", storm_mm=storm)
+
+
+def test_a_stations_storm_in_inches_runs_off_as_in_millimetres(files):
+    x, y = files.place(np.array([5, 50, 30]), np.array([5, 10, 70]))
+    path = files.table("sites", pd.DataFrame({"x": x, "y": y, "storm (in)": 100 / 25.4}))
+    stations = {"path": path, "crs": files.crs, "fields": ["storm"]}
+    study = files.study(land_cover=halves(files, 41, 41, legend="nlcd"), stations=stations, storm_mm="storm")
+    assert files.read(study, "effective_precipitation") == pytest.approx(37.65, abs=0.01)

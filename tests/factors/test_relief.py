@@ -3,9 +3,11 @@ import pytest
 from affine import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
+from scipy import ndimage
+from scipy.spatial.distance import cdist
 from shapely import LineString
 
-from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Relief, valley_cells
+from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Coarse, Relief, Rivers, valley_cells
 from floodbook.grid import Grid
 from floodbook.messages import FloodbookError
 from floodbook.terrain import terrain_factors
@@ -99,3 +101,122 @@ def test_squares_follow_the_cell_size_alone_and_too_many_are_refused(monkeypatch
     with pytest.raises(FloodbookError, match=r"`valley_cells` to 2"):
         step(90, 10_000)
     assert (step(90, 100), step(90, 10_000, 2)) == (1, 2)
+
+
+@pytest.fixture(scope="module")
+def plane():
+    rows, columns = np.indices((1100, 1001), np.float32)
+    return 0.25 * rows + 0.5 * columns
+
+
+def test_squares_hold_the_lowest_and_mean_of_their_known_cells(plane):
+    dem = plane.copy()
+    dem[0, 0] = dem[3:6, 3:6] = np.nan
+    coarse = Coarse(dem, 10, 3)
+    assert (coarse.step, coarse.cell_size, coarse.shape) == (3, 30, (367, 334))
+    for square, cells in ((0, 0), dem[:3, :3]), ((-1, -1), dem[1098:, 999:]):
+        assert coarse.lowest[square] == np.nanmin(cells)
+        assert coarse.mean[square] == pytest.approx(np.nanmean(cells))
+    assert np.isnan([coarse.lowest[1, 1], coarse.mean[1, 1]]).all()
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (-7, 4)])
+def test_enlarging_restores_a_plane_whatever_the_window(plane, corner):
+    coarse = Coarse(plane, 10, 3, corner)
+    whole = coarse.enlarge(coarse.mean, Window(0, 0, 1001, 1100))
+    np.testing.assert_allclose(whole[4:-4, 4:-4], plane[4:-4, 4:-4], atol=1e-3)
+    for window in Window(500, 511, 77, 100), Window(1000, 1099, 1, 1):
+        np.testing.assert_array_equal(coarse.enlarge(coarse.mean, window), whole[window.toslices()])
+
+
+def test_average_skips_gaps_and_the_outside(hills):
+    hills[np.random.default_rng(0).random(hills.shape) < 0.2] = np.nan
+    expected = ndimage.generic_filter(hills[:30, :30], np.nanmean, 7, mode="constant", cval=np.nan)
+    np.testing.assert_allclose(Coarse(hills, 30).average(hills[:30, :30], 210), expected, rtol=1e-6)
+
+
+def test_spread_equals_inverse_distance_weighting(hills):
+    known = np.random.default_rng(0).random(hills.shape) < 0.002
+    weights = (cdist(np.argwhere(np.ones_like(known)), np.argwhere(known), "sqeuclidean") + 0.5) ** -1.5
+    spread = Coarse(hills, 30).spread(np.where(known, hills, np.nan))
+    np.testing.assert_allclose(spread.ravel(), weights @ hills[known] / weights.sum(axis=1), atol=1e-4)
+
+
+ROWS, COLUMNS = np.indices((120, 101))
+
+
+def crossed(fall=0.01):
+    """Simulated land: a river runs south down column 30, from edge to edge."""
+    return np.float32(100 - fall * ROWS + 0.5 * np.abs(COLUMNS - 30))
+
+
+def find(dem, cell_size=30, mapped=None):
+    return Rivers(Coarse(dem, cell_size), mapped)
+
+
+@pytest.mark.parametrize("fall", [0, 0.01, 0.1])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_river_from_outside_is_found_from_edge_to_edge(fall, turns):
+    main = np.rot90(find(np.rot90(crossed(fall), turns)).main, -turns)
+    assert main[2:-2, 30].all()
+    assert not main[2:-2][COLUMNS[2:-2] != 30].any()
+
+
+def test_a_bridge_neither_cuts_the_river_nor_lifts_its_level():
+    dem = crossed()
+    dem[60] += 2.5
+    rivers = find(dem)
+    assert rivers.main[2:-2, 29:32].any(axis=1).all()
+    np.testing.assert_allclose(rivers.level(rivers.main)[:, 30], crossed()[:, 30], atol=0.1)
+
+
+def test_each_watershed_keeps_its_own_river_and_level():
+    west = 100 - 0.5 * ROWS + 4 * np.abs(COLUMNS - 25)
+    east = 130 - 0.5 * ROWS[::-1] + 4 * np.abs(COLUMNS - 75)
+    dem = np.float32(np.minimum(west, east))
+    rivers = find(dem, 200)
+    assert rivers.main[60, [25, 75]].all()
+    assert not rivers.main[:, 35:65].any()
+    np.testing.assert_allclose(rivers.level(rivers.main)[60, [25, 75]], dem[60, [25, 75]], atol=0.5)
+
+
+def test_a_whole_catchment_has_no_river_over_its_divide():
+    dem = np.float32(100 - 2 * ROWS + 3 * np.abs(COLUMNS - 50))
+    dem[-1, 10] -= 4  # a dip in the low part of the rim, far from the outlet
+    rivers = find(dem)
+    assert rivers.main[-20:, 50].all()
+    assert not rivers.main[:15].any()
+
+
+def test_a_gentle_river_that_enters_is_a_tributary():
+    dem = np.minimum(crossed(), np.float32(99.6 + 0.02 * np.abs(COLUMNS - 30) + 0.5 * np.abs(ROWS - 40)))
+    dem[:, :30] = crossed()[:, :30]
+    rivers = find(dem)
+    assert rivers.tributaries[40, 33:].all()
+    assert not rivers.main[40, 33:].any()
+
+
+def test_mapped_brooks_do_not_become_main_rivers():
+    mapped = (ROWS % 10 == 5) | (COLUMNS == 30)
+    main = find(crossed(), mapped=mapped).main
+    assert main[5:-5, 30].all()
+    assert not main[:, 33:].any()
+
+
+@pytest.mark.parametrize("column", [25, 75])
+def test_a_map_settles_which_of_two_valleys_holds_the_river(column):
+    dem = np.float32(100 - 0.01 * ROWS + np.minimum(np.abs(COLUMNS - 25), np.abs(COLUMNS - 75)))
+    assert find(dem).main[60, [25, 75]].all()
+    main = find(dem, mapped=column == COLUMNS).main
+    assert np.flatnonzero(main[60]).tolist() == [column]
+
+
+def test_a_map_of_a_pond_alone_changes_nothing():
+    pond = np.hypot(ROWS - 60, COLUMNS - 80) < 4
+    np.testing.assert_array_equal(find(crossed(), mapped=pond).main, find(crossed()).main)
+
+
+def test_a_hole_in_the_dem_does_not_swallow_the_river():
+    dem = crossed()
+    dem[50:60, 27:34] = np.nan
+    assert find(dem).main[2:-2].any(axis=1).all()

@@ -1,13 +1,19 @@
+import inspect
 import json
 from types import SimpleNamespace
 
+import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
+import xarray as xr
 
-from floodbook.catalogue import describe
+import floodbook as fb
+from floodbook.catalogue import FACTORS, describe
 from floodbook.io.geotiff import write_rasters
 from floodbook.messages import FloodbookError, FloodbookWarning
+from floodbook.places import NOTEBOOKS
 from floodbook.workflow.steps.factors import check_gaps, factor_facts, open_factors, study_factors
 from floodbook.workflow.study import Study
 
@@ -124,3 +130,50 @@ def test_saved_factors_open_with_their_values_and_descriptions(files):
     assert opened.twi.chunks
     assert describe(opened) == describe(made)
     np.testing.assert_array_equal(opened.to_array(), made.to_array())
+
+
+def everything(files):
+    """Settings that give every input of the factors, none of them at its default."""
+    rows, columns = np.indices((80, 61))
+    x, y = files.place(np.array([5, 50, 30, 12]), np.array([5, 10, 70, 40]))
+    sites = files.table("sites", pd.DataFrame({"x": x, "y": y, "storm": [60, 70, 90, 120]}))
+    numbers = pd.DataFrame({"code": [41, 82], "A": 50, "B": 60, "C": 70, "D": 80})
+    lines = {"rivers": 31, "roads": 10, "railways": 50}
+    return {name: files.shapes(name, [shapely.LineString([(at, -5), (at, 90)])]) for name, at in lines.items()} | {
+        "water": files.shapes("water", [shapely.box(27, 40, 34, 50)]),
+        "area": files.shapes("area", [shapely.box(4, 4, 56, 76)]),
+        "outlet": dict(zip("xy", files.place(30, 60), strict=True), snap_m=100),
+        "grid": {"cell_size": 40, "valley_cells": 3, "crs": "EPSG:26917"},
+        "streams": {"area_km2": 0.3},
+        "land_cover": {"path": files.raster("cover", np.uint8(np.where(columns < 30, 41, 82))), "legend": "nlcd"},
+        "soil_group": files.raster("groups", np.uint8(1 + rows // 20)),
+        "curve_numbers": files.table("numbers", numbers),
+        "layers": {"rain": {"path": files.raster("rain", files.valley() / 1000), "unit": "m"}},
+        "stations": {"path": sites, "crs": files.crs, "fields": ["storm"], "neighbours": 3, "power": 1},
+        "factors": [name for name in FACTORS if name not in ("soil", "geology", "simulated_depth")] + ["layers"],
+    }
+
+
+@pytest.mark.parametrize("storm", ["rain", "storm", 80])
+def test_notebook_01_makes_the_factors_that_study_factors_does(files, monkeypatch, storm):
+    study, calls = files.study(**everything(files), storm_mm=storm), []
+    if storm == 80:
+        given = {"upslope_area": files.raster("km2", files.valley() / 900), "hand": files.raster("m", files.valley())}
+        dem = {"path": study.dem.path, "sea_level": 78}
+        study = Study(dem=dem, **everything(files), storm_mm=storm, precomputed=given, routing="mfd")
+    options = set(inspect.signature(fb.terrain_factors).parameters) - {"dem", "names"}
+
+    def watched(*arguments, real=fb.terrain_factors, **keywords):
+        calls.append(keywords)
+        return real(*arguments, **keywords)
+
+    monkeypatch.setattr(fb, "terrain_factors", watched)
+    monkeypatch.setattr("floodbook.workflow.steps.factors.terrain_factors", watched)
+    monkeypatch.setattr("floodbook.runs.start", lambda *_: SimpleNamespace(study=study, cache=lambda made: made))
+    variables = {}
+    for cell in nbformat.read(next(NOTEBOOKS.glob("01_*.ipynb")), 4).cells:
+        if cell.cell_type == "code" and "factors" not in variables:
+            exec(cell.source, variables)
+    xr.testing.assert_identical(variables["factors"], study_factors(study, variables["needed"]))
+    assert calls[0] == calls[1]
+    assert set(calls[0]) == options

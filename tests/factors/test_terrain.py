@@ -1,4 +1,4 @@
-"""`terrain_factors` and `cover_factors`, alone and as a study calls them."""
+"""`terrain_factors`, alone and as a study calls it."""
 
 import gc
 import weakref
@@ -141,7 +141,8 @@ def test_heights_on_a_grid_in_feet_must_say_that_they_are_metres():
     for attrs in {}, {"units": "ft"}:
         with pytest.raises(FloodbookError, match="convert it to metres"):
             fb.terrain_factors(dem.assign_attrs(attrs), ["slope"])
-    assert fb.terrain_factors(dem.assign_attrs(units="metre"), ["slope"]).slope[9, 9] == pytest.approx(45, abs=1e-3)
+    for unit in "metre", "m a.s.l.":
+        assert fb.terrain_factors(dem.assign_attrs(units=unit), ["slope"]).slope[9, 9] == pytest.approx(45, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +158,8 @@ def test_heights_on_a_grid_in_feet_must_say_that_they_are_metres():
         (lambda dem: dem, {"names": ["curve_number"]}, "fb.cover_factors"),
         (lambda dem: dem, {"names": ["distance_to_road"]}, "needs `roads`"),
         (lambda dem: dem, {"routing": "d9"}, "`routing` must be"),
+        (lambda dem: dem, {"valley_cells": 2.5}, "a whole number over 0"),
+        (lambda dem: dem, {"snap_m": -90}, "0 or more"),
         (lambda dem: dem, {"sea_level": "auto"}, "`sea_level` must be"),
         (lambda dem: dem, {"sea_level": 500}, "under the `sea_level`"),
     ],
@@ -166,20 +169,8 @@ def test_refusals(files, change, options, message):
         fb.terrain_factors(change(files.grid().raster(files.valley())), **options)
 
 
-def test_cover_factors_need_no_study(files):
-    dem, path = files.grid().raster(files.valley()), files.raster("cover", np.full((80, 61), 41, np.uint8))
-    names = ["forest_cover", "curve_number", "effective_precipitation"]
-    factors = fb.cover_factors(path, dem.where(dem < 150), names, legend="nlcd", storm_mm=100)
-    assert factors.to_array().values[:, 0, 30] == pytest.approx([100, 73, 37.65], abs=0.01)
-    assert factors.to_array()[:, 0, 0].isnull().all()
-    with pytest.raises(FloodbookError, match="needs `legend` or `curve_numbers`"):
-        fb.cover_factors(path, dem)
-    with pytest.raises(FloodbookError, match=r"`storm_mm` is 0\.1"):
-        fb.cover_factors(path, dem, names, legend="nlcd", storm_mm=0.1)
-
-
 def test_precomputed_rasters_replace_routing(files, monkeypatch):
-    monkeypatch.delattr(routing.drainage, "descend")
+    monkeypatch.delattr(routing.kernels, "descend")
     area, hand = np.full((80, 61), 0.09, np.float32), files.valley() / 10
     area[:, 10] = 5
     given = {"upslope_area": files.raster("area", area), "hand": files.raster("hand", hand)}

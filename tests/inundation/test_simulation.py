@@ -123,3 +123,34 @@ def test_channels_grow_with_their_upslope_area():
 )
 def test_an_embankment_is_cut_and_a_quarry_digs_no_trench(bed, cut):
     assert list(cut_barriers(np.array(bed, float), np.array([1, 2, 3, 4, 5, 5]), 2)) == cut
+
+
+@pytest.mark.parametrize(
+    ("dem", "message"),
+    [
+        (DEM.where(COLUMNS != 30, -9999), "Set fill values to NaN"),
+        (DEM.assign_attrs(units="ft"), "convert it to metres"),
+        (DEM.assign_attrs(scale_factor=0.1), "packed"),
+        (DEM.rio.write_crs(3857), "not true to scale"),
+    ],
+)
+def test_a_dem_that_is_not_in_metres_is_refused(dem, message):
+    with pytest.raises(fb.FloodbookError, match=message):
+        fb.simulate_flood(dem, 50, 0.2)
+
+
+def test_a_tagged_fill_is_no_pit():
+    tagged, masked = DEM.where(COLUMNS != 30, -9999).assign_attrs(_FillValue=-9999), DEM.where(COLUMNS != 30)
+    np.testing.assert_array_equal(*(fb.simulate_flood(dem, 50, 0.2).peak_depth for dem in (tagged, masked)))
+
+
+def test_rasters_may_have_x_before_y():
+    dem = DEM[:, :21]
+    rain, area = dem * 0 + 5 * ROWS[:, :21], dem > 51
+    usual = fb.simulate_flood(dem, rain, 0.2, area=area)
+    np.testing.assert_array_equal(fb.simulate_flood(dem.T, rain.T, 0.2, area=area.T).peak_depth, usual.peak_depth)
+
+
+def test_a_calibration_on_no_flood_is_refused():
+    with pytest.raises(fb.FloodbookError, match="needs a flood"):
+        fb.simulate_flood(DEM, 50, 0.2, calibration={"flood": DEM * 0})

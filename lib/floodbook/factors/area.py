@@ -1,21 +1,27 @@
-"""The cells that are mapped: rasters over them, and the sea that bounds them."""
+"""The cells that are mapped: the DEM that they lie on, rasters over them, and the sea that bounds them."""
 
 import tempfile
 import weakref
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from pyproj import Proj
 from rasterio.windows import Window
 from scipy import ndimage
 
-from floodbook.catalogue import Factor
+from floodbook.catalogue import FACTORS, Factor
 from floodbook.grid import Grid, Reader, load
-from floodbook.messages import FloodbookError, note
+from floodbook.messages import FloodbookError, note, suggest
 from floodbook.places import cache_folder
 
 LARGE_CELLS = 2**20
 """Over this many cells, factors are lazy. It is less than `grid.SMALL`, since dozens of them are made at once."""
+
+HEIGHTS_M = (-600, 10_000)
+SCALE_ERROR = 0.06
+FILLS = ("_FillValue", "missing_value", "nodata")
 
 SHORE_CELLS = 2
 """How far a drawn coast may stray into the sea."""
@@ -48,6 +54,17 @@ class Area:
         return make(inside, factor.name, factor.attrs).assign_coords(self._places)
 
 
+def known_names(names: Iterable[str], known: Collection[str]) -> list[str]:
+    """The names as a list, or a refusal of one that is not among those `known` to the caller."""
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in known:
+            makers = "Those of a DEM come from fb.terrain_factors, and those of land cover from fb.cover_factors."
+            hint = makers if name in FACTORS else suggest(name, known)
+            raise FloodbookError(f"'{name}' is not a factor that can be made here. {hint}")
+    return names
+
+
 def held(values: np.ndarray) -> Reader:
     """The reader of a whole grid. A large one waits in a scratch file, so that many factors need no more memory."""
     kept = _OnDisk(values) if values.size > LARGE_CELLS else values
@@ -70,6 +87,55 @@ class _OnDisk:
 
     def __reduce__(self) -> tuple:
         return np.asarray, (self[:],)
+
+
+def whole_dem(dem: xr.DataArray, unit_of: Callable[[str], str] = str) -> tuple[xr.DataArray, np.ndarray | None]:
+    """A DEM in memory as float32, with NaN for no data and any `surroundings` filled in; and the area within those.
+
+    One whose heights or lengths may not be metres is refused. `unit_of` reads its `units`, where they are spelt freely.
+    """
+    if not isinstance(dem, xr.DataArray):
+        raise FloodbookError(f"The DEM must be a raster, not a {type(dem).__name__}. Read it with fb.read_dem(path).")
+    dem = dem.squeeze([name for name, size in dem.sizes.items() if size == 1 and name not in ("y", "x")], drop=True)
+    _check_metres(dem, unit_of(dem.attrs.get("units") or ""))
+    dem = load(dem)
+    with np.errstate(over="ignore"):
+        heights = np.ascontiguousarray(dem.to_numpy(), np.float32)
+        for fill in (dem.attrs[key] for key in FILLS if key in dem.attrs):
+            heights = np.where(heights == np.float32(fill), np.float32(np.nan), heights)
+    if np.isnan(heights).all():
+        raise FloodbookError("The DEM has no heights: every cell is nodata.")
+    low, high, area = np.nanmin(heights), np.nanmax(heights), None
+    if low < HEIGHTS_M[0] or high > HEIGHTS_M[1]:
+        raise FloodbookError(
+            f"The DEM runs from {low:,.6g} to {high:,.6g}, which are not heights of land in metres. Set fill values to "
+            "NaN, or read it with fb.read_dem(path)."
+        )
+    if "surroundings" in dem.coords:
+        area = ~np.isnan(heights)
+        heights = np.where(area, heights, dem["surroundings"].to_numpy())
+    dem = dem.drop_vars("surroundings", errors="ignore").copy(deep=False, data=heights)
+    dem.attrs = {key: value for key, value in dem.attrs.items() if key not in FILLS}
+    return dem, area
+
+
+def _check_metres(dem: xr.DataArray, unit: str) -> None:
+    grid = Grid.of(dem)
+    if (unit.casefold() not in ("m", "metre", "meter", "metres", "meters")) if unit else grid.metres_per_unit != 1:
+        doubt = f"are in '{unit}'" if unit else "state no unit, and its CRS is not in metres"
+        raise FloodbookError(
+            f"The DEM's heights {doubt}. Read it with fb.read_dem(path, units=...), or convert it to metres and set "
+            "dem.attrs['units'] = 'm'."
+        )
+    if (dem.attrs.get("scale_factor", 1), dem.attrs.get("add_offset", 0)) != (1, 0):
+        raise FloodbookError("The DEM's heights are packed with a scale or an offset. Read it with fb.read_dem(path).")
+    projection = Proj(grid.crs.to_wkt())
+    scales = projection.get_factors(*projection(*grid.centres(grid.height / 2, grid.width / 2), inverse=True))
+    if not max(abs(scales.meridional_scale - 1), abs(scales.parallel_scale - 1)) <= SCALE_ERROR:
+        raise FloodbookError(
+            "The DEM's projection is not true to scale where it lies, so slopes and areas would be wrong. Read it "
+            "with fb.read_dem(path), which chooses one that is."
+        )
 
 
 def find_sea(dem: np.ndarray, land: np.ndarray | None, level: float | None, name: str) -> np.ndarray | None:

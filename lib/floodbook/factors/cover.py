@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from floodbook.catalogue import look_up
+
 SHARE_METRES = 300
 ASSUMED_GROUP = 3
 
@@ -41,14 +43,6 @@ def effective_precipitation(storm_mm: np.ndarray | float, curve_number: np.ndarr
     storage = 25400 / curve_number - 254
     excess = np.maximum(storm_mm - 0.2 * storage, 0)
     return excess**2 / np.maximum(excess + storage, 1e-9)
-
-
-def look_up(codes: np.ndarray, table: Mapping[int, float]) -> np.ndarray:
-    """Each code's float32 value in the table; NaN for a code that is missing or not in it."""
-    keys = np.array([*sorted(table), np.nan], np.float32)
-    values = np.array([*(table[key] for key in sorted(table)), np.nan], np.float32)
-    places = np.searchsorted(keys, codes)
-    return np.where(keys[places] == codes, values[places], np.nan)
 
 
 def _square_sums(values: np.ndarray, side: int) -> np.ndarray:

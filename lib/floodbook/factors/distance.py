@@ -1,6 +1,7 @@
 """Exact distance from every cell's centre to lines, polygons or marked cells.
 
-A segment is a row of column, row, column, row, with cell centres at whole numbers.
+A segment is a row of column, row, column, row, with cell centres at whole numbers. Masks take the same kernel as lines,
+since SciPy's distance transform needs over four times the memory and uses one core.
 """
 
 from dataclasses import dataclass
@@ -30,17 +31,22 @@ class Features:
 
     def distance(self, grid: Grid, also: np.ndarray | None = None) -> np.ndarray:
         """Metres to the nearest feature, on the grid or off it, or to the mask `also` if nearer; 0 inside polygons."""
-        inside = self.cells if self.shapes is None and self.cells is not None else np.zeros(grid.shape, bool)
-        segments = cell_segments(inside) if self.shapes is None else shape_segments(self.shapes, grid)
+        if self.shapes is None:
+            assert self.cells is not None
+            segments, inside = cell_segments(self.cells), self.cells
+        else:
+            segments, inside = shape_segments(self.shapes, grid), _within_polygons(self.shapes, grid)
         if not len(segments):
             raise FloodbookError(f"{self.name} marks no cell to measure a distance to. Mark them with 1, not 0.")
-        if self.shapes is not None:
-            near = shapely.intersects(shapely.envelope(self.shapes), shapely.box(*grid.bounds))
-            if len(polygons := self.shapes[near & (shapely.get_dimensions(self.shapes) == 2)]):
-                inside = rasterize(polygons, grid.shape, transform=grid.transform, dtype="uint8").view(bool)
         if also is not None:
             segments, inside = np.vstack([segments, cell_segments(also)]), inside | also
         return distance_to(segments, inside, grid)
+
+
+def _within_polygons(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+    near = shapely.intersects(shapely.envelope(shapes), shapely.box(*grid.bounds))
+    polygons = shapes[near & (shapely.get_dimensions(shapes) == 2)]
+    return rasterize(polygons, grid.shape, transform=grid.transform, dtype="uint8").view(bool)
 
 
 def distance_to(segments: np.ndarray, inside: np.ndarray, grid: Grid) -> np.ndarray:

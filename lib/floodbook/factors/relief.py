@@ -163,12 +163,13 @@ class Rivers:
         quarter = self.upslope_km2.max() / 4
         crossing, gradient = self._crossing(self.upslope_km2 >= quarter, drawn)
         least = MAIN_KM2[0] if crossing.any() or sea is not None else 0
-        self.main = _confirmed(crossing | (self.upslope_km2 >= np.clip(quarter, least, MAIN_KM2[1])), drawn)
+        large = self.upslope_km2 >= np.clip(quarter, least, MAIN_KM2[1])
+        self.main: np.ndarray = _confirmed(crossing | large, drawn)
         if sea is not None:
             wet = coarse.pool(sea, np.maximum) > 0
             coast = wet & ndimage.binary_dilation(land & ~wet)
             self.main = (self.main & ~wet) | (coast if coast.any() else wet)
-        self.tributaries = (
+        self.tributaries: np.ndarray = (
             self.main | self._joining(TRIBUTARY_GRADIENT * gradient) | (self.upslope_km2 >= min(quarter, TRIBUTARY_KM2))
         )
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from affine import Affine
 
-from floodbook._kernels import flow as drainage
-from floodbook._kernels import flow as passes
+from floodbook._kernels import flow as kernels
 from floodbook._kernels.flow import OUTLET, OUTSIDE, STEP_LENGTHS, neighbour_steps
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
@@ -60,7 +59,7 @@ def bridge_holes(dem: np.ndarray) -> np.ndarray:
     surface = np.pad(dem.astype(np.float32, copy=False), 1, constant_values=np.nan)
     missing = np.count_nonzero(np.isnan(surface))
     if missing > surface.size - dem.size:
-        drainage.fill_enclosed(surface.ravel(), neighbour_steps(surface.shape[1]), np.empty(missing, np.int32))
+        kernels.fill_enclosed(surface.ravel(), neighbour_steps(surface.shape[1]), np.empty(missing, np.int32))
     return surface
 
 
@@ -69,16 +68,16 @@ def drain(surface: np.ndarray, cell_size: float, outlets: np.ndarray | None) -> 
     heights, steps = surface.ravel(), neighbour_steps(surface.shape[1])
     directions = np.full(surface.shape, OUTSIDE, np.uint8)
     flat = directions.ravel()
-    list(thread_map(lambda band: drainage.descend(heights, flat, steps, *band), _bands(flat.size)))
+    list(thread_map(lambda band: kernels.descend(heights, flat, steps, *band), _bands(flat.size)))
     if outlets is not None:
         directions[1:-1, 1:-1][outlets & (directions[1:-1, 1:-1] != OUTSIDE)] = OUTLET
     open_rim = outlets is None
 
     scratch = np.empty(flat.size, np.int32)
-    closed = drainage.drain_flats(heights, flat, steps, scratch, open_rim)
+    closed = kernels.drain_flats(heights, flat, steps, scratch, open_rim)
     reach = int(np.clip(math.ceil(CULVERT_METRES / cell_size), *CULVERT_CELLS))
-    drainage.cut_culverts(heights, flat, steps, scratch, closed.copy(), reach)
-    pits = drainage.gather_pits(heights, flat, steps, scratch, closed)
+    kernels.cut_culverts(heights, flat, steps, scratch, closed.copy(), reach)
+    pits = kernels.gather_pits(heights, flat, steps, scratch, closed)
     if len(pits):
         _spill_pits(heights, flat, steps, scratch, pits, open_rim)
     return directions[1:-1, 1:-1].copy()
@@ -88,10 +87,10 @@ def _spill_pits(
     heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, basins: np.ndarray, pits: np.ndarray, open_rim: bool
 ) -> None:
     """Turn `directions` so that the cells `pits` drain too. `basins` is int32 room for a number per cell."""
-    drainage.label_basins(directions, steps, pits, basins)
-    passes = thread_map(lambda band: drainage.find_passes(heights, basins, steps, open_rim, *band), _bands(basins.size))
+    kernels.label_basins(directions, steps, pits, basins)
+    passes = thread_map(lambda band: kernels.find_passes(heights, basins, steps, open_rim, *band), _bands(basins.size))
     levels, cells, ways = map(np.concatenate, zip(*passes, strict=True))
-    drainage.spill(directions, steps, basins, len(pits), cells, ways, np.argsort(levels, kind="stable"))
+    kernels.spill(directions, steps, basins, len(pits), cells, ways, np.argsort(levels, kind="stable"))
 
 
 def _bands(size: int) -> list[tuple[int, int]]:
@@ -102,14 +101,14 @@ def _bands(size: int) -> list[tuple[int, int]]:
 def follow(directions: np.ndarray, sources: np.ndarray, cell_size: float) -> Flow:
     """The flow along these directions, in which the cells of the mask `sources` are counted."""
     upslope = sources.astype(np.int32, order="C")
-    order = passes.sort_and_count(directions.ravel(), neighbour_steps(directions.shape[1]), upslope.ravel())
+    order = kernels.sort_and_count(directions.ravel(), neighbour_steps(directions.shape[1]), upslope.ravel())
     return Flow(directions, order, upslope, cell_size)
 
 
 def accumulate(flow: Flow, weights: np.ndarray) -> np.ndarray:
     """The float32 sum of `weights` over each cell and all that drains through it."""
     totals = weights.astype(np.float32, order="C")
-    passes.carry_down(flow.directions.ravel(), flow.order, flow.steps, totals.ravel())
+    kernels.carry_down(flow.directions.ravel(), flow.order, flow.steps, totals.ravel())
     return totals
 
 
@@ -118,7 +117,7 @@ def carry_up(flow: Flow, stops: np.ndarray, values: np.ndarray, per_cell: float 
 
     `values` is a C-ordered float32 array, and is changed in place.
     """
-    passes.carry_up(
+    kernels.carry_up(
         flow.directions.ravel(), flow.order, flow.steps, stops.ravel(), values.ravel(), STEP_LENGTHS * per_cell
     )
     return values
@@ -206,5 +205,5 @@ def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
 def draining_surface(flow: Flow, dem: np.ndarray) -> np.ndarray:
     """The DEM in float64, cut down along the D8 paths just enough that each of them always falls."""
     surface = bridge_holes(dem)[1:-1, 1:-1].astype(np.float64, order="C")
-    passes.carve(flow.directions.ravel(), flow.order, flow.steps, surface.ravel())
+    kernels.carve(flow.directions.ravel(), flow.order, flow.steps, surface.ravel())
     return surface

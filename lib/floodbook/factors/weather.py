@@ -66,11 +66,7 @@ def _yearly(daily: pd.DataFrame, column: str, index: Index) -> pd.Series:
 
 
 def station_factors(
-    stations: pd.DataFrame,
-    like: xr.DataArray,
-    names: Iterable[str] | None = None,
-    neighbours: int = 8,
-    power: float = 2,
+    stations: pd.DataFrame, like: xr.DataArray, names: Iterable[str], neighbours: int = 8, power: float = 2
 ) -> xr.Dataset:
     """Spread stations' values over an area by inverse distance.
 
@@ -81,8 +77,8 @@ def station_factors(
         fields' `units`, by name, and list those that are `simulated`.
     like : xarray.DataArray
         A raster on the grid. The results are NaN where it is NaN or False.
-    names : list of str, optional
-        The fields to spread; by default all.
+    names : list of str
+        The fields to spread.
     neighbours : int
         How many of the nearest stations a cell uses.
     power : float
@@ -100,7 +96,7 @@ def station_factors(
         targets = np.stack(part.centres(*np.indices(part.shape)), axis=-1).reshape(-1, 2)
         return idw(points, values, targets, neighbours, power).reshape(part.shape)
 
-    for name in _fields(stations) if names is None else names:
+    for name in names:
         factor, unit = Factor.named(name), stations.attrs.get("units", {}).get(name)
         factor = replace(factor, unit=unit or factor.unit, simulated=name in stations.attrs.get("simulated", ()))
         rasters[name] = area.raster(partial(read, *_known(stations, name)), factor)
@@ -110,16 +106,12 @@ def station_factors(
 def station_errors(stations: pd.DataFrame, neighbours: int = 8, power: float = 2) -> pd.DataFrame:
     """How well each field is estimated at each station from the others, beside its mean and standard deviation."""
     rows = []
-    for name in _fields(stations):
+    for name in stations.columns.drop(["station", "x", "y"], errors="ignore"):
         points, values = _known(stations, name)
         misses = leave_one_out(points, values, neighbours, power) - values if len(values) > 1 else np.array([np.nan])
         sizes = misses.mean(), np.abs(misses).mean(), np.sqrt(np.mean(misses**2))
         rows.append((name, len(values), values.mean(), values.std(), *sizes))
     return pd.DataFrame(rows, columns=["factor", "stations", "mean", "deviation", "bias", "mae", "rmse"])
-
-
-def _fields(stations: pd.DataFrame) -> list[str]:
-    return [name for name in stations.columns if name not in ("station", "x", "y")]
 
 
 def _known(stations: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,17 +99,16 @@ def calibrate(problem: Problem, target: Target, score: str, names: Sequence[str]
 
     The first run is the problem as given. Only `score` steers the search; other scores are just recorded.
     """
-    trials: list[dict[str, float]] = []
-    best: dict[int, Solution] = {}
+    records: list[dict[str, float]] = []
+    best: dict[str, Any] = {}
 
     def misfit(doublings: np.ndarray) -> float:
-        multipliers = dict(zip(names, (2**doublings).tolist(), strict=True))
-        simulation = solve(scaled(problem, **multipliers), f"Calibrating, run {len(trials) + 1} of {runs}")
-        scores = target(simulation)
-        if all(scores[score] > trial[score] for trial in trials):
-            best.clear()
-            best[len(trials) + 1] = simulation
-        trials.append({"run": len(trials) + 1, **multipliers, **scores})
+        run, multipliers = len(records) + 1, dict(zip(names, (2**doublings).tolist(), strict=True))
+        solution = solve(scaled(problem, **multipliers), f"Calibrating, run {run} of {runs}")
+        scores = target(solution)
+        if all(scores[score] > record[score] for record in records):
+            best.update(run=run, solution=solution)
+        records.append({"run": run, **multipliers, **scores})
         return -scores[score]
 
     count = len(names)
@@ -117,5 +117,5 @@ def calibrate(problem: Problem, target: Target, score: str, names: Sequence[str]
     optimize.minimize(
         misfit, simplex[0], method="Nelder-Mead", bounds=[(-DOUBLINGS, DOUBLINGS)] * count, options=options
     )
-    ((run, simulation),) = best.items()
-    return replace(simulation, calibration=pd.DataFrame(trials).assign(chosen=lambda table: table["run"] == run))
+    table = pd.DataFrame(records)
+    return replace(best["solution"], calibration=table.assign(chosen=table["run"] == best["run"]))

@@ -10,9 +10,10 @@ import xarray as xr
 
 from floodbook._kernels.flow import OUTLET
 from floodbook._kernels.inundation import COURANT
+from floodbook.factors.area import whole_dem
 from floodbook.factors.routing import route
 from floodbook.factors.weather import idw
-from floodbook.grid import Grid, same_grid
+from floodbook.grid import Grid, load, same_grid
 from floodbook.inundation.problem import Channels, Inflow, Rain
 from floodbook.messages import FloodbookError, note
 
@@ -33,6 +34,7 @@ RANGES = {
     "roughness": (0.005, 2, "s/m^⅓"),
     "channel_roughness": (0.005, 2, "s/m^⅓"),
     "edge_slope": (1e-12, 1, "m/m"),
+    "stream_area_km2": (1e-12, math.inf, "km²"),
     "runs": (4, 1000, "simulations"),
     "flooded_m": (0, 5, "m"),
     "conductivity_mm_h": (0, math.inf, "mm/h"),
@@ -119,18 +121,17 @@ class Domain:
                 f"The flood is simulated on cells of {self.grid.cell_size:.4g} m, the nearest multiple of the "
                 f"analysis grid's {self.fine.cell_size:.4g} m to the simulation's `cell_size`. Finer detail is lost."
             )
-        heights = dem.to_numpy().astype(np.float32, copy=False)
-        self.area = ~np.isnan(heights) & (True if area is None else area.to_numpy() == 1)
+        whole, own = whole_dem(dem)
+        heights = whole.to_numpy()
+        self.area = (~np.isnan(heights) if own is None else own) & (True if area is None else self.read(area) == 1)
         if not self.area.any():
-            raise FloodbookError("No cell of the DEM has a height, inside `area` if there is one.")
-        if "surroundings" in dem.coords:
-            heights = np.where(np.isnan(heights), dem["surroundings"].to_numpy(), heights)
+            raise FloodbookError("No cell of the DEM has a height inside `area`. Check that they overlap.")
         self.ground = self.mean(heights)
 
     def read(self, raster: xr.DataArray) -> np.ndarray:
         """The values of a raster on the DEM's grid."""
         same_grid(self.dem, raster)
-        return raster.to_numpy()
+        return load(raster).to_numpy()
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum of the DEM's grid's values within each cell."""

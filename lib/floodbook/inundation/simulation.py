@@ -232,7 +232,8 @@ def pose(
     _choose("infiltration", infiltration, ["green_ampt", "none"])
     _choose("boundary", boundary, ["open", "closed", "level"])
     amounts = {"hours": hours, "rain_hours": rain_hours, "edge_slope": edge_slope, "flooded_m": flooded_m}
-    for name, amount in (amounts | {"channel_roughness": channel_roughness}).items():
+    amounts |= {"channel_roughness": channel_roughness, "stream_area_km2": stream_area_km2}
+    for name, amount in amounts.items():
         if amount is not None:
             check_amount(name, amount)
     fitting = None if calibration is None else _group(Calibration, "calibration", calibration)
@@ -332,4 +333,6 @@ def _target(domain: Domain, fitting: Calibration, observed: dict[str, pd.Series]
             "calibrate on a gauge (the `score` nse), or leave `calibration` out."
         )
     labels = domain.read(fitting.flood)
+    if not (labels == 1).any():
+        raise FloodbookError("Calibration by CSI needs a flood, and no cell of `calibration.flood` is 1.")
     return ExtentTarget(domain.total(labels == 1), domain.total(labels == 0), flooded_m, fitting.half)

@@ -14,8 +14,9 @@ from floodbook.grid import Grid, load
 from floodbook.io.geotiff import open_raster, tally
 from floodbook.io.layers import read_layer
 from floodbook.io.sources import Layer
+from floodbook.land_cover import COVER, cover_factors
 from floodbook.messages import FloodbookError, note
-from floodbook.terrain import COVER, TERRAIN, cover_factors, terrain_factors
+from floodbook.terrain import TERRAIN, terrain_factors
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.layers import locate, read_study_dem, study_dem, study_stations
 from floodbook.workflow.study import Study

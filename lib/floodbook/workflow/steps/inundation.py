@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook.catalogue import FACTORS
-from floodbook.factors.cover import look_up
+from floodbook.catalogue import FACTORS, look_up
 from floodbook.grid import Grid
 from floodbook.inundation.domain import rain_between_stations, simulation_step
 from floodbook.inundation.problem import Rain
@@ -202,10 +201,8 @@ def reference_depth(study: Study, simulated: xr.DataArray) -> xr.DataArray:
 
     Its `attrs["reference"]` says what the depths are, and what agreement with them does and does not show.
     """
-    name, depth = (
-        "the simulated depth",
-        simulated.where(~read_mask(study.water, simulated)) if study.water else simulated,
-    )
+    name = "the simulated depth"
+    depth = simulated.where(~read_mask(study.water, simulated)) if study.water else simulated
     if given := settings_of(study).depth:
         land = depth.notnull()
         name, depth = "the given depth raster", read_depths(given, land, study.dem)

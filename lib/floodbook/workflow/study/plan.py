@@ -15,10 +15,9 @@ def choose_factors(study: Study) -> list[str]:
     own = own_factors(study)
     wanted = study.factors or study.default_factors
     names = list(dict.fromkeys(name for word in wanted for name in (own if word == "layers" else [word])))
-    if study.factors:
-        for name in names:
-            require(study, name, own)
-    lacking = [name for name in names if name not in own and (name not in FACTORS or unmet(study, name))]
+    lacking = [name for name in names if name not in own and (name not in FACTORS or _unmet(study, name))]
+    if lacking and study.factors:
+        raise FloodbookError(_why_lacking(study, lacking[0], own))
     if lacking:
         legend = " Give `land_cover.legend` for those made from land cover." * _lacks_legend(study, lacking)
         note(f"The recipe goes on without these factors, whose inputs the study lacks: {', '.join(lacking)}.{legend}")
@@ -27,7 +26,7 @@ def choose_factors(study: Study) -> list[str]:
     if len(lacking) == len(names):
         raise FloodbookError(f"The study '{study.name}' has no factor that can be made. List some under `factors`.")
     if "effective_precipitation" in set(names) - set(lacking):
-        require(study, "effective_precipitation", own)
+        check_storm(study, study.storm_mm or 0.0, "storm_mm")
     return [name for name in names if name not in lacking]
 
 
@@ -55,20 +54,12 @@ def layer_files(study: Study) -> dict[str, Layer]:
     return {name: getattr(study, name) for name in CLASS_SETTINGS if getattr(study, name)} | study.layers
 
 
-def require(study: Study, name: str, own: list[str]) -> None:
-    """Refuse a factor that is unknown, or that the study lacks the inputs for."""
-    if name in own:
-        return
+def _why_lacking(study: Study, name: str, own: list[str]) -> str:
     if name not in FACTORS:
-        raise FloodbookError(
-            f"`factors`: '{name}' is not a built-in factor, a layer or a station field of this study. "
-            + suggest(name, [*FACTORS, *own])
-        )
-    if lacking := unmet(study, name):
-        needs = " and ".join(f"`{need}`".replace(" or ", "` or `") for need in lacking)
-        raise FloodbookError(f"The factor '{name}' needs {needs}. Add that to the study, or leave the factor out.")
-    if name == "effective_precipitation":
-        check_storm(study, study.storm_mm or 0.0, "storm_mm")
+        hint = suggest(name, [*FACTORS, *own])
+        return f"`factors`: '{name}' is not a built-in factor, a layer or a station field of this study. {hint}"
+    needs = " and ".join(f"`{need}`".replace(" or ", "` or `") for need in _unmet(study, name))
+    return f"The factor '{name}' needs {needs}. Add that to the study, or leave the factor out."
 
 
 def check_storm(study: Study, storm: float | str, setting: str) -> None:
@@ -88,13 +79,13 @@ def storms(study: Study) -> list[str]:
     return [name for name in given if isinstance(name, str)]
 
 
-def unmet(study: Study, name: str) -> list[str]:
+def _unmet(study: Study, name: str) -> list[str]:
     """The settings that a built-in factor needs and the study lacks."""
     return [need for need in FACTORS[name].needs if not any(_given(study, key) for key in need.split(" or "))]
 
 
 def _lacks_legend(study: Study, lacking: list[str]) -> bool:
-    needs = [need for name in lacking if name in FACTORS for need in unmet(study, name)]
+    needs = [need for name in lacking if name in FACTORS for need in _unmet(study, name)]
     return bool(study.land_cover) and any("land_cover.legend" in need for need in needs)
 
 
@@ -167,9 +158,8 @@ def _check_names(study: Study) -> None:
         fields = study.stations.fields if study.stations else []
         known = {*FACTORS, *FAMILIAR, *study.default_factors, *study.layers, *fields} - {"layers"}
         for group, left_out in study.experiments.groups.items():
-            if unknown := [
-                f"'{name}' is not a factor. {suggest(name, known)}" for name in left_out if name not in known
-            ]:
+            unknown = [f"'{name}' is not a factor. {suggest(name, known)}" for name in left_out if name not in known]
+            if unknown:
                 raise FloodbookError(f"experiments.groups.{group}: {' '.join(unknown)}")
 
 

@@ -118,10 +118,7 @@ def terrain_factors(
     for name in names:
         if name in WAYS and maps[WAYS[name]] is None:
             raise FloodbookError(f"The factor '{name}' needs `{WAYS[name]}`. Give those, or leave the factor out.")
-    if routing not in ("d8", "dinf", "mfd") or not stream_area_km2 > 0:
-        raise FloodbookError("`routing` must be 'd8', 'dinf' or 'mfd', and `stream_area_km2` must be over 0.")
-    if not (snap_m >= 0 and (valley_cells is None or (isinstance(valley_cells, Integral) and valley_cells > 0))):
-        raise FloodbookError("`snap_m` must be 0 or more, and `valley_cells` a whole number over 0.")
+    _check_options(routing, stream_area_km2, snap_m, valley_cells)
     dem, inside, sea = prepare_dem(dem, area=area, water=water, sea_level=sea_level)
     terrain = _Terrain(dem, inside, sea, maps, routing, stream_area_km2, valley_cells, upslope_area, hand)
     if outlet is not None:
@@ -129,6 +126,17 @@ def terrain_factors(
     cells = Area(terrain.inside)
     rasters = {name: cells.raster(terrain.reader(name), terrain.describe(name)) for name in TERRAIN if name in names}
     return xr.Dataset({name: rasters[name] for name in names})
+
+
+def _check_options(routing: str, stream_area_km2: float, snap_m: float, valley_cells: int | None) -> None:
+    if routing not in ("d8", "dinf", "mfd"):
+        raise FloodbookError(f"`routing` must be 'd8', 'dinf' or 'mfd', not {routing!r}.")
+    if not stream_area_km2 > 0:
+        raise FloodbookError(f"`stream_area_km2` must be over 0, not {stream_area_km2}.")
+    if not snap_m >= 0:
+        raise FloodbookError(f"`snap_m` must be 0 or more, not {snap_m}.")
+    if valley_cells is not None and not (isinstance(valley_cells, Integral) and valley_cells > 0):
+        raise FloodbookError(f"`valley_cells` must be a whole number over 0, not {valley_cells}.")
 
 
 def prepare_dem(

@@ -107,6 +107,17 @@ def test_water_is_routed_before_the_area_is_cut_out(files):
         assert "surroundings" not in factors.coords
 
 
+def test_a_clipped_dem_may_gain_a_levee_but_not_a_cliff_along_its_boundary(files):
+    area = files.shapes("area", [shapely.box(33.5, 49.5, 50.5, 70.5)])
+    dem = fb.read_dem(files.raster("dem", files.valley()), area=area)
+    levee = dem + 2 * (dem.x == dem.x[40])
+    np.testing.assert_array_equal(fb.terrain_factors(levee, "elevation").elevation, levee)
+    for changed in dem + 100, dem * 0.3048, dem[55:] + 1:
+        for function in fb.terrain_factors, fb.simulate_flood:
+            with pytest.raises(FloodbookError, match="leaves a cliff"):
+                function(changed)
+
+
 def test_rivers_may_be_a_path_a_geodataframe_or_a_mask(files):
     dem, path = files.grid().raster(files.valley()), files.shapes("river", [shapely.LineString([(20, -9), (20, 99)])])
     for rivers in path, geopandas.read_file(path).to_crs(4326), fb.read_mask(path, dem):
@@ -159,6 +170,7 @@ def test_heights_on_a_grid_in_feet_must_say_that_they_are_metres():
         (lambda dem: dem, {"names": ["distance_to_road"]}, "needs `roads`"),
         (lambda dem: dem, {"routing": "d9"}, "`routing` must be"),
         (lambda dem: dem, {"valley_cells": 2.5}, "a whole number over 0"),
+        (lambda dem: dem, {"stream_area_km2": -1}, "over 0, not -1"),
         (lambda dem: dem, {"snap_m": -90}, "0 or more"),
         (lambda dem: dem, {"sea_level": "auto"}, "`sea_level` must be"),
         (lambda dem: dem, {"sea_level": 500}, "under the `sea_level`"),

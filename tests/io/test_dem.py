@@ -180,7 +180,7 @@ def test_bad_grids_are_refused(raster, hill, settings, message):
 def test_the_heights_outside_the_area_travel_with_it(raster, shapes, hill):
     dem = fb.read_dem(raster(hill), area=shapes([box(0, 0, 20, 40)]))
     np.testing.assert_array_equal(dem, np.where(np.arange(50) < 20, hill, np.nan))
-    np.testing.assert_array_equal(dem.surroundings, np.where(np.arange(50) < 20, np.nan, hill))
+    np.testing.assert_array_equal(dem.surroundings, hill)
     assert (dem.name, dem.units, dem.rio.crs.to_epsg()) == ("elevation", "m", 32632)
     hill[:, :25] = np.nan
     with pytest.raises(FloodbookError, match="no heights inside `area`"):

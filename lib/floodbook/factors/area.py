@@ -12,6 +12,7 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from floodbook.catalogue import FACTORS, Factor
+from floodbook.factors.routing import shore
 from floodbook.grid import Grid, Reader, load
 from floodbook.messages import FloodbookError, note, suggest
 from floodbook.places import cache_folder
@@ -113,10 +114,21 @@ def whole_dem(dem: xr.DataArray, unit_of: Callable[[str], str] = str) -> tuple[x
         )
     if "surroundings" in dem.coords:
         area = ~np.isnan(heights)
-        heights = np.where(area, heights, dem["surroundings"].to_numpy())
+        heights = _surrounded(heights, area, dem["surroundings"].to_numpy())
     dem = dem.drop_vars("surroundings", errors="ignore").copy(deep=False, data=heights)
     dem.attrs = {key: value for key, value in dem.attrs.items() if key not in FILLS}
     return dem, area
+
+
+def _surrounded(heights: np.ndarray, area: np.ndarray, as_read: np.ndarray) -> np.ndarray:
+    """The area's heights, set in the DEM as it was read. A levee may be added, but arithmetic would leave a cliff."""
+    rim = shore(area) & ~np.isnan(as_read)
+    if 2 * np.count_nonzero(heights[rim] != as_read[rim]) > np.count_nonzero(rim):
+        raise FloodbookError(
+            "The DEM was changed after it was read with `area`, but its `surroundings` were not, which leaves a cliff "
+            "along the boundary. Read it without `area`, change it, and give `area` here instead."
+        )
+    return np.where(area, heights, as_read)
 
 
 def _check_metres(dem: xr.DataArray, unit: str) -> None:

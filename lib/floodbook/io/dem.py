@@ -110,7 +110,6 @@ def read_dem(
     dem = raster_like(like, np.where(inside(), heights, np.nan), "elevation", facts)
     if dem.isnull().all():
         raise FloodbookError(f"{file_name(source)} has no heights inside `area`. Check that they overlap.")
-    heights[inside()] = np.nan
     return dem.assign_coords(surroundings=(dem.dims, heights))
 
 

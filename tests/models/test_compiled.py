@@ -156,3 +156,10 @@ def test_what_cannot_be_mapped_is_refused():
     for model, words in ((SVC(), "no probabilities"), (FOREST, "not fitted"), (three, "other labels than two")):
         with pytest.raises(fb.FloodbookError, match=words):
             predictor(model)
+
+
+def test_lightgbm_with_a_tree_for_each_of_two_classes_gives_its_own_scores(make_samples):
+    table, labels = make_samples(200)
+    X = table[["hand", "slope"]]
+    model = LGBMClassifier(objective="multiclass", num_class=2, n_estimators=3, n_jobs=1, verbosity=-1).fit(X, labels)
+    np.testing.assert_array_equal(predictor(model)(X), model.predict_proba(X)[:, 1])

@@ -40,7 +40,8 @@ class Notebook:
         (path,) = self.folder.glob(f"{number}_*.ipynb")
         parameters, *rest = (cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
         parameters = parameters.replace('"demo"', '"valley"').replace('overrides = ""', f"overrides = {overrides!r}")
-        self.first, self.middle, self.last = [parameters, rest[0]], rest[1:-1], rest[-1]
+        save = next(index for index, cell in enumerate(rest) if "step.save(" in cell)
+        self.first, self.middle, self.last = [parameters, rest[0]], rest[1:save], rest[save]
         self.cells = [*self.first, *self.middle, self.last]
         self.run("from floodbook.workflow.runs.runner import close_step\nclose_step()\n%reset -f")
         return self

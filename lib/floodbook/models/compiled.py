@@ -70,8 +70,8 @@ class CompiledForest:
         plain = [Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0, 1]) for t in self.trees]
         self.layout = _layout(plain, estimator.n_features_in_)
 
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        return self.means(matrix, [np.asarray])[0]
+    def __call__(self, rows: Any) -> np.ndarray:
+        return self.means(_numbers(rows), [np.asarray])[0]
 
     def means(self, matrix: np.ndarray, functions: Sequence[LeafFunction]) -> np.ndarray:
         """For each function of a tree's probability, its mean over the trees, all in one pass."""
@@ -234,9 +234,7 @@ def columns_of(fitted: Any) -> list[str] | None:
     """The columns that a fitted estimator reads, or None if it was fitted without their names."""
     first = _steps(fitted)[0]
     names = getattr(first, "feature_names_" if library_of(first) == "catboost" else "feature_names_in_", None)
-    if names is None or not len(
-        names
-    ):  # scikit-learn's ensembles take their members' names, but do not find CatBoost's
+    if names is None or not len(names):  # scikit-learn's ensembles do not find a CatBoost member's names
         return next(filter(None, map(columns_of, _members(first))), None)
     if names[0] in ("0", "Column_0"):  # the boosters' names for an array's first column
         return None
@@ -249,8 +247,8 @@ def matrix_predictor(fitted: Any) -> Predictor:
     library = library_of(last) if type(last).__module__.startswith(("sklearn.", "lightgbm.", "catboost.")) else None
     fast: Predictor
     if library == "forest":
-        fast = partial(_on_numbers, CompiledForest(last))
-    elif library == "lightgbm" and not callable(last.objective):
+        fast = CompiledForest(last)
+    elif library == "lightgbm" and not callable(last.objective) and last.booster_.num_model_per_iteration() == 1:
         fast = partial(_lightgbm_scores, CompiledBooster(last))
     elif library == "catboost":
         fast = partial(_catboost_scores, last)
@@ -311,10 +309,6 @@ def _numbers(rows: Any) -> np.ndarray:
         return rows.toarray() if issparse(rows) else np.asarray(rows)
     coarse = all(dtype == np.float32 or isinstance(dtype, pd.CategoricalDtype) for dtype in rows.dtypes)
     return np.array([to_floats(column, np.float32 if coarse else np.float64) for _, column in rows.items()]).T
-
-
-def _on_numbers(predict: Predictor, rows: Any) -> np.ndarray:
-    return predict(_numbers(rows))
 
 
 def _library_scores(fitted: Any, rows: Any) -> np.ndarray:

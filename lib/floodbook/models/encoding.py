@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from floodbook.breaks import classify
 from floodbook.catalogue import Factor
-from floodbook.models.base import Classifier, FactorReader, ModelError, Seed, Table, without_gaps
+from floodbook.models.base import Classifier, FactorReader, ModelError, Seed, Table, known, without_gaps
 from floodbook.models.compiled import matrix_predictor
 
 Scaling = Literal["standard", "range"] | None
@@ -100,10 +100,12 @@ class FactorEncoder(TransformerMixin, FactorReader):
         return columns.T
 
     def _code(self, name: str, values: np.ndarray) -> "_Number | _Direction | _Classes":
-        factor, known = self.descriptions_[name], values[np.isfinite(values)]
+        factor = self.descriptions_[name]
+        if factor.kind == "circular":
+            return _Direction(factor, values[np.isfinite(values)])
         if factor.kind == "class":
-            return _Classes(factor, known)
-        return _Direction(factor, known) if factor.kind == "circular" else _Number(factor, known, self.scaling)
+            return _Classes(factor, known(values))
+        return _Number(factor, known(values), self.scaling)
 
 
 def fitted_encoder(table: pd.DataFrame, scaling: Scaling = None) -> FactorEncoder:
@@ -143,21 +145,20 @@ class Encoded(Classifier):
 class _Number:
     """One continuous factor."""
 
-    def __init__(self, factor: Factor, known: np.ndarray, scaling: Scaling) -> None:
+    def __init__(self, factor: Factor, training: np.ndarray, scaling: Scaling) -> None:
         self.columns = [factor.name]
-        known = known.copy() if len(known) else np.zeros(1, np.float32)
-        self.median = np.median(known)
+        self.median = np.median(training)
         self.scaled = scaling is not None
         if not self.scaled:
             return
-        sizes = np.abs(known[known != 0])
+        sizes = np.abs(training[training != 0])
         self.log_unit = np.quantile(sizes, 0.1) if factor.logarithmic and len(sizes) else None
-        self._straighten(known)
-        low, high = np.quantile(known, TAIL, method="higher"), np.quantile(known, 1 - TAIL, method="lower")
+        self._straighten(training)
+        low, high = np.quantile(training, TAIL, method="higher"), np.quantile(training, 1 - TAIL, method="lower")
         if low >= high:
-            low, high = known.min(), known.max()
+            low, high = training.min(), training.max()
         self.limits = (low - (high - low), high + (high - low))
-        held = np.clip(known, *self.limits).astype(np.float64)
+        held = np.clip(training, *self.limits).astype(np.float64)
         origin, unit = (held.mean(), held.std()) if scaling == "standard" else (held.min(), np.ptp(held))
         self.origin, self.unit = np.float32(origin), np.float32(unit) or np.float32(1)
 
@@ -180,12 +181,12 @@ class _Number:
 class _Direction:
     """One circular factor, in degrees, negative on flat land."""
 
-    def __init__(self, factor: Factor, known: np.ndarray) -> None:
+    def __init__(self, factor: Factor, training: np.ndarray) -> None:
         self.columns = [f"{factor.name}_{part}" for part in ("sine", "cosine", "flat")]
         self.neutral = np.zeros((3, 1), np.float32)
-        if len(known):
-            parts = np.empty((3, len(known)), np.float32)
-            self.write(known, parts)
+        if len(training):
+            parts = np.empty((3, len(training)), np.float32)
+            self.write(training, parts)
             self.neutral[:, 0] = parts.mean(axis=1)
 
     def write(self, values: np.ndarray, out: np.ndarray) -> None:
@@ -202,8 +203,8 @@ class _Direction:
 class _Classes:
     """One factor of class codes. With no known class, it gives one constant column."""
 
-    def __init__(self, factor: Factor, known: np.ndarray) -> None:
-        codes, first, counts = np.unique(known if len(known) else [0], return_index=True, return_counts=True)
+    def __init__(self, factor: Factor, training: np.ndarray) -> None:
+        codes, first, counts = np.unique(training, return_index=True, return_counts=True)
         kept = np.lexsort((first, -counts))[:MOST_CLASSES]
         self.codes = codes[kept, None].astype(np.float32)
         self.neutral = (counts[kept, None] / counts[kept].sum()).astype(np.float32)

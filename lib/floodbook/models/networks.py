@@ -189,7 +189,7 @@ class NetworkEnsemble(Classifier):
         self._checked()
 
     def _checked(self) -> _Limits:
-        hidden = [self.hidden] if isinstance(self.hidden, int) else self.hidden
+        hidden = [self.hidden] if isinstance(self.hidden, int | np.integer) else self.hidden
         try:
             return _Limits.model_validate(self.get_params(deep=False) | {"hidden": hidden})
         except ValidationError as error:

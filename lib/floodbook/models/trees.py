@@ -141,20 +141,15 @@ class TunedTrees(Classifier):
         self.random_state = random_state
 
     @property
-    def is_forest(self) -> bool:
-        """Whether the trees are averaged, not boosted."""
-        return self._kind() == "forest"
-
-    @property
     def has_spread(self) -> bool:
         """Only a forest has."""
-        return self.is_forest
+        return self._kind() == "forest"
 
     def check_parameters(self) -> None:
         """Refuse what a forest would, and text or a list for a booster's main parameters. `fit` judges the rest."""
         check_trials(self.trials)
         library, parameters = LIBRARIES[self._kind()], self._given()
-        if self.is_forest:
+        if self._kind() == "forest":
             check_by(self._library_model(parameters))
         for name in (library.trees, *library.ranges):
             if isinstance(value := parameters[name], str | list | dict):
@@ -179,7 +174,7 @@ class TunedTrees(Classifier):
         return clone(self).set_params(estimator=estimator, trials=0, keep=list(LIBRARIES[self._kind()].ranges))
 
     def _fit(self, table: pd.DataFrame, flooded: np.ndarray) -> None:
-        library = LIBRARIES[self._kind()]
+        library, forest = LIBRARIES[self._kind()], self._kind() == "forest"
         kept = set(map(library.spelt, self.keep))
         self.encoder_ = fitted_encoder(table)
         matrix = self.encoder_.encode(table)
@@ -192,10 +187,10 @@ class TunedTrees(Classifier):
         if self.trials and (folds := inner_folds(table, flooded, SEARCH_FOLDS, self._seed)):
             if free := {name: values for name, values in library.ranges.items() if name not in kept}:
                 self._search(free, matrix, flooded, folds)
-            if self.is_forest and "n_estimators" not in kept:
+            if forest and "n_estimators" not in kept:
                 self._size_forest(matrix, flooded, folds[0])
         self.estimator_ = self._grown(self.parameters_, matrix, flooded)
-        self.predictor_ = CompiledForest(self.estimator_) if self.is_forest else matrix_predictor(self.estimator_)
+        self.predictor_ = CompiledForest(self.estimator_) if forest else matrix_predictor(self.estimator_)
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         return self.predictor_(self.encoder_.encode(table))

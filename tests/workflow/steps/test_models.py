@@ -7,6 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import floodbook as fb
 from floodbook.evaluation.validation import final_fits
+from floodbook.models.overlay import Baseline
 from floodbook.workflow.steps import models as glue
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import build_models
@@ -23,7 +24,7 @@ def area(make_area, valley):
 def step(area, monkeypatch):
     monkeypatch.setattr(glue, "open_samples", lambda run: (area.points, area.cells, area.background))
     monkeypatch.setattr(glue, "open_splits", lambda run: area.splits)
-    return SimpleNamespace(number="07", study=STUDY, run=None)
+    return SimpleNamespace(number="07", study=STUDY, run=SimpleNamespace(facts={}))
 
 
 def validated(models, area):
@@ -85,3 +86,21 @@ def test_overlays_of_any_name_give_their_weights_and_ahp_its_tables_and_facts(st
     step.number = "04"
     assert glue.fit_facts(step, fits, maps)["ahp"]["given"] == 1
     assert glue.weight_table({}) is None and glue.ahp_tables(None) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("number", "name", "model", "taken"),
+    [
+        ("06", "logistic", fb.Logistic(), "notebook 05"),
+        ("06", "hand", fb.Logistic(), "notebook 04"),
+        ("06", "mine", fb.Logistic(), "notebook 05"),
+        ("06", "uncertainty", fb.Logistic(), "spread"),
+        ("07", "random_forest", KNeighborsClassifier(), "another kind"),
+        ("06", "svm_rbf", fb.SVM("linear", folds=0), "another kind"),
+        ("04", "gfi", Baseline("hand"), "another kind"),
+    ],
+)
+def test_a_name_that_is_taken_is_not_saved(step, area, number, name, model, taken):
+    step.number, step.run.facts["fitted in 05"] = number, {"models": {"mine": None}}
+    with pytest.raises(fb.FloodbookError, match=f"{taken}.* Give yours a new name"):
+        glue.fit_facts(step, *validated({name: model}, area))

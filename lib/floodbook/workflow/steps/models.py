@@ -8,23 +8,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.ensemble import RandomForestClassifier
 
 from floodbook.evaluation.validation import Fit, Fits, final_fits, validate
 from floodbook.mapping import map_cells
 from floodbook.messages import FloodbookError, note
 from floodbook.models.ahp import AHP, describe_judgements
+from floodbook.models.encoding import Encoded
 from floodbook.models.networks import NetworkEnsemble
-from floodbook.models.overlay import Overlay
+from floodbook.models.overlay import Baseline, Overlay
 from floodbook.models.recommended import Recommended
-from floodbook.models.svm import SVM
+from floodbook.models.svm import KERNELS, SVM
 from floodbook.models.trees import TunedTrees
 from floodbook.sampling.splits import is_extent
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import NAMES, models_of
 from floodbook.workflow.steps.samples import open_samples, open_splits
-from floodbook.workflow.study.models import MODELS, Parameters, build_models, class_arguments, training_designs
+from floodbook.workflow.study.models import (
+    MODELS,
+    Parameters,
+    build_model,
+    build_models,
+    class_arguments,
+    training_designs,
+)
 
+WITH_PARAMETERS = (NetworkEnsemble, Recommended, SVM, TunedTrees)
 ADAM = "Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization. Proceedings of ICLR 2015."
 SHIFT = (
     " Those predictions' residuals were kriged into a regional correction, so the map leans towards the recorded flood "
@@ -92,7 +102,7 @@ def parameter_table(finals: Mapping[str, Fit]) -> pd.DataFrame:
     rows = [
         (name, ", ".join(f"{key} = {parameter_text(value)}" for key, value in fit.estimator.parameters_.items()))
         for name, fit in finals.items()
-        if isinstance(fit.estimator, NetworkEnsemble | Recommended | SVM | TunedTrees)
+        if isinstance(fit.estimator, WITH_PARAMETERS)
     ]
     return pd.DataFrame(rows, columns=["model", "parameters"])
 
@@ -103,7 +113,7 @@ def parameter_text(value: Any) -> str:
 
 
 def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
-    """The facts that a notebook saves with its fits and their `model_maps`. It refuses if either is incomplete."""
+    """The facts that a notebook saves with its fits and their `model_maps`. It refuses any that would mislead."""
     listed, finals = models_of(step.number, step.study), final_fits(fits)
     if missing := [name for name in listed if name not in fits]:
         raise FloodbookError(
@@ -114,6 +124,8 @@ def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
         raise FloodbookError(
             "Nothing was saved, because the maps are of earlier fits. Run the cells below the fit again."
         )
+    for name, fit in finals.items():
+        _check_name(step, name, fit.estimator)
     points, cells, background = open_samples(step.run)
     given = {name: dict(step.study.models[name]) if name in listed else None for name in fits}
     facts: dict[str, Any] = {f"fitted in {step.number}": {"models": given, "checksum": _checksum(fits)}}
@@ -162,8 +174,31 @@ def open_fits(run: Run) -> Fits:
     return {name: fits[name] for name in dict.fromkeys([*run.study.models, *fits]) if name in fits}
 
 
+def _check_name(step: Step, name: str, model: Any) -> None:
+    """A name stands for one map, and for one method in the report."""
+    saved = [number for number in NAMES if name in step.run.facts.get(f"fitted in {number}", {}).get("models", ())]
+    owners = [MODELS[name].notebook] if name in MODELS else saved
+    if others := [number for number in owners if number != step.number]:
+        taken = f"a model of notebook {others[0]}"
+    elif name in MODELS and _kind(model) != _kind(build_model(name, {})):
+        taken = f"another kind of model, {MODELS[name].label}"
+    elif name == "uncertainty":
+        taken = "the main model's spread"
+    else:
+        return
+    raise FloodbookError(f"Nothing was saved, because '{name}' is the name of {taken}. Give yours a new name.")
+
+
+def _kind(model: Any) -> Any:
+    if isinstance(model, SVM):
+        return KERNELS[model.kernel], model.beliefs
+    if isinstance(model, Encoded | TunedTrees):
+        return RandomForestClassifier if model.estimator is None else type(model.estimator)
+    return model.factor if isinstance(model, Baseline) else type(model)
+
+
 def _parameters(model: Any) -> Parameters:
-    if isinstance(model, NetworkEnsemble | Recommended | SVM | TunedTrees):
+    if isinstance(model, WITH_PARAMETERS):
         return model.parameters_
     given, hidden = model.get_params(deep=False), ("background", "random_state", "skip_absent")
     return {key: value for key, value in given.items() if value is not None and key not in hidden}
@@ -184,15 +219,8 @@ def _refit(run: Run, fitted: dict, number: str) -> Fits:
     study, (points, cells, background) = run.study, open_samples(run)
     names = [name for name, given in fitted["models"].items() if given is not None]
     models = build_models(study, names, background=background, extent=is_extent(cells))
-    fits = validate(
-        models,
-        points,
-        cells,
-        open_splits(run),
-        background=background,
-        train_on=training_designs(study),
-        seed=study.seed,
-    )
+    splits, designs = open_splits(run), training_designs(study)
+    fits = validate(models, points, cells, splits, background=background, train_on=designs, seed=study.seed)
     if _checksum(fits) != fitted["checksum"]:
         raise FloodbookError(
             f"The models behind the maps of {NAMES[number]} are no longer in the cache, and the settings alone do not "

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 Parameters = dict[str, Any]
 Design = Literal["points", "cells"]
+NOTEBOOKS = {
+    "04": ("baseline", "overlay"),
+    "05": ("regression", "network"),
+    "06": ("evidence", "svm", "hybrid"),
+    "07": ("trees", "recommended"),
+}
+"""The families of models that each notebook fits."""
 
 
 @dataclass(frozen=True)
@@ -28,21 +35,29 @@ class Model:
     """The name in figures."""
     source: str
     """The class, as `module:Class`. A module that starts with a dot is in `floodbook.models`."""
-    notebook: str
     family: str
+    """One of `NOTEBOOKS`."""
     method: str
     """Its sentences in the report's methods section."""
     reference: str
     design: Design = "points"
     """Whether it trains on the balanced points, or on cells at natural prevalence."""
-    trained: bool = True
-    """Whether it learns from the flood record."""
     extra_factors: tuple[str, ...] = ()
     """Factors that it needs, whatever the study's are."""
     fixed: Parameters = field(default_factory=dict)
     """Arguments of the class that a study file cannot change."""
     defaults: Parameters = field(default_factory=dict)
     """Arguments that it can, where Floodbook's differ from the class's own."""
+
+    @property
+    def notebook(self) -> str:
+        """The number of the notebook that fits it."""
+        return next(number for number, families in NOTEBOOKS.items() if self.family in families)
+
+    @property
+    def trained(self) -> bool:
+        """Whether it learns from the flood record."""
+        return self.notebook != "04"
 
     def load(self) -> Any:
         """Import the class."""
@@ -75,17 +90,8 @@ _KERNELS = {
 
 def _baseline(factor: str, label: str, ranked_by: str, reference: str) -> Model:
     method = f"An untrained baseline: cells were ranked by {ranked_by} alone."
-    return Model(
-        label,
-        ".overlay:Baseline",
-        "04",
-        "baseline",
-        method,
-        reference,
-        trained=False,
-        extra_factors=(factor,),
-        fixed={"factor": factor},
-    )
+    fixed = {"factor": factor}
+    return Model(label, ".overlay:Baseline", "baseline", method, reference, extra_factors=(factor,), fixed=fixed)
 
 
 MODELS: dict[str, Model] = {
@@ -103,32 +109,27 @@ MODELS: dict[str, Model] = {
     "ahp": Model(
         "AHP",
         ".ahp:AHP",
-        "04",
         "overlay",
         "Factors were rated in natural-breaks classes in their flood-prone direction, and overlaid with weights from "
         "the principal eigenvector of a pairwise comparison matrix whose consistency ratio is at most 0.1. Upslope "
         "area and SPI, if used, were classed on a logarithmic scale.",
         "Saaty, T. L. (1977). A scaling method for priorities in hierarchical structures. Journal of Mathematical "
         "Psychology 15, 234–281.",
-        trained=False,
         fixed={"directions": {}},  # a study's overlays never learn them from the labels
     ),
     "entropy": Model(
         "Entropy",
         ".overlay:Entropy",
-        "04",
         "overlay",
         "Factors were rated in natural-breaks classes in their flood-prone direction, and overlaid with weights in "
         "proportion to one minus each factor's normalised Shannon entropy over the area. Upslope area and SPI, if "
         "used, were taken on a logarithmic scale.",
         "Shannon, C. E. (1948). A mathematical theory of communication. Bell System Technical Journal 27, 379–423.",
-        trained=False,
         fixed={"directions": {}},
     ),
     "logistic": Model(
         "Logistic regression",
         ".logistic:Logistic",
-        "05",
         "regression",
         "The log-odds of flooding were fitted as a linear function of the standardised factors, with classes as "
         "indicator columns.",
@@ -138,7 +139,6 @@ MODELS: dict[str, Model] = {
     "ann": Model(
         "ANN ensemble",
         ".networks:NetworkEnsemble",
-        "05",
         "network",
         "Feed-forward networks were trained on bootstrap samples to minimise cross-entropy, and stopped early on "
         "validation rows that were set aside before any resampling or SMOTE. The score is the members' median.",
@@ -148,7 +148,6 @@ MODELS: dict[str, Model] = {
     "ebf": Model(
         "EBF",
         ".evidence:EvidentialBelief",
-        "06",
         "evidence",
         "Each factor class was given a belief and a disbelief from its shares of the floods and of the area, and the "
         "factors were combined by Dempster's rule (the evidential belief function).",
@@ -157,7 +156,6 @@ MODELS: dict[str, Model] = {
     "frequency_ratio": Model(
         "Frequency ratio",
         ".evidence:FrequencyRatio",
-        "06",
         "evidence",
         "Each factor class was scored by its share of the floods over its share of the area, and the ratios summed.",
         "Lee, S. and Talib, J. A. (2005). Probabilistic landslide susceptibility and factor effect analysis. "
@@ -166,7 +164,6 @@ MODELS: dict[str, Model] = {
     "weights_of_evidence": Model(
         "Weights of evidence",
         ".evidence:WeightsOfEvidence",
-        "06",
         "evidence",
         "Each factor class was weighted by the logarithm of its share of the floods over its share of the other "
         "cells, and the weights summed.",
@@ -176,7 +173,6 @@ MODELS: dict[str, Model] = {
         f"svm_{name}": Model(
             f"SVM ({label})",
             ".svm:SVM",
-            "06",
             "svm",
             f"A support vector machine with the {label} kernel was fitted to the standardised factors.",
             "Cortes, C. and Vapnik, V. (1995). Support-vector networks. Machine Learning 20, 273–297.",
@@ -188,7 +184,6 @@ MODELS: dict[str, Model] = {
         f"ebf_svm_{name}": Model(
             f"EBF-SVM ({label})",
             ".svm:SVM",
-            "06",
             "hybrid",
             f"A support vector machine with the {label} kernel was fitted to factors recoded to their EBF belief.",
             _TEHRANY,
@@ -199,7 +194,6 @@ MODELS: dict[str, Model] = {
     "random_forest": Model(
         "Random forest",
         "sklearn.ensemble:RandomForestClassifier",
-        "07",
         "trees",
         "Decision trees were grown on bootstrap samples with random subsets of the factors, and averaged.",
         "Breiman, L. (2001). Random forests. Machine Learning 45, 5–32.",
@@ -208,7 +202,6 @@ MODELS: dict[str, Model] = {
     "lightgbm": Model(
         "LightGBM",
         "lightgbm:LGBMClassifier",
-        "07",
         "trees",
         "Gradient-boosted decision trees were grown leaf by leaf on binned factors.",
         "Ke, G. et al. (2017). LightGBM: a highly efficient gradient boosting decision tree. Advances in Neural "
@@ -218,7 +211,6 @@ MODELS: dict[str, Model] = {
     "catboost": Model(
         "CatBoost",
         "catboost:CatBoostClassifier",
-        "07",
         "trees",
         "Gradient-boosted symmetric decision trees were fitted.",
         "Prokhorenkova, L. et al. (2018). CatBoost: unbiased boosting with categorical features. Advances in Neural "
@@ -235,7 +227,6 @@ MODELS: dict[str, Model] = {
     "recommended": Model(
         "Recommended",
         ".recommended:Recommended",
-        "07",
         "recommended",
         "Extremely randomised trees and ridge logistic regression were each fitted four times, without one part of "
         "the training rows, and averaged. It brings its own factors, which are made for river floods; one of the "
@@ -281,11 +272,6 @@ _SYNONYMS = {"lightgbm": _LIGHTGBM_SYNONYMS, "catboost": {"border_count": "max_b
 """A parameter's other names in its library's manual, beside those of the ones that `TunedTrees` changes."""
 _NOT_IN_FILES = {"background", "random_state", "extent", "skip_absent", "weights"}
 """Arguments of Floodbook's estimators that a study file does not set."""
-
-
-def model_parameters(study: "Study") -> dict[str, Parameters]:
-    """For each of a study's models, the arguments of its class: the defaults, the study's own, and the seed."""
-    return {name: class_arguments(name, given, study.seed) for name, given in study.models.items()}
 
 
 def class_arguments(name: str, given: Mapping[str, Any], seed: int | None = None) -> Parameters:
@@ -408,14 +394,11 @@ def _parameter_names(name: str) -> set[str]:
 def _parameter_problems(name: str, given: Mapping[str, Any]) -> list[str]:
     if not given.keys() - {"train_on"}:  # nothing to import the class for
         return []
-    from floodbook.models.base import Classifier
-
     known = _parameter_names(name)
     if unknown := [key for key in given if key not in known]:
         return [f"models.{name}: '{key}' is not a parameter. {suggest(str(key), known)}" for key in unknown]
     try:
-        if isinstance(model := _estimator(name, given, None), Classifier):
-            model.check_parameters()
+        _estimator(name, given, None).check_parameters()
     except FloodbookError as error:
         return [f"models.{name}: {line.removeprefix('AHP: ')}" for line in str(error).splitlines()]
     return []

@@ -1,5 +1,6 @@
 """What is known about each factor: its unit, kind, flood-prone direction and classes."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -58,7 +59,8 @@ class Factor:
         attrs |= {"direction": self.direction or "", "logarithmic": +self.logarithmic, "simulated": +self.simulated}
         for key, (codes, values) in _BY_CLASS.items():
             if by_code := getattr(self, key):
-                attrs |= {codes: list(by_code), values: list(by_code.values())}
+                items = list(by_code.values())
+                attrs |= {codes: list(by_code), values: json.dumps(items) if key == "labels" else items}
         return attrs
 
     @classmethod
@@ -67,13 +69,17 @@ class Factor:
         attrs, factor = attrs or {}, FACTORS.get(name) or FAMILIAR.get(name) or cls(name, name.replace("_", " "))
         given = {field: attrs[key] for key, field in _ATTRIBUTES.items() if key in attrs}
         given |= {key: bool(given[key]) for key in ("logarithmic", "simulated") if key in given}
-        for key, codes, values in (
-            ("labels", "class_codes", "class_names"),
-            ("scores", "scored_codes", "class_scores"),
-        ):
+        for key, (codes, values) in _BY_CLASS.items():
             if codes in attrs:
-                given[key] = dict(zip(map(int, attrs[codes]), attrs[values], strict=True))
+                given[key] = dict(zip(map(int, listed(attrs, codes)), listed(attrs, values), strict=True))
         return replace(factor, **given | {"direction": given.get("direction", factor.direction) or None})
+
+
+def listed(attrs: Mapping[str, Any], key: str) -> list:
+    """An attribute that is a list. NetCDF holds one of names only as JSON, and gives one of one number back bare."""
+    value = attrs.get(key, [])
+    value = json.loads(value) if isinstance(value, str) else value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def look_up(codes: "np.ndarray", table: Mapping[int, float]) -> "np.ndarray":

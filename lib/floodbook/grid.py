@@ -1,5 +1,6 @@
 """The analysis grid (north-up, square cells, in metres), and how rasters on it are made and read block by block."""
 
+import json
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -265,7 +266,7 @@ def with_classes(raster: "xr.DataArray", key: Key) -> "xr.DataArray":
     codes = raster.astype(np.float32, copy=False).copy(deep=False)
     if raster.dtype == np.uint8:
         codes = codes.where(raster != NO_CLASS)
-    names, colours = ([entry[part] for entry in key.values()] for part in (0, 1))
+    names, colours = (json.dumps([entry[part] for entry in key.values()]) for part in (0, 1))
     codes.encoding = {"grid_mapping": raster.rio.grid_mapping, "dtype": "uint8", "_FillValue": NO_CLASS}
     return codes.assign_attrs(class_codes=[int(code) for code in key], class_names=names, class_colours=colours)
 

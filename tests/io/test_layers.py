@@ -1,6 +1,10 @@
+import json
+
 import geopandas
 import numpy as np
 import pytest
+import rioxarray
+import xarray as xr
 from affine import Affine
 from shapely import Point, box
 
@@ -48,7 +52,7 @@ def test_polygon_classes(shapes, grid):
     boxes = [box(2, 2, 4, 4), box(0, 0, 20, 40), box(20, 0, 30, 40), box(30, 0, 40, 40)]
     path = shapes(boxes, TYPE=["<script>", "clay", " Clay", None], other=[1, 2, 3, 4])
     layer = read_layer(path, grid, field="type")
-    assert (layer.kind, layer.class_codes, layer.class_names) == ("class", [1, 2], ["<script>", "clay"])
+    assert (layer.kind, layer.class_codes, json.loads(layer.class_names)) == ("class", [1, 2], ["<script>", "clay"])
     np.testing.assert_array_equal(layer.to_numpy()[3, [3, 10, 25, 35]], [1, 2, 2, np.nan])
     with pytest.raises(FloodbookError, match=r"TYPE, other.*`field`"):
         read_layer(path, grid)
@@ -60,9 +64,9 @@ def test_polygon_classes(shapes, grid):
 def test_the_names_of_classes_stay_as_written(shapes, grid, names):
     path = shapes([box(left, 0, left + 10, 40) for left in (0, 10, 20)], name_=names)
     layer = read_layer(path, grid, kind="class")
-    assert [layer.class_names[layer.class_codes.index(code)] for code in layer.to_numpy()[0, [5, 15, 25]]] == list(
-        map(str, names)
-    )
+    assert [
+        json.loads(layer.class_names)[layer.class_codes.index(code)] for code in layer.to_numpy()[0, [5, 15, 25]]
+    ] == list(map(str, names))
 
 
 def test_whole_numbers_with_a_unit_are_measurements(raster, grid):
@@ -133,3 +137,19 @@ def test_scores_may_be_keyed_by_a_rasters_own_values(raster, grid):
 def test_shapes_are_not_a_dem(shapes):
     with pytest.raises(FloodbookError, match="not by a GeoDataFrame"):
         fb.read_dem(geopandas.read_file(shapes([box(0, 0, 20, 40)])))
+
+
+@pytest.mark.parametrize("names", [["Löß, sandy"], ["clay", 'the "Moss"']])
+def test_classes_keep_their_names_and_scores_through_netcdf(shapes, grid, tmp_path, names):
+    path = shapes([box(0, 0, 20, 40), box(20, 0, 50, 40)][: len(names)], name="rock.gpkg", rock=names)
+    factors = fb.read_layer(path, grid, name="rock", scores={names[0]: 2}).to_dataset()
+    factors.to_netcdf(tmp_path / "factors.nc")
+    saved = xr.load_dataset(tmp_path / "factors.nc", decode_coords="all")
+    assert describe(saved) == describe(factors) and list(describe(saved)["rock"].labels.values()) == names
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_like_may_be_as_rioxarray_opens_it_and_units_is_unit(raster, hill):
+    path = raster(hill)
+    with rioxarray.open_rasterio(path) as like:
+        np.testing.assert_allclose(fb.read_layer(path, like, name="rainfall", units="cm"), 10 * hill)

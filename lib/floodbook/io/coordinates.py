@@ -100,16 +100,22 @@ def misses_grid(source: Source, crs: CRS, bounds: Sequence[float], grid: Grid) -
 
 def grid_of(like: Like) -> Grid:
     """The grid to read onto."""
-    return like if isinstance(like, Grid) else Grid.of(like)
+    return like if isinstance(like, Grid) else Grid.of(_flat(like))
 
 
 def area_of(like: Like) -> np.ndarray:
     """Which cells lie in the area. Those of a Dataset are those of its elevation, if it has one."""
     if isinstance(like, xr.Dataset):
-        return area_of(like["elevation"] if "elevation" in like else Grid.of(like))
+        return area_of(like["elevation"] if "elevation" in like else grid_of(like))
     if isinstance(like, Grid):
         return np.ones(like.shape, bool)
+    like = _flat(like)
     return load(like if like.dtype == bool else like.notnull()).transpose("y", "x").to_numpy()
+
+
+def _flat(like: Any) -> Any:
+    """A raster without the dimension that rioxarray gives to a file's single band."""
+    return like.squeeze("band", drop=True) if getattr(like, "sizes", {}).get("band") == 1 else like
 
 
 def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None = None) -> xr.DataArray:

@@ -16,6 +16,7 @@ from rasterio.errors import RasterioIOError
 from rasterio.io import DatasetReader, DatasetWriter
 from rasterio.windows import Window
 
+from floodbook.catalogue import listed
 from floodbook.grid import BLOCK, NO_CLASS, Grid, each_block, with_classes
 from floodbook.messages import FloodbookError, progress
 from floodbook.parallel import threads
@@ -122,7 +123,8 @@ def _check_unchanged(path: Path, size: int) -> None:
 def _colours(raster: xr.DataArray) -> Colours | None:
     """The colour table, which may be empty, of a raster that is written as bytes."""
     if "class_colours" in raster.attrs:
-        return dict(zip(raster.attrs["class_codes"], map(str.lower, raster.attrs["class_colours"]), strict=True))
+        codes, colours = listed(raster.attrs, "class_codes"), listed(raster.attrs, "class_colours")
+        return dict(zip(codes, map(str.lower, colours), strict=True))
     return {} if raster.dtype in (bool, np.uint8) else None
 
 

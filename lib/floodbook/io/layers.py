@@ -85,7 +85,7 @@ def read_layer(
     field : str, optional
         For polygons, the column that holds the value or class.
     unit : str, optional
-        The unit of the file's values, such as ``"in"`` or ``"0.1 mm"``, by default its tag's.
+        The unit of the file's values, such as ``"in"`` or ``"0.1 mm"``, by default its tag's. `units` means the same.
     legend : {"nlcd", "worldcover", "corine"}, optional
         The legend of land cover that the codes follow, which gives them names and scores.
     direction : {"rising", "falling"}, optional
@@ -103,7 +103,7 @@ def read_layer(
     -------
     xarray.DataArray
         Float32 with NaN for missing, and lazy if it has over four million cells. Its attributes hold its unit, kind,
-        direction, class names and scores, and for classes the `codes` that occur in the area.
+        direction, class names (as JSON) and scores, and for classes the `codes` that occur in the area.
 
     Examples
     --------
@@ -112,11 +112,12 @@ def read_layer(
     >>> fb.read_layer(fb.demo_file("ndvi.tif"), like=dem).long_name
     'NDVI'
     >>> cover = fb.read_layer(fb.demo_file("land_cover.tif"), like=dem, legend="nlcd")
-    >>> cover.kind, cover.class_names[0]
-    ('class', 'Developed, open')
+    >>> cover.kind, cover.class_codes[:2], cover.class_names[:37]
+    ('class', [21, 22], '["Developed, open", "Developed, low",')
     """
     if margin is not None and not (isinstance(margin, int | np.integer) and margin >= 0):
         raise FloodbookError(f"`margin` must be a whole number of cells, 0 or more, not {margin!r}.")
+    unit = unit or settings.pop("units", None)
     settings |= {"kind": kind, "field": field, "unit": unit, "legend": legend, "direction": direction, "scores": scores}
     with reading(path, LandCover, settings, "name storm margin") as source:
         grid, area = grid_of(like), area_of(like)

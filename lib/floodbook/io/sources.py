@@ -284,13 +284,25 @@ def as_source(path: Any, kind: type[Kind], settings: Mapping[str, Any], others: 
     ):
         own, data = {"path": f"your {type(path).__name__}"}, path
     else:
-        raise FloodbookError(
-            f"A file is named by its path or URL, not by a {type(path).__name__}. Save that as a file first, or for "
-            "several tiles, name their folder."
-        )
+        raise _not_a_source(path, kind)
     source = checked(kind, own | given)
     source._data, source._from_keywords = data, from_keywords
     return source
+
+
+def _not_a_source(given: Any, kind: type[Source]) -> FloodbookError:
+    if issubclass(kind, Mask):
+        return FloodbookError(
+            "An area, rivers, water or other shapes are given by a path, a GeoDataFrame or a raster of true and false, "
+            f"not by a {type(given).__name__}. Put shapes in a GeoDataFrame with their CRS; for settings such as "
+            "`values`, call fb.read_mask and pass on its result."
+        )
+    fix = "Save that as a file first, or for several tiles, name their folder."
+    if hasattr(given, "dims"):
+        fix = 'Name the file that it came from, or save it first with .rio.to_raster("NAME.tif").'
+    elif hasattr(given, "columns") and issubclass(kind, Inventory):
+        fix = "Make it a GeoDataFrame, with geopandas.points_from_xy and its CRS, or save it as a CSV file."
+    return FloodbookError(f"A file is named by its path or URL, not by a {type(given).__name__}. {fix}")
 
 
 Group = TypeVar("Group", bound=Settings)

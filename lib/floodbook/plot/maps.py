@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from floodbook.catalogue import Factor, describe
+from floodbook.catalogue import Factor, describe, listed
 from floodbook.grid import Grid, Key, each_block
 from floodbook.mapping import CLASS_KEY
 from floodbook.plot.basemap import PAGE_SIDE, SCORES, Basemap
@@ -122,7 +122,7 @@ def layer(
     """
     basemap, factor = Basemap(dem, 700, like=raster), Factor.named(str(raster.name or ""), raster.attrs)
     axes, values = basemap.panel(ax, 0.5), basemap.thin(raster)
-    if raster.attrs.get("class_colours") or raster.dtype == bool:
+    if listed(raster.attrs, "class_colours") or raster.dtype == bool:
         key = {1: ("yes", FLOODED)} if raster.dtype == bool else _key_of(raster)
         _legend(axes, basemap.draw_classes(axes, values, key), label or "", ax is None)
     else:
@@ -293,7 +293,7 @@ def _factor_map(
 
 def _key_of(classes: xr.DataArray) -> Key:
     """A class map's names and colours. A GeoTIFF keeps only the colours, by which the five classes are known."""
-    codes, names, colours = (classes.attrs.get(f"class_{part}", []) for part in ("codes", "names", "colours"))
+    codes, names, colours = (listed(classes.attrs, f"class_{part}") for part in ("codes", "names", "colours"))
     key = dict(zip(codes, zip(names, colours, strict=False), strict=False))
     unnamed = {code: (str(code), colour) for code, (_, colour) in CLASS_KEY.items()}
     return CLASS_KEY if key in ({}, unnamed) else key

@@ -1,5 +1,6 @@
 import json
 
+import cloudpickle
 import geopandas
 import numpy as np
 import pytest
@@ -153,3 +154,13 @@ def test_like_may_be_as_rioxarray_opens_it_and_units_is_unit(raster, hill):
     path = raster(hill)
     with rioxarray.open_rasterio(path) as like:
         np.testing.assert_allclose(fb.read_layer(path, like, name="rainfall", units="cm"), 10 * hill)
+
+
+def test_lazy_layers_can_be_sent_to_dask_workers(raster, shapes, grid, hill, tmp_path, monkeypatch):
+    monkeypatch.setattr(coordinates, "SMALL", 1000)
+    raster(hill[:, :25], "tiles/west.tif")
+    raster(hill[:, 25:], "tiles/east.tif", transform=grid.transform @ Affine.translation(25, 0))
+    layers = [fb.read_layer(path, grid) for path in (raster(hill), tmp_path / "tiles")]
+    layers.append(fb.read_layer(shapes([box(0, 0, 20, 40)], group=["b"]), grid, name="soil_group"))
+    for layer in [*layers, read_population(raster(hill / 100, "people.tif"), grid)]:
+        assert layer.chunks and cloudpickle.loads(cloudpickle.dumps(layer)).identical(layer)

@@ -45,7 +45,7 @@ class Band(Pixels):
     def __init__(self, source: Source, path: Path) -> None:
         self.source, self.path, self._lock = source, path, threading.Lock()
         self._dataset, self._index = _open_band(source, path)
-        self._options: dict[str, str] = {}
+        self._address, self._options = self._dataset.name, dict[str, str]()
         dataset, index = self._dataset, self._index - 1
         self.transform, (self.height, self.width) = dataset.transform, dataset.shape
         self.nodata, self.unit = dataset.nodatavals[index], _tagged_unit(dataset, self._index)
@@ -70,8 +70,8 @@ class Band(Pixels):
     def read(self, window: Window) -> np.ndarray:
         try:
             with self._lock, rasterio.Env():
-                if self._dataset.closed:
-                    self._dataset = open_dataset(self._dataset.name, **self._options)
+                if self._dataset is None:
+                    self._dataset = open_dataset(self._address, **self._options)
                 stored = self._dataset.read(self._index, window=window)
                 mask = self._dataset.read_masks(self._index, window=window) if self._masked else None
         except rasterio.RasterioIOError as error:
@@ -94,7 +94,16 @@ class Band(Pixels):
     def close(self) -> None:
         """Let go of the file until the next read."""
         with self._lock:
-            self._dataset.close()
+            if self._dataset is not None:
+                self._dataset.close()
+            self._dataset = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for a Dask worker opens the file for itself."""
+        return vars(self) | {"_dataset": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
 
 def _tagged_unit(dataset: Any, band: int) -> str:
@@ -179,6 +188,8 @@ class Mosaic(Pixels):
     With `counts`, values are totals for a pixel, such as people, and a larger pixel's are shared among its cells.
     """
 
+    _lock = threading.Lock()  # one for all, so that a mosaic can be pickled
+
     def __init__(self, source: Source, tiles: list[Band], counts: bool = False) -> None:
         self.source, self._tiles, self._counts = source, tiles, counts
         commonest = Counter(tile.crs for tile in tiles).most_common(1)[0][0]
@@ -192,7 +203,7 @@ class Mosaic(Pixels):
         self.transform = finest.transform @ Affine.translation(*start)
         self.width, self.height = self._spans[:, 2:].max(axis=0).tolist()
         self._check_not_stacked()
-        self._lock, self._open = threading.Lock(), deque[int]()
+        self._open = deque[int]()
         self._warped: dict[int, Warped] = {}
         self._clean: Clean | None = None
 

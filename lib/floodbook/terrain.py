@@ -104,6 +104,7 @@ def terrain_factors(
     xarray.Dataset
         A float32 raster for each name, whose `attrs` give its unit and its flood-prone direction. Over about a
         million cells they are lazy, in chunks, and the routed grids wait in scratch files in Floodbook's cache.
+        The Dataset's own `attrs` record `routing` and `stream_area_km2`.
 
     Examples
     --------
@@ -125,7 +126,8 @@ def terrain_factors(
         terrain.inside = within_catchment(inside, terrain.flow, outlet, snap_m)
     cells = Area(terrain.inside)
     rasters = {name: cells.raster(terrain.reader(name), terrain.describe(name)) for name in TERRAIN if name in names}
-    return xr.Dataset({name: rasters[name] for name in names})
+    attrs = {"routing": routing, "stream_area_km2": float(stream_area_km2)}
+    return xr.Dataset({name: rasters[name] for name in names}, attrs=attrs)
 
 
 def _check_options(routing: str, stream_area_km2: float, snap_m: float, valley_cells: int | None) -> None:

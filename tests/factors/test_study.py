@@ -175,5 +175,6 @@ def test_notebook_01_makes_the_factors_that_study_factors_does(files, monkeypatc
         if cell.cell_type == "code" and "factors" not in variables:
             exec(cell.source, variables)
     xr.testing.assert_identical(variables["factors"], study_factors(study, variables["needed"]))
+    assert variables["facts"]["flow"] == {"routing": study.routing, "stream_area_km2": 0.3}
     assert calls[0] == calls[1]
     assert set(calls[0]) == options

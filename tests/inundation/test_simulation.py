@@ -154,3 +154,8 @@ def test_rasters_may_have_x_before_y():
 def test_a_calibration_on_no_flood_is_refused():
     with pytest.raises(fb.FloodbookError, match="needs a flood"):
         fb.simulate_flood(DEM, 50, 0.2, calibration={"flood": DEM * 0})
+
+
+def test_a_mistyped_keyword_gets_a_suggestion():
+    with pytest.raises(fb.FloodbookError, match="Did you mean 'rain_mm'"):
+        fb.simulate_flood(DEM, rain=50)

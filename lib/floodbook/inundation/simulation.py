@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
+from inspect import signature
 from typing import Any, TypeVar
 
 import joblib
@@ -182,6 +183,10 @@ def simulate_flood(
     >>> list(flood.hydrographs)
     ['hours', 'rain_mm_h', 'inflow_m3_s', 'outlet_m3_s']
     """
+    keywords = list(signature(pose).parameters)
+    for key in options:
+        if key not in keywords:
+            raise FloodbookError(f"'{key}' is not a keyword. {suggest(key, keywords)}")
     domain, problem, observed, search = pose(dem, rain_mm, hours, roughness, **options)
     run: Callable[..., Solution] = calibrate if search else solve
     solution = (memory.cache(run) if memory else run)(problem, *search)

@@ -75,15 +75,15 @@ def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) 
     return join_factors(study, names, terrain, file_factors(study, wanted, load(terrain["elevation"].notnull())))
 
 
-def join_factors(study: Study, names: Iterable[str], *parts: Mapping[Any, xr.DataArray]) -> xr.Dataset:
-    """These factors and elevation in one Dataset, from `parts`. The simulated depth is made here, if it is named."""
+def join_factors(study: Study, names: Iterable[str], terrain: xr.Dataset, *others: Mapping) -> xr.Dataset:
+    """These factors and elevation in one Dataset, from parts. The simulated depth is made here, if it is named."""
     names = list(dict.fromkeys([*names, "elevation"]))
-    made = {name: raster for part in parts for name, raster in part.items()}
+    made = {name: raster for part in (terrain, *others) for name, raster in part.items()}
     if "simulated_depth" in names:
         from floodbook.workflow.steps.inundation import simulated_depth
 
         made["simulated_depth"] = simulated_depth(study, *study_dem(study, Grid.of(made["elevation"])))
-    return xr.Dataset({name: made[name] for name in names})
+    return xr.Dataset({name: made[name] for name in names}, attrs=terrain.attrs)
 
 
 def file_factors(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any, xr.DataArray]:
@@ -123,6 +123,7 @@ def factor_facts(factors: xr.Dataset, names: list[str]) -> dict[str, Any]:
     return {
         "factors": described,
         "predictors": names,
+        "flow": dict(factors.attrs),
         "grid": str(grid),
         "area_cells": cells,
         "area_km2": cells * grid.cell_km2,

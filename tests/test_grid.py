@@ -6,7 +6,7 @@ import xarray as xr
 from affine import Affine
 from rasterio.crs import CRS
 
-from floodbook.grid import Grid, load, overview, same_grid, values_at
+from floodbook.grid import Grid, load, map_blocks, overview, same_grid, values_at
 from floodbook.messages import FloodbookError
 
 GRID = Grid(CRS.from_epsg(32632), Affine(30, 0, 1000, 0, -30, 9000), 7, 11)
@@ -88,3 +88,23 @@ def test_only_the_blocks_that_hold_a_cell_are_read():
     read = []
     values_at(LARGE.lazy(lambda window: read.append(window) or NUMBERS[window.toslices()]), [600, 601], [0, 1])
     assert read == [LARGE.blocks()[2]]
+
+
+def test_a_function_of_blocks_runs_once_for_each_and_is_never_pickled(numbers):
+    class Model:
+        calls, pickled = [], []
+
+        def __reduce__(self):
+            self.pickled.append(True)
+            return int, ()
+
+        def __call__(self, window, first, second):
+            self.calls.append(window)
+            return [first + second, np.full(first.shape, window.col_off)]
+
+    maps = xr.Dataset(map_blocks(Model(), [numbers, LARGE.raster(NUMBERS)], ["sum", "left"]))
+    assert bool(maps.chunks) == bool(numbers.chunks)
+    small = overview(maps, 400)
+    assert (len(Model.calls), Model.pickled) == (len(LARGE.blocks()), [])
+    np.testing.assert_array_equal(small["sum"], 2 * NUMBERS[::3, ::3])
+    np.testing.assert_array_equal(load(maps)["left"][-1], np.arange(530) // 512 * 512)

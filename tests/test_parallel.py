@@ -73,6 +73,28 @@ def test_each_task_runs_once_and_not_far_ahead_of_its_reader(shared):
     assert made == [1] * len(source)
 
 
+def by_chunk(array, **options):
+    return np.concatenate(
+        [own for (own,) in compute_groups([array], [[key] for key in array.__dask_keys__()], **options)]
+    )
+
+
+def test_chunks_that_share_tasks_are_dasks_own():
+    source = da.arange(40 * threads(), chunks=2) ** 2
+    for array in (
+        source - source.mean(),
+        source.cumsum(0),
+        source[3:].rechunk(5),
+        da.tile(source, 2),
+        source[::-1] + source,
+    ):
+        np.testing.assert_array_equal(by_chunk(array), array.compute())
+    keys = source.__dask_keys__()  # each is asked for itself, and is needed by a group far from its own
+    turned = source[::-1]
+    pairs = compute_groups([source, turned], [list(pair) for pair in zip(keys, turned.__dask_keys__(), strict=True)])
+    np.testing.assert_array_equal(np.hstack(list(pairs)), dask.compute(source, turned))
+
+
 def test_results_are_dasks_own():
     raster = xr.DataArray(np.arange(400.0).reshape(20, 20), name="a").chunk(3)
     lazy = [raster, raster.to_dataset().assign(b=raster * 2), raster - raster.mean(), raster.rolling(dim_0=3).sum()]
@@ -90,7 +112,7 @@ def test_a_graph_goes_to_the_cluster_if_it_can(on_cluster):
     def where(held=None, **options):
         with pytest.warns(FloodbookWarning, match="Seen"):
             lazy = da.arange(4, chunks=1).map_blocks(lambda block: process(block, held), meta=np.arange(0), name="at")
-            return set(compute(lazy, **options)[0])
+            return set(by_chunk(lazy, **options))
 
     assert os.getpid() not in where()
     assert where(local=True) == where(threading.Lock()) == {os.getpid()}

@@ -2,9 +2,9 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 from rasterio.windows import Window
 
 from floodbook.messages import FloodbookError
-from floodbook.parallel import compute_groups, thread_map
+from floodbook.parallel import compute, compute_groups, thread_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,17 +79,27 @@ class Grid:
         local: bool = True,
     ) -> "xr.DataArray":
         """A raster whose chunks `read` gives when they are needed. `local` keeps work on it off a cluster."""
-        calls = [(_read_as, read, window, dtype) for window in self.blocks()]
-        return self.raster(_chunked(self, calls, dtype=dtype, local=local), name, attrs)
+        import dask
 
-    def from_blocks(self, read: Reader, name: str | None = None, attrs: dict[str, Any] | None = None) -> "xr.DataArray":
-        """A float32 raster of what `read` gives for each block: in memory if it is small, and else lazy."""
+        with dask.annotate(local=local):
+            return self.raster(_chunked(self, read, [], dtype), name, attrs)
+
+    def gather(self, read: Reader, dtype: DTypeLike = np.float32) -> np.ndarray:
+        """What `read` gives for each block, as one array in memory."""
+        return _filled(self, [dtype], thread_map(lambda window: [read(window)], self.blocks()))[0]
+
+    def from_blocks(
+        self,
+        read: Reader,
+        name: str | None = None,
+        attrs: dict[str, Any] | None = None,
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> "xr.DataArray":
+        """A raster of what `read` gives for each block: in memory if it is small, and else lazy."""
         if self.height * self.width > SMALL:
-            return self.lazy(read, name, attrs)
-        values = np.empty(self.shape, np.float32)
-        for window, block in zip(self.blocks(), thread_map(read, self.blocks()), strict=True):
-            values[window.toslices()] = block
-        return self.raster(values, name, attrs)
+            return self.lazy(read, name, attrs, dtype=dtype)
+        return self.raster(self.gather(read, dtype), name, attrs)
 
     @cached_property
     def _coordinates(self) -> "xr.Coordinates":
@@ -183,35 +193,29 @@ def each_block(
     """Yield each of the grid's blocks, or those in `windows`, with every raster's values there. Do not change these."""
     windows = same_grid(*rasters).blocks() if windows is None else windows
     arrays = _arrays(rasters)
-    lazy = {place: array for place, array in enumerate(arrays) if not isinstance(array, np.ndarray)}
-    keys = [[(array.name, *_chunk(window)) for array in lazy.values()] for window in windows]
+    lazy = {place: array for place, array in enumerate(arrays) if not _in_memory(array)}
+    keys = [
+        [(array.name, window.row_off // BLOCK, window.col_off // BLOCK) for array in lazy.values()]
+        for window in windows
+    ]
     for window, values in zip(windows, compute_groups([*lazy.values()], keys, local) if lazy else keys, strict=True):
         made = dict(zip(lazy, values, strict=True))
-        yield window, [made[place] if place in made else array[window.toslices()] for place, array in enumerate(arrays)]
+        yield window, [made[place] if place in made else _cut(array, window) for place, array in enumerate(arrays)]
 
 
 def map_blocks(
     function: Callable[..., Sequence[np.ndarray]], rasters: Sequence["xr.DataArray"], names: Sequence[str]
 ) -> dict[str, "xr.DataArray"]:
-    """The float32 rasters whose blocks `function(window, *blocks)` gives: lazy if any of `rasters` is.
-
-    xarray's own functions for this would pickle and hash `function`, with any model that it holds.
-    """
+    """The float32 rasters whose blocks `function(window, *blocks)` gives: lazy if any of `rasters` is."""
     grid, arrays = same_grid(*rasters), _arrays(rasters)
-    windows, lazy = grid.blocks(), [array for array in arrays if not isinstance(array, np.ndarray)]
-    if not lazy:
-        maps = [np.empty(grid.shape, np.float32) for _ in names]
-        done = thread_map(lambda window: function(window, *(each[window.toslices()] for each in arrays)), windows)
-        for window, blocks in zip(windows, done, strict=True):
-            for values, block in zip(maps, blocks, strict=True):
-                values[window.toslices()] = block
+    if any(raster.chunks for raster in rasters):
+        # dask.array.from_array would copy the arrays that are in memory
+        lazy = [_chunked(grid, partial(_cut, each), [], each.dtype) if _in_memory(each) else each for each in arrays]
+        together = _chunked(grid, function, lazy, object)  # each chunk is a list of blocks, which a stack would copy
+        maps = [_chunked(grid, partial(_pick, place), [together], np.float32) for place in range(len(names))]
     else:
-        calls = [(function, window, *(_block(array, window) for array in arrays)) for window in windows]
-        together = _chunked(grid, calls, lazy)  # each of its chunks is a list of blocks
-        maps = [
-            _chunked(grid, [(_pick, _block(together, window), place) for window in windows], [together])
-            for place in range(len(names))
-        ]
+        blocks = thread_map(lambda window: function(window, *(_cut(each, window) for each in arrays)), grid.blocks())
+        maps = _filled(grid, [np.float32] * len(names), blocks)
     places = {axis: rasters[0][axis].variable for axis in "yx"}  # xarray aligns rasters only if no digit differs
     return {name: grid.raster(values, name).assign_coords(places) for name, values in zip(names, maps, strict=True)}
 
@@ -241,24 +245,23 @@ def overview_step(grid: Grid, side: int) -> int:
 
 def overview(rasters: Rasters, side: int = 900) -> Rasters:
     """Every n-th cell, in memory, so that the longer edge has at most `side` cells."""
-    grid = Grid.of(rasters)
-    layers: dict[Any, xr.DataArray] = _layers(rasters)
-    step = overview_step(grid, side)
+    step = overview_step(Grid.of(rasters), side)
+    if step == 1:
+        return load(rasters)
     thin = rasters.transpose("y", "x").isel(y=slice(None, None, step), x=slice(None, None, step))
-    if not any(layer.chunks for layer in layers.values()):
-        return thin.copy() if step > 1 else thin  # a view would keep the whole raster in memory
-    arrays = {name: np.empty(grid.coarser(step).shape, layer.dtype) for name, layer in layers.items()}
-    for window, values in each_block([*layers.values()], windows=grid.blocks(), local=True):
-        top, left = window.row_off, window.col_off
-        for array, block in zip(arrays.values(), values, strict=True):
-            kept = block[-top % step :: step, -left % step :: step]
-            array[-(-top // step) :, -(-left // step) :][: kept.shape[0], : kept.shape[1]] = kept
-    return thin.copy(deep=False, data=arrays if hasattr(thin, "data_vars") else arrays.popitem()[1])  # type: ignore[arg-type]
+    return (compute(thin)[0] if thin.chunks else thin).copy()  # a view would keep the whole raster in memory
 
 
 def load(rasters: Rasters) -> Rasters:
-    """The rasters in memory, filled block by block. Dask's own `compute` would hold them twice."""
-    return overview(rasters, max(rasters.sizes.values()))
+    """The rasters in memory, filled block by block. `compute` would hold them twice."""
+    grid, rasters = Grid.of(rasters), rasters.transpose("y", "x")
+    if not rasters.chunks:
+        return rasters
+    layers: dict[Any, xr.DataArray] = _layers(rasters)
+    blocks = (values for _, values in each_block([*layers.values()], windows=grid.blocks(), local=True))
+    arrays = _filled(grid, [layer.dtype for layer in layers.values()], blocks)
+    data: Any = dict(zip(layers, arrays, strict=True)) if hasattr(rasters, "data_vars") else arrays[0]
+    return rasters.copy(deep=False, data=data)
 
 
 def with_classes(raster: "xr.DataArray", key: Key) -> "xr.DataArray":
@@ -280,38 +283,48 @@ def _layers(rasters: "xr.DataArray | xr.Dataset") -> dict[Any, "xr.DataArray"]:
 def _arrays(rasters: Sequence["xr.DataArray"]) -> list:
     """The NumPy or Dask array of each raster, with the grid's blocks for chunks."""
     arrays = [raster.variable.transpose("y", "x").data for raster in rasters]
-    return [array if isinstance(array, np.ndarray) else array.rechunk(BLOCK) for array in arrays]
+    return [array if _in_memory(array) else array.rechunk(BLOCK) for array in arrays]
 
 
-def _chunked(
-    grid: Grid, calls: list[tuple], inputs: Sequence = (), dtype: DTypeLike = np.float32, local: bool = False
-) -> Any:
-    """A Dask array with a function and its arguments for each block."""
-    from dask.array import Array
-    from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-    from dask.task_spec import Task
-
-    name = f"blocks-{uuid.uuid4().hex}"
-    keys = [(name, *_chunk(window)) for window in grid.blocks()]
-    tasks = {key: Task(key, *call) for key, call in zip(keys, calls, strict=True)}
-    graph = HighLevelGraph.from_collections(name, MaterializedLayer(tasks, {"local": True} if local else None), inputs)
-    return Array(graph, name, BLOCK, meta=np.empty((0, 0), dtype), shape=grid.shape)
+def _in_memory(array: Any) -> bool:
+    return isinstance(array, np.ndarray)
 
 
-def _block(array: Any, window: Window) -> Any:
-    """One block of an array, as the argument of a task."""
-    from dask.task_spec import TaskRef
-
-    return array[window.toslices()] if isinstance(array, np.ndarray) else TaskRef((array.name, *_chunk(window)))
+def _cut(array: np.ndarray, window: Window) -> np.ndarray:
+    return array[window.toslices()]
 
 
-def _pick(blocks: Sequence[np.ndarray], place: int) -> np.ndarray:
-    return np.asarray(blocks[place], np.float32)
+def _pick(place: int, _: Window, blocks: Sequence[np.ndarray]) -> np.ndarray:
+    return blocks[place]
 
 
-def _chunk(window: Window) -> tuple[int, int]:
-    return window.row_off // BLOCK, window.col_off // BLOCK
+def _filled(grid: Grid, dtypes: Sequence[DTypeLike], blocks: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """Whole arrays, from their values in each of the grid's blocks."""
+    arrays = [np.empty(grid.shape, dtype) for dtype in dtypes]
+    for window, values in zip(grid.blocks(), blocks, strict=True):
+        for array, block in zip(arrays, values, strict=True):
+            array[window.toslices()] = block
+    return arrays
 
 
-def _read_as(read: Reader, window: Window, dtype: DTypeLike) -> np.ndarray:
-    return np.asarray(read(window), dtype)
+def _chunked(grid: Grid, function: Callable, inputs: Sequence, dtype: DTypeLike) -> Any:
+    """The Dask array whose chunks `function(window, *inputs' chunks)` gives."""
+    import dask.array as da
+
+    def chunk(number: np.ndarray, *blocks: Any) -> Any:
+        row, column = divmod(number.item(), len(widths))
+        values = function(Window(column * BLOCK, row * BLOCK, widths[column], heights[row]), *blocks)
+        return values if dtype is object else np.asarray(values, dtype)
+
+    heights, widths = da.core.normalize_chunks(BLOCK, grid.shape)
+    numbers = da.from_array(np.arange(len(heights) * len(widths)).reshape(len(heights), -1), chunks=1)
+    # Given no name, Dask pickles and hashes `function`, with any model in it. Older `map_blocks` do so even with one.
+    return da.blockwise(
+        chunk,
+        "yx",
+        *(part for array in (numbers, *inputs) for part in (array, "yx")),
+        name=f"blocks-{uuid.uuid4().hex}",
+        adjust_chunks={"y": heights, "x": widths},
+        align_arrays=False,
+        meta=np.empty((0, 0), dtype),
+    )

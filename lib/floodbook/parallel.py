@@ -5,7 +5,7 @@ import pickle
 import threading
 import time
 import warnings
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -33,7 +33,8 @@ def threads() -> int:
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function(item)` in order, computed on this machine's threads, with few results held at once.
 
-    The function should release the GIL, and must not call a Numba kernel compiled with `parallel=True`.
+    `Executor.map` and `dask.compute` would hold them all. The function should release the GIL, and must not call a
+    Numba kernel compiled with `parallel=True`.
     """
     items = list(items)
     if threads() == 1 or len(items) < 2:
@@ -65,71 +66,61 @@ def cluster_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             yield result
 
 
-def compute(*lazy: Any, local: bool = False) -> tuple:
-    """Like `dask.compute`, but through `compute_groups`. What is not lazy passes through."""
-    from dask.base import unpack_collections
-    from dask.core import flatten
+def compute(*lazy: Any) -> tuple:
+    """`dask.compute`, on this machine's threads."""
+    import dask
 
-    collections, repack = unpack_collections(*lazy)
-    by_chunk = defaultdict(list)
-    for key in flatten([each.__dask_keys__() for each in collections]):
-        by_chunk[key[1:] if isinstance(key, tuple) else ()].append(key)
-    values: dict = {}
-    for keys, own in zip(by_chunk.values(), compute_groups(collections, [*by_chunk.values()], local), strict=True):
-        values.update(zip(keys, own, strict=True))
-
-    def nested(keys: Any) -> Any:
-        return [nested(key) for key in keys] if isinstance(keys, list) else values[keys]
-
-    finishes = [(*each.__dask_postcompute__(), each.__dask_keys__()) for each in collections]
-    return repack([finish(nested(keys), *more) for finish, more, keys in finishes])
+    with _pool() as pool:
+        return dask.compute(*lazy, scheduler=pool)
 
 
-def compute_groups(collections: Sequence[Any], groups: Sequence[list], local: bool = False) -> Iterator[Sequence]:
-    """Yield the values of each group of keys in some Dask collections, in order, with few held at once.
+def compute_groups(arrays: Sequence[Any], groups: Sequence[list], local: bool = False) -> Iterator[Sequence]:
+    """Yield the values of each group of keys in some Dask arrays, in order, with few held at once.
 
-    Dask's own schedulers finish chunks in any order, and run ahead of a slow writer. Groups that share no task go to
-    the cluster, if there is one, unless `local` or a layer's annotation of that name forbids it, or they do not pickle.
+    `dask.array.store` cannot serve: it finishes chunks in any order, which would change a GeoTIFF's bytes. Groups that
+    share no task go to the cluster, if there is one, unless `local` or an annotation of that name forbids it.
     """
-    from dask.core import get, get_dependencies, istask
+    from dask.core import get, istask
     from dask.highlevelgraph import HighLevelGraph
+    from dask.optimization import cull
 
-    layered = HighLevelGraph.merge(*(each.__dask_graph__() for each in collections))
-    graph, pieces, last = dict(layered), [], {}
-    first: dict = {}
-    for index, keys in enumerate(groups):
-        piece, waiting = {}, list(keys)
-        while waiting:
-            key = waiting.pop()
-            last[key] = index
-            if key not in piece and (first.setdefault(key, index) == index or not istask(graph[key])):
-                piece[key] = graph[key]
-                waiting += get_dependencies(graph, key)
+    layered = HighLevelGraph.merge(*(array.dask for array in arrays))
+    graph = dict(layered.cull({key for keys in groups for key in keys}))
+    pieces, seen = [], set[Any]()
+    for keys in groups:
+        piece, _ = cull(graph, keys)
+        if any(istask(piece[key]) for key in seen.intersection(piece)):
+            yield from _in_waves(graph, groups)
+            return
         pieces.append(piece)
-    reduction = len(pieces) == 1 and any(isinstance(key, tuple) and any(key[1:]) for key in pieces[0])
-    if reduction or any(first[key] != index and istask(graph[key]) for key, index in last.items()):
-        yield from _in_waves(pieces, groups, last)
-        return
+        seen.update(piece)
     local = local or any((layer.annotations or {}).get("local") for layer in layered.layers.values())
     spread = cluster_map if os.environ.get(SCHEDULER_VARIABLE) and not local and _pickles(pieces) else thread_map
     yield from spread(lambda index: get(pieces[index], groups[index]), range(len(groups)))
 
 
-def _in_waves(pieces: list[dict], groups: Sequence[list], last: dict) -> Iterator[Sequence]:
-    """Compute a few groups at a time on threads, holding each shared result until the last group that needs it."""
+def _in_waves(graph: dict, groups: Sequence[list]) -> Iterator[Sequence]:
+    """Compute a few groups at a time, holding what later ones share: `dask.compute` would redo a mean for each wave."""
+    from dask.core import get_deps
+    from dask.optimization import cull
     from dask.task_spec import DataNode
     from dask.threaded import get
 
-    held: dict = {}
-    size = 4 * threads()
+    (_, readers), size = get_deps(graph), 4 * threads()
+    for index, keys in enumerate(groups):
+        for key in keys:
+            readers[key].add(index)
     with _pool() as pool:
         for start in range(0, len(groups), size):
-            wave = slice(start, start + size)
-            graph = {key: task for piece in pieces[wave] for key, task in piece.items()} | held
-            later = [key for key in graph if last[key] >= wave.stop]
-            wanted: list = [*groups[wave], later]
-            *results, kept = get(graph, wanted, pool=pool)
-            held = {key: DataNode(key, value) for key, value in zip(later, kept, strict=True)}
+            wave = list(groups[start : start + size])
+            piece, _ = cull(graph, wave)
+            done = {*piece, *range(start, start + size)}
+            for key in piece:
+                readers[key] -= done
+                del graph[key]
+            shared = [key for key in piece if readers[key]]
+            *results, kept = get(piece, [*wave, shared], pool=pool)
+            graph.update({key: DataNode(key, value) for key, value in zip(shared, kept, strict=True)})
             yield from results
 
 

@@ -147,6 +147,27 @@ def test_layers_are_made_in_one_pass_over_the_area(factors, held, tmp_path):
     np.testing.assert_array_equal(maps.east[0], (factors.x - 500_000).where(inside[0]))
 
 
+def test_a_layer_that_the_model_does_not_read_does_not_widen_its_map(factors, samples):
+    model = MODELS["forest"]().fit(samples[0][["slope"]], samples[1])
+    own = xr.Dataset({"slope": factors.slope.where(factors.elevation.notnull()), "own": xr.ones_like(factors.slope)})
+    np.testing.assert_array_equal(fb.predict_map(model, own).isnull(), own.slope.isnull())
+    with pytest.raises(FloodbookError, match="the model, then a Dataset"):
+        fb.predict_map(own, model)
+
+
+def test_a_declared_fill_is_a_gap(factors, samples, held):
+    model, gappy = MODELS["forest"]().fit(*samples[:2]), factors.where(factors.slope > 1)
+    filled = gappy.map(lambda layer: layer.fillna(-9999).assign_attrs(_FillValue=-9999))
+    np.testing.assert_array_equal(fb.predict_map(model, held(filled)), fb.predict_map(model, gappy))
+    np.testing.assert_array_equal(fb.classify_map(filled.slope, "quantile"), fb.classify_map(gappy.slope, "quantile"))
+
+
+def test_catboost_maps_gaps_and_new_codes_in_its_classes(factors, samples):
+    soil = factors.soil.where(factors.soil != 3).where(factors.soil != 40, 41)
+    model = CatBoostClassifier(iterations=5, cat_features=["soil"], verbose=0, allow_writing_files=False)
+    assert fb.predict_map(model.fit(*samples[:2]), factors.assign(soil=soil)).count() == factors.elevation.count()
+
+
 def test_without_elevation_the_area_is_where_any_factor_has_a_value():
     factors = xr.Dataset({"a": raster([1, np.nan, np.nan]), "b": raster([1, 1, np.nan])})
     area = mapping.map_cells(lambda table: {"one": 1}, factors, ["one"], columns=["a"]).one

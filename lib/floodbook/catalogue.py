@@ -1,7 +1,7 @@
 """What is known about each factor: its unit, kind, flood-prone direction and classes."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -10,10 +10,6 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
     import xarray as xr
-    from rasterio.windows import Window
-
-Reader = Callable[["Window"], "np.ndarray"]
-"""A factor's values over a window of the grid."""
 
 NOT_FACTORS = ("x", "y", "flooded", "fold", "split", "block", "event")
 """The columns of a table of samples that no model takes for a factor."""
@@ -34,7 +30,7 @@ class Factor:
     """The name in figures."""
     unit: str = ""
     kind: Literal["continuous", "class", "circular"] = "continuous"
-    """`circular` is degrees clockwise from north, with -1 for flat ground."""
+    """`circular` is degrees clockwise from north, with -1 for flat land."""
     direction: Literal["rising", "falling"] | None = None
     """Whether flooding grows likelier as the value rises or as it falls."""
     colours: str = "viridis"

@@ -187,6 +187,16 @@ def same_grid(*rasters: "xr.DataArray | xr.Dataset | None") -> Grid:
     return grid
 
 
+def masked(raster: "xr.DataArray") -> "xr.DataArray":
+    """The raster with NaN in place of any value that it declares to be nodata."""
+    fills = [raster.attrs[key] for key in ("_FillValue", "missing_value", "nodata") if key in raster.attrs]
+    if not fills:
+        return raster
+    with np.errstate(over="ignore"):
+        raster = raster.astype(np.float32)
+        return raster.where(~raster.isin(np.hstack(fills).astype(np.float32)))
+
+
 def each_block(
     rasters: Sequence["xr.DataArray"], *, windows: Sequence[Window] | None = None, local: bool = False
 ) -> Iterator[tuple[Window, list[np.ndarray]]]:
@@ -207,7 +217,7 @@ def map_blocks(
     function: Callable[..., Sequence[np.ndarray]], rasters: Sequence["xr.DataArray"], names: Sequence[str]
 ) -> dict[str, "xr.DataArray"]:
     """The float32 rasters whose blocks `function(window, *blocks)` gives: lazy if any of `rasters` is."""
-    grid, arrays = same_grid(*rasters), _arrays(rasters)
+    grid, arrays = same_grid(*rasters), _arrays([masked(raster) for raster in rasters])
     if any(raster.chunks for raster in rasters):
         # dask.array.from_array would copy the arrays that are in memory
         lazy = [_chunked(grid, partial(_cut, each), [], each.dtype) if _in_memory(each) else each for each in arrays]

@@ -18,7 +18,7 @@ from rasterio.windows import Window
 
 from floodbook.breaks import Method, class_breaks, classify
 from floodbook.catalogue import Factor, describe, described
-from floodbook.grid import NO_CLASS, Grid, load, map_blocks, overview, with_classes
+from floodbook.grid import NO_CLASS, Grid, load, map_blocks, masked, overview, with_classes
 from floodbook.io.geotiff import as_bytes, tally
 from floodbook.messages import FloodbookError, note, progress
 
@@ -46,7 +46,7 @@ def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
         bare array gets all the factors, in their order.
     factors : xarray.Dataset
         The factors, in the units that the model was fitted with. `elevation` marks the area, if it is among them;
-        otherwise the area is where any factor has a value.
+        otherwise the area is where any of the model's factors has a value.
 
     Returns
     -------
@@ -68,9 +68,9 @@ def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
     """
     from floodbook.models.compiled import columns_of, predictor
 
-    predict, columns = _around_gaps(predictor(model)), columns_of(model)
     if not isinstance(factors, xr.Dataset):
-        raise FloodbookError("A map is made from a Dataset of factors, such as fb.terrain_factors(dem) gives.")
+        raise FloodbookError("Give the model, then a Dataset of factors, such as fb.terrain_factors(dem) gives.")
+    predict, columns = _around_gaps(predictor(model)), columns_of(model)
     if (classes := list(model.classes_)) not in ([0, 1], [-1, 1]):
         note(f"The model's classes are not 0 and 1. The map shows the score of '{classes[1]}' against '{classes[0]}'.")
     if columns is None:
@@ -79,6 +79,8 @@ def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
     else:
         spelt = {str(name).replace(" ", "_"): str(name) for name in factors}  # as LightGBM writes them
         columns = [name if name in factors else spelt.get(name, name) for name in columns if name not in ("x", "y")]
+        if columns and "elevation" not in factors and set(columns) <= set(factors):
+            factors = factors[columns]  # a layer that the model does not read must not widen the area
     scores = map_cells(lambda table: {"score": predict(table)}, factors, ["score"], columns=columns)["score"]
     return scores.rename("susceptibility").assign_attrs(long_name="Susceptibility score")
 
@@ -189,7 +191,7 @@ def class_bounds(scores: xr.DataArray | ArrayLike, method: Method = "equal") -> 
     if method == "equal":
         scores = [0, 1]
     elif isinstance(scores, xr.DataArray):
-        scores = overview(scores, BREAKS_SIDE).to_numpy()
+        scores = masked(overview(scores, BREAKS_SIDE)).to_numpy()
     return class_breaks(scores, len(CLASS_NAMES), method)
 
 

@@ -85,6 +85,13 @@ def test_a_crowd_of_models_is_drawn_whole_with_a_short_legend():
     assert f"{len(MODELS) - 9} more" in legend
 
 
+def test_a_model_that_is_named_for_a_factor_is_no_baseline():
+    names = ["slope", "twi", "spi", "tpi", "hand"]
+    table = pd.DataFrame({"model": names, "score": 0.5, "ratio": 1.0, "boyce": 0.0})
+    lines = plot.boyce_plot(table).lines
+    assert [line.get_label() for line in lines if line.get_color() == "black"] == ["hand: 0.000"]
+
+
 def test_factor_figures_name_the_factors_and_print_no_markup():
     for name, figure in factor_figures(3).items():
         text = texts(figure)

@@ -44,8 +44,8 @@ def open_raster(path: Path | str, name: str | None = None, attrs: Mapping[str, A
     return raster.assign_attrs(attrs or {})
 
 
-def write_rasters(rasters: Mapping[Path, xr.DataArray], *, local: bool = False) -> None:
-    """Write rasters in one pass for each grid, in the same bytes each time. `local` keeps the work off a cluster.
+def write_rasters(rasters: Mapping[Path, xr.DataArray]) -> None:
+    """Write rasters in one pass for each grid, in the same bytes each time.
 
     Class maps (see `with_classes`), masks and bytes are written as uint8 with nodata 255, and the rest as float32.
     """
@@ -60,7 +60,7 @@ def write_rasters(rasters: Mapping[Path, xr.DataArray], *, local: bool = False) 
         tallies: dict[Path, Any] = dict.fromkeys(own, 0)
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), ExitStack() as stack:
             files = {path: stack.enter_context(_create(path, grid, _colours(raster))) for path, raster in own.items()}
-            blocks = each_block([*own.values()], windows=grid.blocks(), local=local)
+            blocks = each_block([*own.values()], windows=grid.blocks())
             for window, values in progress(blocks, "Writing rasters", len(grid.blocks())):
                 for (path, file), block in zip(files.items(), values, strict=True):
                     file.write(stored := _stored(block, file), 1, window=window)

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from floodbook.grid import Grid, Key, overview, overview_step
+from floodbook.grid import Grid, Key, masked, overview, overview_step
 from floodbook.messages import FloodbookError
 from floodbook.plot.style import PAGE_WIDTH, panels
 
@@ -39,7 +39,7 @@ class Basemap:
     def thin(self, raster: xr.DataArray) -> np.ndarray:
         """A raster's values at the basemap's cells, as float32: what `draw` and `draw_classes` take."""
         own = Grid.of(raster)
-        thinned = overview(raster, self.side if own == self.grid else 2 * self.side)
+        thinned = masked(overview(raster, self.side if own == self.grid else 2 * self.side))
         if own == self.grid:
             return thinned.to_numpy().astype(np.float32)
         grid = Grid.of(thinned)

@@ -23,7 +23,21 @@ OUTLINE: dict = {"edgecolor": "0.4", "linewidth": 0.4}
 
 @styled
 def class_shares(table: pd.DataFrame, labels: Mapping[str, str] | None = None, ax: Axes | None = None) -> Axes:
-    """The share of the area in each class, as one bar for each map of a class table."""
+    """The share of the area in each class, as one bar for each map of a class table.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        A row for each `model` and `class` (1 to 5), with its `share` of the area, from 0 to 1.
+    labels : dict, optional
+        Each model's name in the figure, by its name in the table.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     shares = 100 * table.pivot(index="model", columns="class", values="share").loc[table["model"].unique()]
     axes = style.panel(ax, height=1.1 + 0.26 * len(shares))
     names, left = [(labels or {}).get(name, name) for name in shares.index], np.zeros(len(shares))

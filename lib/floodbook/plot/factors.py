@@ -90,7 +90,23 @@ def _class_shares(axes: Axes, factor: Factor, columns: dict[str, np.ndarray]) ->
 def correlation_map(
     matrix: pd.DataFrame, factors: Any = None, label: str = "Correlation", ax: Axes | None = None
 ) -> Axes:
-    """The lower triangle of a matrix of correlations or of Cramér's V; `label` names the measure."""
+    """The lower triangle of a matrix of correlations or of Cramér's V; `label` names the measure.
+
+    Parameters
+    ----------
+    matrix : pandas.DataFrame
+        A square matrix from -1 to 1, such as `X.corr()`. For up to 20 factors, the values are written in.
+    factors : xarray.Dataset or pandas.DataFrame, optional
+        The factors, or a table from `sample`, for their names in the figure.
+    label : str, optional
+        The title of the colour bar.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     import seaborn
 
     count = len(matrix)

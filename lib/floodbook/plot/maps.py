@@ -199,7 +199,23 @@ def trust_sheet(
 def inventory(
     flood: xr.DataArray, dem: xr.DataArray | None = None, title: str = "The flood record", ax: Axes | None = None
 ) -> Axes:
-    """Flooded, dry and unknown land, from `read_inventory`. Sites are dots, which no thinning of the grid can lose."""
+    """Flooded, dry and unknown land, from `read_inventory`. Sites are dots, which no thinning of the grid can lose.
+
+    Parameters
+    ----------
+    flood : xarray.DataArray
+        1 for flooded, 0 for dry and NaN for unknown.
+    dem : xarray.DataArray, optional
+        The elevation, for hillshade.
+    title : str, optional
+        The map's title.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     basemap, grid, record = Basemap(dem, like=flood), Grid.of(flood), flood.attrs.get("record", "extent")
     dry = ("background" if record == "presence" else "dry", DRY if record == "points" else "#f6dfae")
     key = {1: ("flooded", FLOODED), 0: dry, 2: ("unknown, or permanent water", "#ebebeb")}
@@ -214,7 +230,23 @@ def inventory(
 
 @styled
 def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axes | None = None) -> Axes:
-    """Where the rows of a table of samples lie, coloured by one of its columns, such as `flooded` or `fold`."""
+    """Where the rows of a table of samples lie, coloured by one of its columns, such as `flooded` or `fold`.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        Samples, with `x` and `y` in the DEM's CRS. Of over 12,000 rows, every n-th is drawn.
+    dem : xarray.DataArray
+        The elevation, for hillshade.
+    by : str, optional
+        The column whose values each get a colour.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     basemap = Basemap(dem)
     axes = basemap.panel(ax, 0.55)
     _dots(basemap, axes, _groups(table, by), 4 if len(table) < 3000 else 2.4)

@@ -51,7 +51,21 @@ MOST_SWARMS = 15
 
 @styled
 def overlay_weights(models: Mapping[str, "Overlay | pd.Series"], factors: Any = None, ax: Axes | None = None) -> Axes:
-    """Each factor's weight in fitted AHP and entropy overlays, or in Series of weights, given by their labels."""
+    """Each factor's weight in fitted AHP and entropy overlays, or in Series of weights, given by their labels.
+
+    Parameters
+    ----------
+    models : dict
+        Fitted overlays or Series of weights by factor, by their names in the legend, as in `{"AHP": ahp}`.
+    factors : xarray.Dataset or pandas.DataFrame, optional
+        The factors, or a table from `sample`, for their names in the figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     fitted = [model for model in models.values() if not isinstance(model, pd.Series)]
     factors = Known(fitted[0].descriptions_ if factors is None and fitted else factors)
     by_label = {label: model if isinstance(model, pd.Series) else model.weights_ for label, model in models.items()}
@@ -99,7 +113,19 @@ def class_evidence(model: "EvidentialBelief | FrequencyRatio | WeightsOfEvidence
 
 @styled
 def logistic_coefficients(model: "Logistic", ax: Axes | None = None) -> Axes:
-    """Each term's estimate and 95% interval. Terms that the data do not settle are left to the table."""
+    """Each term's estimate and 95% interval. Terms that the data do not settle are left to the table.
+
+    Parameters
+    ----------
+    model : Logistic
+        A fitted model. Its estimates are in log-odds, per standard deviation or against the commonest class.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     table = model.coefficients()[1:].dropna(subset="p").sort_values("estimate")
     axes = panel(ax, height=1.3 + 0.2 * len(table), width=6.5)
     rows, clear = np.arange(len(table)), (table["p"] < 0.05).to_numpy()
@@ -128,7 +154,19 @@ def input_labels(encoder: "FactorEncoder") -> dict[str, str]:
 
 @styled
 def training_curves(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
-    """Every member's loss on its training rows and on the validation rows, with the epoch whose weights it kept."""
+    """Every member's loss on its training rows and on the validation rows, with the epoch whose weights it kept.
+
+    Parameters
+    ----------
+    model : NetworkEnsemble
+        A fitted ensemble.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     history = model.history_
     axes = panel(ax, height=3.6, width=6.5)
     members = [rows for _, rows in history.groupby("member")]
@@ -238,7 +276,21 @@ def network_diagram(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
 
 @styled
 def importance_dots(table: pd.DataFrame, factors: Any = None, ax: Axes | None = None) -> Axes:
-    """Each factor's `permutation_importance`, with its range over the folds."""
+    """Each factor's `permutation_importance`, with its range over the folds.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        A row for each `factor`, with its `importance`, `low` and `high`, as falls in AUC.
+    factors : xarray.Dataset or pandas.DataFrame, optional
+        The factors, or a table from `sample`, for their names in the figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     factors = Known(factors)
     axes = panel(ax, height=0.9 + 0.2 * len(table), width=7)
     axes.axvline(0, color="black", linewidth=0.8)
@@ -280,7 +332,21 @@ def response_plots(table: pd.DataFrame, factors: Any = None) -> Figure:
 
 @styled
 def shap_summary(table: pd.DataFrame, factors: Any = None, ax: Axes | None = None) -> Axes:
-    """A dot for each cell of a `shap_table`, for the fifteen factors with the largest mean effect."""
+    """A dot for each cell of a `shap_table`, for the fifteen factors with the largest mean effect.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        A row for each cell and `factor`, with the factor's `value`, its `shap` value, and the `unit` of that.
+    factors : xarray.Dataset or pandas.DataFrame, optional
+        The factors, or a table from `sample`, for their names in the figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     factors = Known(factors)
     sizes = table["shap"].abs().groupby(table["factor"]).mean().nlargest(MOST_SWARMS)
     table = table[table["factor"].isin(sizes.index)]

@@ -1,7 +1,7 @@
 """Figures of the models' scores: rankings, confusion matrices and curves.
 
 Give `labels` with the best model first. The best six get lines of their own, which are then the same in every figure,
-and the rest are grey. A model that is named for a factor is a baseline, and gets a black line.
+and the rest are grey. The untrained baselines, named `hand`, `gfi` and `river_height`, get black lines.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,10 +12,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from floodbook.catalogue import FACTORS
 from floodbook.confusion import ratio
 from floodbook.evaluation.curves import trace
 from floodbook.evaluation.scores import COMPARED, METRICS, HeldOut, supported
+from floodbook.models.overlay import SCALES
 from floodbook.plot import style
 from floodbook.plot.style import (
     COLOURS,
@@ -215,7 +215,21 @@ def reliability_plot(table: pd.DataFrame, labels: Labels = None) -> Figure:
 
 @styled
 def boyce_plot(table: pd.DataFrame, labels: Labels = None, ax: Axes | None = None) -> Axes:
-    """The density of floods against the score, from `boyce_curves`, with each Boyce index."""
+    """The density of floods against the score, from `boyce_curves`, with each Boyce index.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        For each `model`, its `boyce` index and, at each `score`, the `ratio` of the share of floods to that of area.
+    labels : dict, optional
+        Each model's name in the figure, by its name in the table.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     labels = labels_of(table["model"], labels)
     axes = style.panel(ax, height=3.8)
     _lines(axes, _by_model(table[np.isfinite(table["ratio"])], "score", "ratio"), _with_values(labels, table, "boyce"))
@@ -239,7 +253,7 @@ def _lines(
 
 
 def _styles(models: Iterable[str]) -> dict[str, dict[str, Any]]:
-    baselines = [model for model in models if model in FACTORS]
+    baselines = [model for model in models if model in SCALES]
     best = [model for model in models if model not in baselines][:COLOURED]
     styles: dict[str, dict[str, Any]] = {
         model: {"color": COLOURS[rank], "linestyle": "-", "zorder": 3 - rank / 10} for rank, model in enumerate(best)

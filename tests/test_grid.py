@@ -73,6 +73,8 @@ def test_an_overview_is_every_nth_cell(numbers, side, step):
     np.testing.assert_array_equal(both.b.data, NUMBERS[::step, ::step] > 9000)
     np.testing.assert_array_equal(overview(numbers[9:609, 7:57], 200), NUMBERS[9:609:3, 7:57:3])
     assert load(numbers).chunks is None
+    unalike = load(xr.Dataset({"a": numbers, "b": numbers.chunk(300)}))
+    np.testing.assert_array_equal(unalike.to_dataarray().data, [NUMBERS, NUMBERS])
 
 
 def test_cells_come_in_the_order_asked_across_blocks(numbers):

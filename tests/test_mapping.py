@@ -155,9 +155,17 @@ def test_a_layer_that_the_model_does_not_read_does_not_widen_its_map(factors, sa
         fb.predict_map(own, model)
 
 
+def test_a_lazy_map_is_of_the_model_as_it_was(factors, samples):
+    X, y, _ = samples
+    model = LogisticRegression().fit(X, y)
+    lazy, eager = fb.predict_map(model, factors.chunk(512)), fb.predict_map(model, factors)
+    model.fit(X, 1 - y)
+    np.testing.assert_array_equal(lazy, eager)
+
+
 def test_a_declared_fill_is_a_gap(factors, samples, held):
     model, gappy = MODELS["forest"]().fit(*samples[:2]), factors.where(factors.slope > 1)
-    filled = gappy.map(lambda layer: layer.fillna(-9999).assign_attrs(_FillValue=-9999))
+    filled = xr.Dataset({name: layer.fillna(-9999).rio.write_nodata(-9999) for name, layer in gappy.items()})
     np.testing.assert_array_equal(fb.predict_map(model, held(filled)), fb.predict_map(model, gappy))
     np.testing.assert_array_equal(fb.classify_map(filled.slope, "quantile"), fb.classify_map(gappy.slope, "quantile"))
 

@@ -259,13 +259,13 @@ def overview(rasters: Rasters, side: int = 900) -> Rasters:
     if step == 1:
         return load(rasters)
     thin = rasters.transpose("y", "x").isel(y=slice(None, None, step), x=slice(None, None, step))
-    return (compute(thin)[0] if thin.chunks else thin).copy()  # a view would keep the whole raster in memory
+    return (compute(thin)[0] if _is_lazy(thin) else thin).copy()  # a view would keep the whole raster in memory
 
 
 def load(rasters: Rasters) -> Rasters:
     """The rasters in memory, filled block by block. `compute` would hold them twice."""
     grid, rasters = Grid.of(rasters), rasters.transpose("y", "x")
-    if not rasters.chunks:
+    if not _is_lazy(rasters):
         return rasters
     layers: dict[Any, xr.DataArray] = _layers(rasters)
     blocks = (values for _, values in each_block([*layers.values()], windows=grid.blocks(), local=True))
@@ -288,6 +288,10 @@ def _layers(rasters: "xr.DataArray | xr.Dataset") -> dict[Any, "xr.DataArray"]:
     import xarray as xr
 
     return dict(rasters.data_vars) if isinstance(rasters, xr.Dataset) else {rasters.name or "value": rasters}
+
+
+def _is_lazy(rasters: "xr.DataArray | xr.Dataset") -> bool:
+    return any(layer.chunks for layer in _layers(rasters).values())  # Dataset.chunks refuses layers chunked unalike
 
 
 def _arrays(rasters: Sequence["xr.DataArray"]) -> list:

@@ -5,6 +5,7 @@ Each function of rasters gives a lazy result if any of them is lazy, and else on
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -70,6 +71,8 @@ def predict_map(model: Any, factors: xr.Dataset) -> xr.DataArray:
 
     if not isinstance(factors, xr.Dataset):
         raise FloodbookError("Give the model, then a Dataset of factors, such as fb.terrain_factors(dem) gives.")
+    if any(raster.chunks for raster in factors.values()):
+        model = deepcopy(model)  # it may be fitted again before the map is computed
     predict, columns = _around_gaps(predictor(model)), columns_of(model)
     if (classes := list(model.classes_)) not in ([0, 1], [-1, 1]):
         note(f"The model's classes are not 0 and 1. The map shows the score of '{classes[1]}' against '{classes[0]}'.")

@@ -12,7 +12,7 @@ from matplotlib import pyplot as plt
 from rasterio.crs import CRS
 
 import floodbook as fb
-from floodbook.grid import Grid, overview, with_classes
+from floodbook.grid import Grid, overview, values_at, with_classes
 from floodbook.io.geotiff import open_raster, write_rasters
 from floodbook.mapping import CLASS_NAMES, flood_extent
 from floodbook.plot.basemap import OUTSIDE, Basemap
@@ -105,3 +105,18 @@ before = dict(mpl.rcParams)
 assert dict(mpl.rcParams) == before
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_what_cannot_be_drawn_is_refused():
+    grid = Grid(CRS.from_epsg(32632), Affine(10, 0, 0, 0, -10, 0), 10, 10)
+    heights = grid.raster(np.arange(100.0).reshape(grid.shape), "elevation")
+    table = values_at(heights, *np.indices(grid.shape).reshape(2, -1))
+    for draw, message in [
+        (lambda: fb.plot.susceptibility(heights, heights / 100), "from 0 to 1"),
+        (lambda: fb.plot.layer(heights.to_dataset()), "one raster"),
+        (lambda: fb.plot.samples(table, heights, by="fold"), "no column 'fold'"),
+        (lambda: fb.plot.samples(table, heights, by="elevation"), "too many values"),
+        (lambda: fb.plot.class_evidence(object()), "fitted"),
+    ]:
+        with pytest.raises(FloodbookError, match=message):
+            draw()

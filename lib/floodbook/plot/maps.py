@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from floodbook.catalogue import Factor, describe, listed
 from floodbook.grid import Grid, Key, each_block
 from floodbook.mapping import CLASS_KEY
+from floodbook.messages import FloodbookError, suggest
 from floodbook.plot.basemap import PAGE_SIDE, SCORES, Basemap
 from floodbook.plot.basemap import title as set_title
 from floodbook.plot.factors import factor_norm, factor_title
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 Maps = Mapping[str, xr.DataArray] | xr.Dataset
 
 MOST_NAMED = 12
+MOST_GROUPS = 50
 MOST_DOTS = 12_000
 DOT: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0, "scalex": False, "scaley": False, "rasterized": True}
 BAR: dict[str, Any] = {"fraction": 0.025, "pad": 0.015, "aspect": 30}
@@ -70,11 +72,14 @@ def susceptibility(
     'Low land'
     """
     basemap, classes = Basemap(dem, PAGE_SIDE, like=scores), "class_colours" in scores.attrs
+    values = basemap.thin(scores)
+    if not classes and ((values < -0.001) | (values > 1.001)).any():
+        raise FloodbookError("Scores lie from 0 to 1, and come before the DEM. Draw other rasters with fb.plot.layer.")
     axes, entries = basemap.panel(ax, 0.55), []
     if classes:
-        entries = basemap.draw_classes(axes, basemap.thin(scores), _key_of(scores))
+        entries = basemap.draw_classes(axes, values, _key_of(scores))
     else:
-        scale = basemap.draw(axes, basemap.thin(scores))
+        scale = basemap.draw(axes, values)
         axes.figure.colorbar(scale, ax=axes, label="Susceptibility score" if label is None else label, **BAR)
     if outside is not None:
         entries.append(basemap.hatch(axes, basemap.thin(outside) == 1))
@@ -120,6 +125,8 @@ def layer(
     >>> fb.plot.layer(dem, dem).get_title()
     'Elevation'
     """
+    if isinstance(raster, xr.Dataset):
+        raise FloodbookError('Choose one raster, as in factors["slope"], or draw them all with fb.plot.factor_sheet.')
     basemap, factor = Basemap(dem, 700, like=raster), Factor.named(str(raster.name or ""), raster.attrs)
     axes, values = basemap.panel(ax, 0.5), basemap.thin(raster)
     if listed(raster.attrs, "class_colours") or raster.dtype == bool:
@@ -230,7 +237,7 @@ def inventory(
 
 @styled
 def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axes | None = None) -> Axes:
-    """Where the rows of a table of samples lie, coloured by one of its columns, such as `flooded` or `fold`.
+    """Where the rows of a table of samples lie, coloured by one of its columns, such as `flooded`.
 
     Parameters
     ----------
@@ -239,7 +246,7 @@ def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axe
     dem : xarray.DataArray
         The elevation, for hillshade.
     by : str, optional
-        The column whose values each get a colour.
+        The column whose values, 50 at most, each get a colour.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -247,6 +254,10 @@ def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axe
     -------
     matplotlib.axes.Axes
     """
+    if by not in table:
+        raise FloodbookError(f"The table has no column '{by}'. {suggest(by, list(map(str, table)))}")
+    if table[by].nunique() > MOST_GROUPS:
+        raise FloodbookError(f"'{by}' has too many values for a legend. Group them first, as with pandas.qcut.")
     basemap = Basemap(dem)
     axes = basemap.panel(ax, 0.55)
     _dots(basemap, axes, _groups(table, by), 4 if len(table) < 3000 else 2.4)

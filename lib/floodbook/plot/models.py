@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from floodbook.messages import FloodbookError
 from floodbook.plot.style import (
     COLOURS,
     DRY,
@@ -66,6 +67,7 @@ def overlay_weights(models: Mapping[str, "Overlay | pd.Series"], factors: Any = 
     -------
     matplotlib.axes.Axes
     """
+    models = models if isinstance(models, Mapping) else {type(models).__name__: models}
     fitted = [model for model in models.values() if not isinstance(model, pd.Series)]
     factors = Known(fitted[0].descriptions_ if factors is None and fitted else factors)
     by_label = {label: model if isinstance(model, pd.Series) else model.weights_ for label, model in models.items()}
@@ -88,6 +90,8 @@ def overlay_weights(models: Mapping[str, "Overlay | pd.Series"], factors: Any = 
 @styled
 def class_evidence(model: "EvidentialBelief | FrequencyRatio | WeightsOfEvidence", factors: Any = None) -> Figure:
     """A panel for each factor, with the evidence of each of its classes (the twelve largest, where there are more)."""
+    if not hasattr(model, "table_"):
+        raise FloodbookError("Give a fitted EvidentialBelief, FrequencyRatio or WeightsOfEvidence.")
     columns, unit, neutral = next(bars for bars in EVIDENCE if set(bars[0]) <= set(model.table_))
     factors = Known(model.descriptions_ if factors is None else factors)
     groups = model.table_.groupby("factor", sort=False)

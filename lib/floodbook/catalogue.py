@@ -68,7 +68,8 @@ class Factor:
         for key, (codes, values) in _BY_CLASS.items():
             if codes in attrs:
                 given[key] = dict(zip(map(int, listed(attrs, codes)), listed(attrs, values), strict=True))
-        return replace(factor, **given | {"direction": given.get("direction", factor.direction) or None})
+        given["direction"] = given.get("direction", factor.direction) or None
+        return replace(factor, **given)
 
 
 def listed(attrs: Mapping[str, Any], key: str) -> list:

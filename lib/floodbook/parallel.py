@@ -119,7 +119,8 @@ def _in_waves(graph: dict, groups: Sequence[list]) -> Iterator[Sequence]:
                 readers[key] -= done
                 del graph[key]
             shared = [key for key in piece if readers[key]]
-            *results, kept = get(piece, [*wave, shared], pool=pool)
+            wanted: list = [*wave, shared]
+            *results, kept = get(piece, wanted, pool=pool)
             graph.update({key: DataNode(key, value) for key, value in zip(shared, kept, strict=True)})
             yield from results
 

@@ -15,6 +15,7 @@ import floodbook as fb
 from floodbook.grid import Grid, overview, values_at, with_classes
 from floodbook.io.geotiff import open_raster, write_rasters
 from floodbook.mapping import CLASS_NAMES, flood_extent
+from floodbook.messages import FloodbookError
 from floodbook.plot.basemap import OUTSIDE, Basemap
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")

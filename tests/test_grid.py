@@ -110,3 +110,11 @@ def test_a_function_of_blocks_runs_once_for_each_and_is_never_pickled(numbers):
     assert (len(Model.calls), Model.pickled) == (len(LARGE.blocks()), [])
     np.testing.assert_array_equal(small["sum"], 2 * NUMBERS[::3, ::3])
     np.testing.assert_array_equal(load(maps)["left"][-1], np.arange(530) // 512 * 512)
+
+
+def test_rasters_on_one_grid_change_apart():
+    moved = GRID.raster(np.zeros(GRID.shape))
+    moved.rio.write_crs(32633, inplace=True).x.attrs["units"] = "feet"
+    moved.spatial_ref.attrs["GeoTransform"] = "0 1 0 0 0 -1"
+    fresh = GRID.raster(np.zeros(GRID.shape))
+    assert (Grid.of(fresh), fresh.rio.transform(), fresh.x.attrs) == (GRID, GRID.transform, {})

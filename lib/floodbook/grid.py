@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -65,7 +65,7 @@ class Grid:
         """A NumPy or Dask array of this shape as a raster with its CRS. Missing floats are NaN."""
         import xarray as xr
 
-        raster = xr.DataArray(values, self._coordinates, ("y", "x"), name, attrs)
+        raster = xr.DataArray(values, _coordinates(self), ("y", "x"), name, attrs)
         raster.encoding = {"grid_mapping": "spatial_ref"} | ({"_FillValue": np.nan} if raster.dtype.kind == "f" else {})
         return raster
 
@@ -100,14 +100,6 @@ class Grid:
         if self.height * self.width > SMALL:
             return self.lazy(read, name, attrs, dtype=dtype)
         return self.raster(self.gather(read, dtype), name, attrs)
-
-    @cached_property
-    def _coordinates(self) -> "xr.Coordinates":
-        import rioxarray  # noqa: F401 (adds .rio)
-        import xarray as xr
-
-        x, y = self.centres(np.arange(self.height), np.arange(self.width))
-        return xr.Dataset(coords={"y": y, "x": x}).rio.write_crs(self.crs).rio.write_transform(self.transform).coords
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -282,6 +274,15 @@ def with_classes(raster: "xr.DataArray", key: Key) -> "xr.DataArray":
     names, colours = (json.dumps([entry[part] for entry in key.values()]) for part in (0, 1))
     codes.encoding = {"grid_mapping": raster.rio.grid_mapping, "dtype": "uint8", "_FillValue": NO_CLASS}
     return codes.assign_attrs(class_codes=[int(code) for code in key], class_names=names, class_colours=colours)
+
+
+@lru_cache(16)  # a run's many files lie on one grid
+def _coordinates(grid: Grid) -> "xr.Coordinates":
+    import rioxarray  # noqa: F401 (adds .rio)
+    import xarray as xr
+
+    x, y = grid.centres(np.arange(grid.height), np.arange(grid.width))
+    return xr.Dataset(coords={"y": y, "x": x}).rio.write_crs(grid.crs).rio.write_transform(grid.transform).coords
 
 
 def _layers(rasters: "xr.DataArray | xr.Dataset") -> dict[Any, "xr.DataArray"]:

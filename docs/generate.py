@@ -20,7 +20,7 @@ DOCS = Path(__file__).parent
 GENERATED = "<!-- Written by docs/generate.py. Edit the docstrings, and run it. -->"
 TOPICS = {
     "Reading": ["io"],
-    "Factors and simulation": ["terrain", "inundation"],
+    "Factors and simulation": ["terrain", "land_cover", "inundation"],
     "Samples and screening": ["sampling", "screening"],
     "Models": ["models"],
     "Scores and maps": ["evaluation", "mapping"],

@@ -10,7 +10,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier, StackingClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor, StackingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -189,3 +189,15 @@ def test_forests_grown_on_threads_leave_the_warning_filters_alone(make_samples):
     finally:
         sys.setswitchinterval(interval)
     assert not [each for each in heard if "delayed" in str(each.message)]
+
+
+@pytest.mark.parametrize("dry", ["non-flood", "Not flooded", "unflooded", "dry"])
+def test_a_dry_label_that_sorts_last_is_noted(dry, make_samples):
+    table, labels = make_samples(60)
+    with pytest.warns(UserWarning, match=f"takes '{dry}' to mean flooded"):
+        fb.FrequencyRatio().fit(table, np.where(labels, "Flood", dry))
+
+
+def test_a_regressor_is_not_told_to_be_calibrated():
+    with pytest.raises(fb.FloodbookError, match="Use a classifier"):
+        fb.predict_map(RandomForestRegressor(), None)

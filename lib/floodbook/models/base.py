@@ -181,6 +181,8 @@ class Classifier(ClassifierMixin, FactorReader, ABC):
             raise ModelError(f"Only binary classification is supported. y has {len(self.classes_)} labels; give two.")
         if len(self.classes_) < 2:
             raise ModelError(f"{name} needs both flooded and dry training rows, and got one class.")
+        if str(self.classes_[1]).lower().startswith(("no", "un", "dry")):
+            note(f"{name} takes '{self.classes_[1]}' to mean flooded. Label the flooded rows 1 and the others 0.")
         return flooded
 
 
@@ -237,6 +239,13 @@ def _check_scale(rows: pd.DataFrame, dry: pd.DataFrame, area: pd.DataFrame) -> N
         narrow.append(name not in PLACE and np.mean((whole < own.min()) | (whole > own.max())) > 0.5)
     if len(narrow) > 1 and all(narrow):
         note("In every factor, most of the area lies outside the training rows' range. Are both on one scale?")
+
+
+def check_probabilities(estimator: Any) -> None:
+    """Refuse an estimator that has no `predict_proba`."""
+    if not hasattr(estimator, "predict_proba"):
+        fix = "Wrap it in CalibratedClassifierCV" if hasattr(estimator, "decision_function") else "Use a classifier"
+        raise ModelError(f"{type(estimator).__name__} gives no probabilities. {fix}.")
 
 
 def has_places(table: pd.DataFrame) -> bool:

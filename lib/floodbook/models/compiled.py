@@ -35,7 +35,7 @@ from floodbook._kernels.trees import (
 )
 from floodbook.catalogue import NOT_FACTORS, describe
 from floodbook.messages import note
-from floodbook.models.base import FactorReader, ModelError, to_floats
+from floodbook.models.base import FactorReader, ModelError, check_probabilities, to_floats
 from floodbook.parallel import thread_map, threads
 
 PIECE_ROWS = 16_384
@@ -217,8 +217,7 @@ def predictor(fitted: Any) -> Predictor:
     a fast path, also at the end of a Pipeline or inside a search. Any other model gives its own `predict_proba`.
     """
     name = type(fitted).__name__
-    if not hasattr(fitted, "predict_proba"):
-        raise ModelError(f"{name} gives no probabilities. Wrap it in CalibratedClassifierCV.")
+    check_probabilities(fitted)
     if (classes := getattr(fitted, "classes_", None)) is None or not len(classes):
         raise ModelError(f"This {name} is not fitted yet. Call its `fit` first.")
     if len(classes) != 2 or np.ndim(classes[0]):

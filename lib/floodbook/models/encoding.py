@@ -12,7 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from floodbook.breaks import classify
 from floodbook.catalogue import Factor
-from floodbook.models.base import Classifier, FactorReader, ModelError, Seed, Table, known, without_gaps
+from floodbook.models.base import (
+    Classifier,
+    FactorReader,
+    ModelError,
+    Seed,
+    Table,
+    check_probabilities,
+    known,
+    without_gaps,
+)
 from floodbook.models.compiled import matrix_predictor
 
 Scaling = Literal["standard", "range"] | None
@@ -126,9 +135,7 @@ class Encoded(Classifier):
 
     def check_parameters(self) -> None:
         """Refuse an estimator that gives no probabilities."""
-        if not hasattr(self.estimator, "predict_proba"):
-            name = type(self.estimator).__name__
-            raise ModelError(f"{name} gives no probabilities. Wrap it in CalibratedClassifierCV.")
+        check_probabilities(self.estimator)
 
     def _fit(self, table: pd.DataFrame, flooded: np.ndarray) -> None:
         estimator = clone(self.estimator)

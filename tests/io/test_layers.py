@@ -11,7 +11,6 @@ from shapely import Point, box
 
 import floodbook as fb
 from floodbook.catalogue import describe
-from floodbook.io import coordinates
 from floodbook.io.layers import read_layer, read_population
 from floodbook.messages import FloodbookError, FloodbookWarning
 
@@ -89,7 +88,7 @@ def test_a_large_layer_is_lazy_and_the_same(raster, grid, hill, monkeypatch):
     path, dem = raster(hill, "rainfall.tif", units=["cm"]), fb.read_dem(raster(hill), cell_size=0.6)
     dem[:600] = np.nan
     small = fb.read_layer(path, dem)
-    monkeypatch.setattr(coordinates, "SMALL", 1000)
+    monkeypatch.setattr("floodbook.grid.SMALL", 1000)
     large = fb.read_layer(path, dem)
     assert small.chunks is None and large.chunks == ((512, 155), (512, 322))
     assert large.identical(small) and large.units == "mm" and large.max() == pytest.approx(10 * hill.max())
@@ -157,7 +156,7 @@ def test_like_may_be_as_rioxarray_opens_it_and_units_is_unit(raster, hill):
 
 
 def test_lazy_layers_can_be_sent_to_dask_workers(raster, shapes, grid, hill, tmp_path, monkeypatch):
-    monkeypatch.setattr(coordinates, "SMALL", 1000)
+    monkeypatch.setattr("floodbook.grid.SMALL", 1000)
     raster(hill[:, :25], "tiles/west.tif")
     raster(hill[:, 25:], "tiles/east.tif", transform=grid.transform @ Affine.translation(25, 0))
     layers = [fb.read_layer(path, grid) for path in (raster(hill), tmp_path / "tiles")]

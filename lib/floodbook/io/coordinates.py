@@ -10,11 +10,10 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
 from rasterio.windows import Window
 
-from floodbook.grid import SMALL, Grid, Reader, load
+from floodbook.grid import Grid, Reader, load
 from floodbook.io.files import file_name
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note
-from floodbook.parallel import thread_map
 
 Like = xr.DataArray | xr.Dataset | Grid
 """What gives a reader its grid. A DataArray's NaN or false cells lie outside the area."""
@@ -124,14 +123,6 @@ def raster_like(like: Like, values: Any, name: str, attrs: dict[str, Any] | None
     return raster if isinstance(like, Grid) else raster.assign_coords(x=like["x"].variable, y=like["y"].variable)
 
 
-def gather(read: Reader, grid: Grid, dtype: type = np.float32) -> np.ndarray:
-    """The whole grid in memory."""
-    values: np.ndarray = np.empty(grid.shape, dtype)
-    for window, block in zip(grid.blocks(), thread_map(read, grid.blocks()), strict=True):
-        values[window.toslices()] = block
-    return values
-
-
 def cells(read: Reader, grid: Grid, dtype: type = np.float32, area: np.ndarray | None = None) -> Any:
     """The whole grid, with NaN outside the `area`: in memory if it is small, and else as a Dask array."""
 
@@ -139,8 +130,7 @@ def cells(read: Reader, grid: Grid, dtype: type = np.float32, area: np.ndarray |
         inside = True if area is None else area[window.toslices()]
         return np.where(inside, read(window), np.nan) if np.any(inside) else np.full(grid.part(window).shape, np.nan)
 
-    small = grid.height * grid.width <= SMALL
-    return gather(within, grid, dtype) if small else grid.lazy(within, dtype=dtype).data
+    return grid.from_blocks(within, dtype=dtype).data
 
 
 def _extent(bounds: Sequence[float]) -> str:

@@ -12,7 +12,7 @@ from rasterio.features import rasterize
 
 from floodbook.grid import Grid
 from floodbook.io.columns import as_names, need_column
-from floodbook.io.coordinates import Like, area_of, cells, grid_of, misses_grid, raster_like
+from floodbook.io.coordinates import Like, area_of, grid_of, misses_grid, raster_like
 from floodbook.io.files import file_name, form_of
 from floodbook.io.labels import label_pixels, label_rows
 from floodbook.io.rasters import Raster
@@ -109,7 +109,7 @@ def read_inventory(
         grid, valid = grid_of(like), area_of(like)
         land = valid if water is None else valid & ~read_mask(water, grid).to_numpy()
         labels, kind, events, counts, inferred = _read_record(inventory, grid, valid, land)
-    values = cells(lambda window: np.array([0, 1, np.nan], np.float32)[labels[window.toslices()]], grid)
+    values = grid.from_blocks(lambda window: np.array([0, 1, np.nan], np.float32)[labels[window.toslices()]]).data
     facts = {"record": kind, "inferred": int(inferred), "counts": json.dumps(counts), "file": file_name(inventory)}
     flood = raster_like(like, values, "flooded", facts)
     return _with_events(flood, events) if events else flood

@@ -8,7 +8,7 @@ from pyproj import CRS
 from rasterio.windows import Window
 
 from floodbook.grid import Grid
-from floodbook.io.coordinates import DEGREES, gather, misses_grid, transformer
+from floodbook.io.coordinates import DEGREES, misses_grid, transformer
 from floodbook.io.sources import Source
 
 Method = Literal["nearest", "majority", "linear", "cubic"]
@@ -107,7 +107,7 @@ class Warped:
 
     def read_all(self, dtype: type = np.float32, finish: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """The whole grid, with `finish` applied to each block."""
-        return gather(lambda window: finish(self.read(window)), self.grid, dtype)
+        return self.grid.gather(lambda window: finish(self.read(window)), dtype)
 
     @property
     def _size(self) -> np.ndarray:

@@ -43,7 +43,7 @@ class Notebook:
         save = next(index for index, cell in enumerate(rest) if "step.save(" in cell)
         self.first, self.middle, self.last = [parameters, rest[0]], rest[1:save], rest[save]
         self.cells = [*self.first, *self.middle, self.last]
-        self.run("from floodbook.workflow.runs.runner import close_step\nclose_step()\n%reset -f")
+        self.run("from floodbook.workflow.runs.starting import close_step\nclose_step()\n%reset -f")
         return self
 
     def run(self, *cells, interrupt_at=None):
@@ -186,7 +186,8 @@ def test_figures_show_once_without_their_names_and_progress_leaves_nothing(lab):
 def test_the_editor_reaches_the_map_of_a_headless_run(lab, raster, tmp_path):
     study, folder, tab, _ = lab
     before = raster(folder, "maps/ahp.tif")
-    tab.run(*tab.first, *tab.middle, "editor = ahp_editor(step, judged, factors)\nold = bytes(editor.picture.value)")
+    tab.run(*tab.first, *tab.middle, "editor = workflow.ahp_editor(step, judged, factors)")
+    tab.run("old = bytes(editor.picture.value)")
     tab.run("editor.menus['hand', 'twi'].value = '1/9'\nassert editor.button.disabled")
     tab.run("editor.menus['hand', 'twi'].value = 5\nassert bytes(editor.picture.value) != old")
     tab.run(f"editor.button.click()\n__import__('numpy').save({str(tmp_path / 'seen')!r}, editor.scores.values)")

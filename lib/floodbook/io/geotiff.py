@@ -51,7 +51,7 @@ def write_rasters(rasters: Mapping[Path, xr.DataArray]) -> None:
     """
     by_grid: dict[Grid, dict[Path, xr.DataArray]] = defaultdict(dict)
     for path, raster in rasters.items():
-        if source := _file_of(raster):
+        if source := file_of(raster):
             with suppress(shutil.SameFileError):
                 shutil.copyfile(source, path)
         else:
@@ -73,7 +73,7 @@ def tally(raster: xr.DataArray, by_code: bool = False) -> np.ndarray:
 
     A file that this process wrote was counted then, and is not read again.
     """
-    source = _file_of(raster)
+    source = file_of(raster)
     counts = _tallies.get((source, source.stat().st_mtime_ns)) if source else None
     if counts is None or (by_code and len(counts) == 1):
         blocks = (block for _, (block,) in each_block([raster], local=True))
@@ -92,7 +92,7 @@ def _tally(block: np.ndarray) -> np.ndarray:
     return np.array([np.count_nonzero(np.isfinite(block))])
 
 
-def _file_of(raster: xr.DataArray) -> Path | None:
+def file_of(raster: xr.DataArray) -> Path | None:
     """The file that holds just this raster, if it is as `open_raster` gave it."""
     path, size, *as_stored = raster.encoding.get("stored", (None, None))
     if not raster.chunks or as_stored != [raster.data.name, Grid.of(raster), _colours(raster)]:

@@ -58,3 +58,9 @@ def test_a_misspelt_key_hides_no_other_problem(command, tmp_path):
     (tmp_path / "study.yml").write_text("dem: dem.tif\nriver: r.shp\nrouting: d9\nmodels: [annn]")
     assert "Did you mean 'rivers'" in (problems := command("check", tmp_path)[1])
     assert "dem.tif" in problems and "'ann'" in problems
+
+
+def test_nor_one_of_a_dotted_key_or_an_override(command, tmp_path):
+    (tmp_path / "study.yml").write_text("dem.path: dem.tif\nriver: r.shp\nlayers.ndvi: ndvi.tif\nmodels.annn: {}")
+    problems = command("check", tmp_path, "--set", "roads=roads.shp")[1]
+    assert all(word in problems for word in ("'rivers'", "dem.tif", "ndvi.tif", "'ann'", "roads.shp"))

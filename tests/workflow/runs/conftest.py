@@ -11,7 +11,7 @@ import rasterio
 
 from floodbook.runs import start
 from floodbook.workflow.runs import folder, steps
-from floodbook.workflow.runs.runner import close_step
+from floodbook.workflow.runs.starting import close_step
 
 STUDY = """\
 name: valley

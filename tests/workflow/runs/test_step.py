@@ -13,7 +13,7 @@ from PIL import Image
 from rasterio.crs import CRS
 
 from floodbook.grid import Grid
-from floodbook.io.geotiff import open_raster
+from floodbook.io.geotiff import file_of, open_raster
 from floodbook.messages import FloodbookError, note
 from floodbook.runs import Run, Step, start
 from floodbook.workflow.runs.job import Job
@@ -89,6 +89,18 @@ def test_a_cached_raster_is_computed_once_and_can_be_saved_twice(valley):
     assert len(reads) == 1 and cached.ones.sum() == 6 and step.cache(lazy).name == "ones"
     assert open_raster(run.path("a/b")).sum() == 12 and open_raster(run.path("ones", "factors")).sum() == 6
     assert len(run.outputs) == 3
+
+
+def test_a_cached_raster_is_saved_without_a_copy_and_outlives_its_result(valley):
+    grid, step = Grid(CRS.from_epsg(32617), Affine(30, 0, 0, 0, -30, 0), 2, 3), valley.start("01")
+    cached = step.cache(grid.lazy(lambda _: np.ones((2, 3), "float32"), "ones"))
+    run = step.save(maps={"first": cached, "twin": cached})
+    assert run.path("first").samefile(file_of(cached)) and not run.path("twin").samefile(run.path("first"))
+    step.save(maps={"first": cached * 2})
+    assert cached.sum() == 6 and open_raster(run.path("first")).sum() == 12
+    step.save(maps={"first": cached})
+    step.close()
+    assert open_raster(run.path("first")).sum() == 6 and valley.start("02")
 
 
 def test_captions_come_from_the_steps_file_and_set_the_order(valley, tmp_path, monkeypatch):

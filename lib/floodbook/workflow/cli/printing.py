@@ -6,12 +6,9 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from pydantic import ValidationError
 
 from floodbook.io.files import input_files
 from floodbook.messages import FloodbookError, collected
@@ -23,7 +20,7 @@ from floodbook.workflow.runs.folder import REPORT
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.runner import run_study
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.loading import Overrides, load_study, read_overrides, read_settings, study_file
+from floodbook.workflow.study.loading import Overrides, load_study, sound_part, study_file
 from floodbook.workflow.study.plan import choose_factors
 
 RANKING = "tables/ranking.csv"
@@ -138,7 +135,7 @@ def check_and_print(given: str, recipe: str | None, overrides: Overrides) -> Non
         try:
             study = load_study(path, recipe, overrides)
         except FloodbookError as error:
-            rest = _sound_part(path, overrides)
+            rest = sound_part(path, overrides)
             others = _problems(rest, check_study(rest), whole=False) if rest else ""
             raise FloodbookError(f"{error}{others}") from None
         findings = check_study(study)
@@ -160,15 +157,3 @@ def _problems(study: Study, findings: Findings, whole: bool = True) -> str:
     """The problems of the inputs, the factors and the models, as the lines of a list."""
     check_plan(study, findings, whole)
     return "".join(f"\n- {problem}" for problem in findings.problems)
-
-
-def _sound_part(path: Path, overrides: Overrides) -> Study | None:
-    """The file's settings that are valid and not overridden, so that a misspelt key does not hide a missing file."""
-    changed = {key.split(".")[0] for key, _ in read_overrides(overrides)}
-    given = {key: value for key, value in read_settings(path).items() if key not in changed}
-    study, kept = None, {"dem": given.get("dem")}
-    for key, value in given.items():
-        with suppress(ValidationError):
-            study = Study.model_validate(kept | {key: value}, context={"folder": path.parent})
-            kept[key] = value
-    return study

@@ -6,9 +6,9 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from floodbook.checksums import Checksum
 from floodbook.io.files import listing
@@ -30,6 +30,8 @@ from floodbook.workflow.runs.folder import (
     settle,
 )
 from floodbook.workflow.runs.run import Run
+
+Value = TypeVar("Value")
 
 SIDECARS = (".ovr", ".aux.xml", "-wal", "-shm")  # what a GIS keeps beside a map, and would show in place of a new one
 BANNER = (
@@ -93,20 +95,21 @@ class Draft(Folder):
             inside(self.path, relative).unlink(missing_ok=True)
             del self.manifest.files[relative]
 
-    def add(self, written: Path, relative: str, checksum: Checksum) -> None:
-        """Move a whole file in. Wherever this is cut short, the manifest stays true or calls it altered."""
+    def add(self, relative: str, write: Callable[[Path], Value]) -> Value:
+        """Have a result written, and move it in. If this is cut short, the manifest stays true or calls it altered."""
         path = inside(self.path, relative)
-        refuse_full_disk(self.path)
-        self.manifest.files[relative] = checksum
-        self.save()
-        move(written, path)
-        self.manifest.files[relative] = checksum.model_copy(update={"changed": path.stat().st_ctime_ns})
+        with partial(self.path, path.name) as written:
+            returned = write(written)
+            refuse_full_disk(self.path)
+            self.manifest.files[relative] = Checksum.of(written)
+            self.save()
+            move(written, path)
+        self.redate([relative])
+        return returned
 
     def add_text(self, relative: str, text: str) -> None:
         """Add a result that is text."""
-        with partial(self.path, "text") as written:
-            written.write_text(text, encoding="utf-8")
-            self.add(written, relative, Checksum.of(written))
+        self.add(relative, lambda path: path.write_text(text, encoding="utf-8"))
 
     def publish(self) -> None:
         """Renew the report, then make the home what this draft is, in one move. The caller holds the home's lock."""
@@ -119,9 +122,7 @@ class Draft(Folder):
         files |= {relative: home.manifest.files[relative] for relative in same}
         moves, notes = _make_way(home, new, dropped=home.manifest.files.keys() - files.keys())
         home.change([*moves, *((self.path / relative, self.home / relative) for relative in new)], self.manifest)
-        for relative in new:
-            changed = (self.home / relative).stat().st_ctime_ns
-            files[relative] = files[relative].model_copy(update={"changed": changed})
+        home.redate(new)
         home.save()
         for relative in [*new, *self._pass_on_unlisted()]:
             self._link(relative)

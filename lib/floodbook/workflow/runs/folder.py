@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
@@ -235,6 +235,12 @@ class Folder:
         if found.sha256 == known.sha256:
             self.manifest.files[relative] = found  # a copied folder is read through only once
         return found.sha256 == known.sha256
+
+    def redate(self, relatives: Iterable[str]) -> None:
+        """Take note that files were just moved, or lost a link, so that they are not read through again for that."""
+        for relative in relatives:
+            changed = (self.path / relative).stat().st_ctime_ns
+            self.manifest.files[relative] = self.manifest.files[relative].model_copy(update={"changed": changed})
 
     def change(self, moves: list[tuple[Path, Path]], manifest: Manifest) -> None:
         """Move files to free places and take a new manifest: all of that, or none of it.

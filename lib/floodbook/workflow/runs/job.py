@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import re
-from contextlib import suppress
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -15,11 +15,12 @@ from pydantic_core import to_jsonable_python
 
 import floodbook
 from floodbook.checksums import Checksum
-from floodbook.messages import FloodbookError, collected, note
+from floodbook.io.files import input_files
+from floodbook.messages import FloodbookError, collected, note, shell
 from floodbook.places import PACKAGE, STUDIES
 from floodbook.workflow.runs import steps
 from floodbook.workflow.runs.folder import Folder, Manifest, digest
-from floodbook.workflow.runs.session import show_note
+from floodbook.workflow.runs.session import passed_parameters, show_note
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.editing import copy_study, single_settings, write_settings
 from floodbook.workflow.study.loading import Overrides, load_study, read_overrides, study_file
@@ -84,42 +85,39 @@ class Job:
         """The overrides, by their dotted keys."""
         return dict(read_overrides(self.overrides))
 
-    def reloaded(self) -> Self:
-        """The job as its study file has it now."""
-        file = self.copy if self.copy and self.copy.is_file() else self.file
-        return replace(self, file=file, study=load_study(file, self.recipe, self.overrides))
-
     def own(self) -> Self:
         """The job with a study file that the user can change: a shipped one is copied to their folder."""
         if self.copy and not self.copy.is_file():
             copy_study(self.file, self.copy)
-        with collected(any_thread=False):
-            return self.reloaded()
+        return self.reloaded()
 
-    def unkept(self) -> dict[str, Any]:
-        """The typed overrides that would change the study as its file has it."""
-        if not self.typed:
-            return {}
-        with collected(any_thread=False):
-            with_them = load_study(self.file, self.recipe, self.typed)
-            with suppress(FloodbookError):  # it may be whole only with them
-                if load_study(self.file, self.recipe) == with_them:
-                    return {}
-        return self.typed
+    def reloaded(self) -> Self:
+        """The job as its study file has it now."""
+        job = replace(self, file=self.copy) if self.copy and self.copy.is_file() else self
+        return replace(job, study=job._study_under(self.overrides))
+
+    def lacks(self, changes: dict[str, Any]) -> bool:
+        """Whether these overrides would change the study as its file has it."""
+        try:
+            return bool(changes) and self._study_under(changes) != self._study_under(None)
+        except FloodbookError:  # it may be whole only with them
+            return True
 
     def kept(self) -> Self:
         """Write the typed overrides into the study file, so that every notebook and run follows them."""
-        if not self.unkept():
+        if not self.lacks(self.typed):
             return self
         job = self.own()
-        with collected(any_thread=False):
-            wanted = load_study(job.file, job.recipe, job.typed)
-        write_settings(job.file, dict(single_settings(job.typed)), wanted.__eq__, job.recipe)
+        write_settings(job.file, dict(single_settings(job.typed)), job._study_under(job.typed).__eq__, job.recipe)
         show_note(
             f"{as_text(job.typed)} is now kept in {job.file}, so later notebooks and `floodbook run` follow it. "
             "To undo that, edit that file."
         )
         return job
+
+    def _study_under(self, overrides: Overrides) -> Study:
+        with collected(any_thread=False):  # its notes were made when it was first loaded
+            return load_study(self.file, self.recipe, overrides)
 
     def parameters(self) -> dict[str, Any]:
         """The notebook parameters that name this job."""
@@ -145,6 +143,24 @@ class Job:
         manifest.study_file = names
 
 
+def notebook_job(study: str | Path, runs: str | Path, recipe: str | None, overrides: Overrides) -> Job:
+    """The job that a notebook's parameters name.
+
+    A notebook opened in notebooks/ takes relative paths from the folder above, where the commands are typed.
+    """
+    passed, home = passed_parameters(), Path()
+    if among_notebooks():
+        above = Path.cwd().parent
+        runs = runs if "runs" in passed else above / Path(runs).expanduser()
+        home = home if Path(str(study)).expanduser().exists() else above
+    return Job.load(study, runs, recipe, overrides, home)
+
+
+def among_notebooks() -> bool:
+    """Whether this is a kernel that was started in a folder of the steps' notebooks."""
+    return bool(shell()) and any(steps.notebook(Path(), number).exists() for number in steps.NAMES)
+
+
 @cache
 def library_checksum() -> str:
     """A checksum of the library's code, recipes and templates."""
@@ -164,8 +180,8 @@ def code_checksum(notebook: Path) -> str:
     return digest([library_checksum(), *sources])
 
 
-def typed_overrides(notebook: Path) -> dict[str, Any]:
-    """The `overrides` that are typed in a notebook's cell of parameters."""
+def typed_overrides(notebook: Path, but: Container[str]) -> dict[str, Any]:
+    """The `overrides` that are typed in a notebook's cell of parameters, `but` for some keys."""
     typed = None
     try:
         for source in (source for source, tags in _code_cells(notebook) if "parameters" in tags):
@@ -176,7 +192,7 @@ def typed_overrides(notebook: Path) -> dict[str, Any]:
         raise FloodbookError(
             f'The parameters of {notebook} cannot be read. Give `overrides` as plain text, such as "seed=1".'
         ) from None
-    return dict(read_overrides(typed))
+    return {key: value for key, value in read_overrides(typed) if key not in but}
 
 
 def _code_cells(notebook: Path) -> list[tuple[str, list[str]]]:
@@ -187,6 +203,11 @@ def _code_cells(notebook: Path) -> list[tuple[str, list[str]]]:
         raise FloodbookError(
             f"{notebook} cannot be read as a notebook ({error}). `floodbook lab` copies any that are missing."
         ) from None
+
+
+def differing(now: dict[str, str], then: dict[str, str]) -> list[str]:
+    """The names whose checksums differ."""
+    return [name for name in now | then if now.get(name) != then.get(name)]
 
 
 class Fingerprints:
@@ -208,8 +229,7 @@ class Fingerprints:
         record = self.folder.manifest.steps.get(number)
         if record is None:
             return "it has not been run"
-        now = self.of(number)
-        changed = [name for name in now | record.fingerprint if now.get(name) != record.fingerprint.get(name)]
+        changed = differing(self.of(number), record.fingerprint)
         if VERSION in changed:  # whose new settings would make the others seem changed too
             return f"{VERSION} changed"
         if changed:
@@ -257,8 +277,6 @@ class Fingerprints:
 
 def _setting_checksum(study: Study, setting: str, home: Path, manifest: Manifest, prefix: str = "") -> str:
     """A checksum of a setting's value and of the files that it names, whichever folder the study is moved to."""
-    from floodbook.io.files import input_files
-
     head, _, rest = setting.partition(".")
     value = study.model_dump(mode="json", include={head})[head]
     contents = []

@@ -6,8 +6,10 @@ import inspect
 import json
 import os
 import sys
+import threading
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from floodbook.messages import FloodbookError, shell, suggest
@@ -36,56 +38,62 @@ def link(path: Path, text: str) -> str:
     return f'<a href="{address}">{html.escape(text)}</a>'
 
 
-class Variables:
-    """The variables that a notebook's cells make from here on, so that outdated ones can be cleared.
-
-    Those that are first made after the step is saved, as in an exercise, are the reader's own, and are left alone.
-    """
-
-    def __init__(self) -> None:
-        self._namespace: dict[str, Any] = shell().user_ns if shell() else {}
-        self._given = dict(self._namespace)
-        self._settled: list[str] | None = None
-        self._carried: dict[str, Any] = {}
-
-    def settle(self) -> None:
-        """Take the variables made so far for the step's results."""
-        self._settled = self._made()
-
-    def carry(self) -> None:
-        """Begin again, with the results made so far still standing."""
-        self._carried = {name: self._namespace[name] for name in self._results()}
-        self._given = {name: value for name, value in self._namespace.items() if name not in self._carried}
-        self._settled = None
-
-    def any_carried(self) -> bool:
-        """Whether any result has not been made again since `carry`."""
-        objects = {name: old for name, old in self._carried.items() if not isinstance(old, str | int | float | None)}
-        return any(self._namespace.get(name) is old for name, old in objects.items())
-
-    def clear(self) -> list[str]:
-        """Delete the results, and return their names."""
-        names = self._results()
-        for name in names:
-            del self._namespace[name]
-        return names
-
-    def _results(self) -> list[str]:
-        return [name for name in (self._made() if self._settled is None else self._settled) if name in self._namespace]
-
-    def _made(self) -> list[str]:
-        return [
-            name
-            for name, value in self._namespace.items()
-            if not (name in self._given and self._given[name] is value)
-            and not (name.startswith("_") or name in (*PARAMETERS, "step"))
-            and not (inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value))
-        ]
-
-
 def show_link(before: str, path: Path) -> None:
     """Show a link to a file under the cell."""
     shell().display_pub.publish({"text/plain": f"{before} {path}", "text/html": f"{before} {link(path, str(path))}"})
+
+
+class Made(NamedTuple):
+    """The names of the variables that a notebook's cells have made, their notes, and how long they took."""
+
+    names: list[str]
+    notes: list[str]
+    seconds: float
+
+
+class Sitting:
+    """What a notebook's cells make after its first one is run, with the `earlier` results that still hold.
+
+    Variables that are first made once it is `saved`, as in an exercise, are the reader's own, and are left alone.
+    """
+
+    def __init__(self, earlier: Made | None = None) -> None:
+        self.saved: Made | None = None
+        self._namespace: dict[str, Any] = shell().user_ns if shell() else {}
+        self._before, self._earlier = dict(self._namespace), earlier or Made([], [], 0)
+        self._notes: list[str] = []
+        self._clock, self._mutex = time.perf_counter(), threading.Lock()
+
+    def note(self, text: str) -> None:
+        """Record a note and show it, once."""
+        with self._mutex:
+            if text not in self._notes:
+                self._notes.append(text)
+                show_note(text)
+
+    def made(self) -> Made:
+        """All that is made so far. Earlier notes stand until every earlier result has been made again."""
+        results = {name: value for name, value in self._namespace.items() if _is_result(name, value)}
+        same = {name for name, value in results.items() if name in self._before and self._before[name] is value}
+        carried = same.intersection(self._earlier.names)
+        standing = any(not isinstance(results[name], str | int | float | None) for name in carried)
+        notes = [*self._earlier.notes, *self._notes] if standing else self._notes
+        seconds = self.saved.seconds if self.saved else round(time.perf_counter() - self._clock, 2)
+        return Made([name for name in results if name not in same - carried], list(dict.fromkeys(notes)), seconds)
+
+    def clear(self, changed: str) -> None:
+        """Delete the results, and say that this is because of what has `changed`."""
+        names = [name for name in (self.saved or self.made()).names if name in self._namespace]
+        for name in names:
+            del self._namespace[name]
+        if names:
+            why = f"{changed} changed, so these no longer hold, and were cleared"
+            show_note(f"{why}: {', '.join(names)}. Run the cells below again.")
+
+
+def _is_result(name: str, value: Any) -> bool:
+    is_code = inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value)
+    return not (is_code or name.startswith("_") or name in (*PARAMETERS, "step"))
 
 
 def lab_parameters() -> dict[str, Any]:
@@ -96,22 +104,16 @@ def lab_parameters() -> dict[str, Any]:
 def passed_parameters() -> list[str]:
     """The names that papermill passed. One that no earlier cell sets is refused, where papermill only warns."""
     declared: list[str] = []
+    passed: list[str] = []
     for cell in shell().history_manager.input_hist_parsed if shell() else []:
         names = assigned_names(cell)
-        if cell.startswith("# Parameters\n") and declared:
-            unknown = [name for name in names if name not in declared]
-            if unknown:
+        if cell.startswith("# Parameters\n"):
+            passed = names
+            if declared and (unknown := [name for name in names if name not in declared]):
                 problems = " ".join(f"'{name}' is not a parameter. {suggest(name, declared)}" for name in unknown)
                 raise FloodbookError(f'{problems} Change a setting with -p overrides "key=value".')
-            return names
         declared += names
-    return []
-
-
-def overrides_were_passed() -> bool:
-    """Whether papermill set `overrides`, even in a notebook that has no cell of parameters."""
-    cells = shell().history_manager.input_hist_parsed
-    return any(cell.startswith("# Parameters\n") and "overrides" in assigned_names(cell) for cell in cells)
+    return passed
 
 
 def assigned_names(cell: str) -> list[str]:

@@ -1,29 +1,26 @@
 """One step's writing of a run folder."""
 
+import functools
 import html
 import json
 import platform
 import re
-import threading
-import time
 import weakref
-from collections.abc import Callable, Container, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from functools import cache
 from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import floodbook
-from floodbook.checksums import Checksum
 from floodbook.machine import limit_libraries
 from floodbook.messages import FloodbookError, collected, listening
 from floodbook.places import PACKAGE
 from floodbook.workflow.runs import session, steps
 from floodbook.workflow.runs.draft import Draft
-from floodbook.workflow.runs.folder import NEXT, PATIENCE, Manifest, Output, Record, digest, inside, locked, partial
-from floodbook.workflow.runs.job import Fingerprints, Job
+from floodbook.workflow.runs.folder import NEXT, PATIENCE, Manifest, Output, Record, digest, locked, partial
+from floodbook.workflow.runs.job import Fingerprints, Job, differing
 from floodbook.workflow.runs.run import Run, raster_name, write_table
 
 if TYPE_CHECKING:
@@ -55,12 +52,7 @@ class Step:
     def __init__(self, number: str, job: Job, code: str = "") -> None:
         self.number, self.study, self.job = number, job.study, job
         self.headless = bool(code)
-        self._clock, self._seconds = time.perf_counter(), 0.0
-        self._notes: list[str] = []
-        self._saved_notes: list[str] | None = None
-        self._earlier_notes: list[str] = []
-        self._variables = session.Variables()
-        self._mutex = threading.Lock()
+        self._sitting = session.Sitting()
         limit_libraries()
         with ExitStack() as held:
             if code:
@@ -74,10 +66,7 @@ class Step:
 
     def note(self, text: str) -> None:
         """Record a note and show it, once."""
-        with self._mutex:
-            if text not in self._notes:
-                self._notes.append(text)
-                session.show_note(text)
+        self._sitting.note(text)
 
     def cache(self, rasters: Rasters) -> Rasters:
         """Compute lazy rasters now, in one pass, so that drawing and saving them do not compute them again.
@@ -93,7 +82,7 @@ class Step:
         """
         import xarray as xr
 
-        from floodbook.io.geotiff import open_raster, write_rasters
+        from floodbook.io.geotiff import open_raster
 
         if rasters is None:
             return rasters
@@ -101,12 +90,12 @@ class Step:
         given: Any = {"": rasters} if isinstance(rasters, xr.DataArray) else rasters
         lazy = {name: raster for name, raster in given.items() if raster is not None and raster.chunks}
         with ExitStack() as scratch:
-            paths = {name: scratch.enter_context(partial(self._draft.path, "cached.tif")) for name in lazy}
-            write_rasters({paths[name]: raster for name, raster in lazy.items()})
+            paths = self._write_to_scratch(lazy, scratch)
             self._held.push(scratch.pop_all())
-        opened = {name: open_raster(paths[name], raster.name, raster.attrs) for name, raster in lazy.items()}
-        for name, raster in opened.items():
-            opened[name] = raster.assign_coords(lazy[name].coords).rename(lazy[name].name)
+        opened = {
+            name: open_raster(paths[name], raster.name, raster.attrs).assign_coords(raster.coords).rename(raster.name)
+            for name, raster in lazy.items()
+        }
         cached: Any = given.assign(opened) if isinstance(given, xr.Dataset) else {**given, **opened}
         return cached[""] if isinstance(rasters, xr.DataArray) else cached
 
@@ -148,18 +137,21 @@ class Step:
         Run
         """
         self._require_open()
-        job = self._job_now()
+        # Under the runner, a run keeps the settings that it began with.
+        job = self.job if self.headless or self.number == steps.APPLY else self.job.reloaded()
         draft, record = self._draft, self._begun.model_copy(deep=True)
         draft.manifest.steps[self.number] = record
         draft.save()
         text = json.dumps(dict(facts or {}), default=lambda value: value.tolist())  # NumPy's numbers and arrays
         record.facts = json.loads(text, parse_constant=lambda _: None)
-        outputs = [
-            *self._write_figures(_present(figures)),
-            *self._write_rasters(maps=_present(maps), factors=_present(factors)),
-            *self._write_tables(_present(tables)),
-            *(self._write(relative, write) for relative, write in _present(files).items()),
-        ]
+        paths = [*self._add_figures(_present(figures)), *self._add_rasters(_present(maps), _present(factors))]
+        outputs = [Output(path=relative) for relative in paths]
+        for name, frame in _present(tables).items():
+            relative = f"tables/{name}.csv"
+            outputs.append(Output(path=relative, types=draft.add(relative, functools.partial(write_table, frame))))
+        for relative, write in _present(files).items():
+            draft.add(relative, write)
+            outputs.append(Output(path=relative))
         known = Run(draft.path).facts | record.facts
         record.outputs = _captioned(outputs, self.number, captions or {}, {**known, "facts": known, "study": job.study})
         draft.drop_unclaimed()
@@ -167,16 +159,14 @@ class Step:
         record.stamp = digest([record.fingerprint, record.upstream, record.facts, results])
         if fits is not None:
             Run(draft.path).keep_fits(self.number, record.stamp, fits)
-        record.notes = list(dict.fromkeys([*self._earlier_notes * self._variables.any_carried(), *self._notes]))
-        record.seconds = self._seconds = self._seconds or round(time.perf_counter() - self._clock, 2)
-        record.finished = True
+        made = self._sitting.made()
+        record.notes, record.seconds, record.finished = made.notes, made.seconds, True
         if self.headless:  # the runner publishes its draft itself
             draft.save()
         else:
             self._publish(job)
             self.run = Run(job.folder)
-        self._saved_notes = record.notes
-        self._variables.settle()
+        self._sitting.saved = made
         return self.run
 
     def follow(self, earlier: "Step") -> "Step":
@@ -184,20 +174,14 @@ class Step:
 
         That is the `earlier` one if what it has computed still holds. If not, its results are cleared by name.
         """
-        changed = self._differences(earlier)
-        if changed:
+        if changed := self._differences(earlier):
             earlier.close()
-            if cleared := earlier._variables.clear():
-                why = f"{changed} changed, so these no longer hold, and were cleared"
-                session.show_note(f"{why}: {', '.join(cleared)}. Run the cells below again.")
-            self._variables = session.Variables()
+            earlier._sitting.clear(changed)
+            self._sitting = session.Sitting()
             return self
         self.close()
-        earlier.job, earlier.study, earlier._clock, earlier._seconds = self.job, self.study, self._clock, 0
-        saved = earlier._saved_notes
-        earlier._earlier_notes = [*earlier._earlier_notes, *earlier._notes] if saved is None else saved
-        earlier._notes, earlier._saved_notes = self._notes, None
-        earlier._variables.carry()
+        earlier.job, earlier.study = self.job, self.study
+        earlier._sitting = session.Sitting(earlier._sitting.saved or earlier._sitting.made())
         return earlier
 
     def close(self) -> None:
@@ -234,10 +218,8 @@ class Step:
         """What this step starts from that the other did not, or ""."""
         if (self.number, self.job.folder) != (other.number, other.job.folder) or not other._is_open():
             return "The step or its run folder"
-        now, then = (step._begun.fingerprint for step in (self, other))
-        settings = [name for name in now | then if now.get(name) != then.get(name)]
-        earlier = [step for step, stamp in self._begun.upstream.items() if other._begun.upstream.get(step) != stamp]
-        return ", ".join(settings or [steps.NAMES[number] for number in earlier])
+        earlier = [steps.NAMES[number] for number in differing(self._begun.upstream, other._begun.upstream)]
+        return ", ".join(differing(self._begun.fingerprint, other._begun.fingerprint) or earlier)
 
     def _is_open(self) -> bool:
         return self._release.alive and self._draft.path.exists()  # the run folder may have been deleted
@@ -245,13 +227,6 @@ class Step:
     def _require_open(self) -> None:
         if not self._is_open():
             raise FloodbookError(f"Step {self.number} has ended. Run the notebook again from the top.")
-
-    def _job_now(self) -> Job:
-        """The job as its study file has it now. Under the runner, a run keeps the settings that it began with."""
-        if self.headless or self.number == steps.APPLY:
-            return self.job
-        with collected(any_thread=False):  # any note of this was made at the start
-            return self.job.reloaded()
 
     def _publish(self, job: Job) -> None:
         """Join the draft to the run folder as it is now, unless what this step read has changed meanwhile."""
@@ -275,46 +250,39 @@ class Step:
             job.kept().claim(draft.manifest)
             draft.publish()
 
-    def _write(self, relative: str, write: Callable[[Path], object]) -> Output:
-        with partial(self._draft.path, inside(self._draft.path, relative).name) as written:
-            write(written)
-            self._draft.add(written, relative, Checksum.of(written))
-        return Output(path=relative)
-
-    def _write_tables(self, tables: dict[str, "pd.DataFrame"]) -> list[Output]:
-        outputs = []
-        for name, frame in tables.items():
-            relative = f"tables/{name}.csv"
-            with partial(self._draft.path, inside(self._draft.path, relative).name) as written:
-                outputs.append(Output(path=relative, types=write_table(frame, written)))
-                self._draft.add(written, relative, Checksum.of(written))
-        return outputs
-
-    def _write_figures(self, given: dict[str, Any]) -> list[Output]:
+    def _add_figures(self, given: dict[str, Any]) -> Iterator[str]:
         if not given:
-            return []
+            return
         from floodbook.workflow.runs.figures import printed, vectors
 
         figures = {name: drawn.get_figure(root=True) for name, drawn in given.items()}
         pixels = {name: printed(figure) for name, figure in figures.items()}
-        outputs = []
         for name, figure in figures.items():
             for suffix, data in (("svg", vectors(figure)), ("png", pixels[name].result())):
-                outputs.append(self._write(f"figures/{name}.{suffix}", methodcaller("write_bytes", data)))
-        return outputs
+                self._draft.add(relative := f"figures/{name}.{suffix}", methodcaller("write_bytes", data))
+                yield relative
 
-    def _write_rasters(self, **kinds: dict[str, Any]) -> list[Output]:
-        rasters = {raster_name(name, kind): raster for kind, own in kinds.items() for name, raster in own.items()}
-        if not rasters:
-            return []
-        from floodbook.io.geotiff import write_rasters
+    def _add_rasters(self, maps: dict[str, Any], factors: dict[str, Any]) -> list[str]:
+        rasters = {raster_name(name): raster for name, raster in maps.items()}
+        rasters |= {raster_name(name, "factors"): raster for name, raster in factors.items()}
+        if rasters:
+            with ExitStack() as scratch:
+                for relative, written in self._write_to_scratch(rasters, scratch).items():
+                    self._draft.add(relative, written.replace)
+        return list(rasters)
 
-        with ExitStack() as scratch:
-            paths = {relative: scratch.enter_context(partial(self._draft.path, "new.tif")) for relative in rasters}
-            write_rasters({paths[relative]: raster for relative, raster in rasters.items()})
-            for relative, written in paths.items():
-                self._draft.add(written, relative, Checksum.of(written))
-        return [Output(path=relative) for relative in rasters]
+    def _write_to_scratch(self, rasters: dict[str, Any], scratch: ExitStack) -> dict[str, Path]:
+        """Write the rasters in one pass. One that `cache` has written, and no result shares yet, is only linked."""
+        from floodbook.io.geotiff import file_of, write_rasters
+
+        paths = {name: scratch.enter_context(partial(self._draft.path, "raster.tif")) for name in rasters}
+        for name, path in paths.items():
+            source = file_of(rasters[name])
+            if source and source.parent.parent == path.parent.parent and source.stat().st_nlink == 1:
+                with suppress(OSError):  # a disk with no links
+                    path.hardlink_to(source)
+        write_rasters({path: rasters[name] for name, path in paths.items() if not path.exists()})
+        return paths
 
 
 def require_earlier_steps(number: str, prints: Fingerprints, coming: Container[str] = ()) -> None:
@@ -360,7 +328,7 @@ def _captioned(outputs: list[Output], number: str, given: Mapping[str, str], con
     return sorted(outputs, key=lambda output: places[output.path])
 
 
-@cache
+@functools.cache
 def _packages() -> dict[str, str]:
     """The versions of Python, Floodbook and what it depends on, read without importing any."""
     from importlib import metadata

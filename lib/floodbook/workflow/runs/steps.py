@@ -1,5 +1,7 @@
 """The table of steps: which a study wants, what each builds on, and which settings each uses."""
 
+from pathlib import Path
+
 from floodbook.messages import FloodbookError
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import MODELS
@@ -97,6 +99,11 @@ def needs(number: str, study: Study) -> list[str]:
 def follows(number: str, study: Study) -> list[str]:
     """The steps whose results this one reads. The simulation needs none, but is compared with the maps of 08."""
     return {"08": ["01", "02", "03", *MODEL_STEPS], "11": ["08"]}.get(number) or needs(number, study)
+
+
+def notebook(folder: Path, number: str) -> Path:
+    """A step's notebook in a folder."""
+    return folder / f"{NAMES[number]}.ipynb"
 
 
 def step_number(given: str | int) -> str:

@@ -1,6 +1,7 @@
 """From a study's name or file to its validated settings: the recipe, under the file, under the overrides."""
 
 import re
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -154,17 +155,14 @@ def load_study(study: str | Path, recipe: str | None = None, overrides: Override
 
 def study_from(text: str, path: Path, recipe: str | None = None, overrides: Overrides = None) -> Study:
     """The study that a file at `path` with this text describes. Its dotted keys change single settings."""
-    written = _without_empty_groups(_settings(text, path))
-    dotted = {key: written.pop(key) for key in list(written) if isinstance(key, str) and "." in key}
+    written, dotted = _written(text, path)
     for key in dotted:
         if _is_set(written, key.split(".")):
             raise FloodbookError(f"{path}: '{key}' is set twice, once under '{key.split('.')[0]}'. Keep one.")
     given = {"name": path.parent.name if path.stem == "study" else path.stem} | written
     changes = [*dotted.items(), *read_overrides(overrides)]
     recipe = str(recipe or dict(changes).get("recipe") or given.get("recipe") or "standard")
-    settings = _merge(read_settings(_recipe_file(recipe, path.parent)), given)
-    for key, value in changes:
-        settings = _change(settings, key.split("."), value)
+    settings = _changed(_merge(read_settings(_recipe_file(recipe, path.parent)), given), changes)
     loaded = sparing_named_factors(_validate(settings | {"recipe": recipe}, path))
     if loaded.transfer:
         others = [str(study_file(other.replace("\\", "/"), path.parent)) for other in loaded.transfer.studies]
@@ -174,6 +172,18 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
 
         ensure_demo()
     return loaded
+
+
+def sound_part(path: Path, overrides: Overrides) -> Study | None:
+    """The valid settings of a study that does not load, so that a misspelt key does not hide a missing file."""
+    written, dotted = _written(read_text(path), path)
+    given = _changed(written, [*dotted.items(), *read_overrides(overrides)])
+    study, kept = None, {"dem": given.get("dem")}
+    for key, value in given.items():
+        with suppress(ValidationError):
+            study = Study.model_validate(kept | {key: value}, context={"folder": path.parent})
+            kept[key] = value
+    return study
 
 
 def _is_set(settings: Any, keys: list[str]) -> bool:
@@ -192,14 +202,18 @@ def _recipe_file(recipe: str, folder: Path) -> Path:
     raise FloodbookError(f"'{recipe}' is not a recipe or a recipe's file. {suggest(recipe, shipped)}")
 
 
-def _without_empty_groups(given: dict[str, Any]) -> dict[str, Any]:
-    """Drop a heading such as `sampling:` whose lines are all commented out."""
-    fields = Study.model_fields
-    return {
-        key: value
-        for key, value in given.items()
-        if value is not None or key not in fields or fields[key].default is None
-    }
+def _written(text: str, path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A file's plain and dotted settings, without any heading such as `sampling:` whose lines are commented out."""
+    groups = [key for key, field in Study.model_fields.items() if field.default is not None]
+    given = {key: value for key, value in _settings(text, path).items() if value is not None or key not in groups}
+    dotted = {key: given.pop(key) for key in list(given) if isinstance(key, str) and "." in key}
+    return given, dotted
+
+
+def _changed(settings: dict[str, Any], changes: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, value in changes:
+        settings = _change(settings, key.split("."), value)
+    return settings
 
 
 def _merge(under: Any, over: Any, key: str = "") -> Any:

@@ -43,8 +43,15 @@ class Notebook:
         save = next(index for index, cell in enumerate(rest) if "step.save(" in cell)
         self.first, self.middle, self.last = [parameters, rest[0]], rest[1:save], rest[save]
         self.cells = [*self.first, *self.middle, self.last]
+        self.ids = {cell: f"cell-{index}" for index, cell in enumerate(self.cells)}
         self.run("from floodbook.workflow.runs.starting import close_step\nclose_step()\n%reset -f")
         return self
+
+    def edit(self, old, new):
+        """The cell that has the `old` text, with the `new` in its place."""
+        (cell,) = (cell for cell in self.cells if old in cell)
+        self.ids[cell.replace(old, new)] = self.ids[cell]
+        return cell.replace(old, new)
 
     def run(self, *cells, interrupt_at=None):
         """The outputs of the cells. The first error is raised."""
@@ -56,6 +63,7 @@ class Notebook:
                 self.manager.interrupt_kernel()
 
         for cell in cells:
+            self.client.session.metadata = {"cellId": self.ids.get(cell, cell)}
             reply = self.client.execute_interactive(cell, output_hook=hear, stop_on_error=False, timeout=300)["content"]
             if reply["status"] != "ok":
                 raise RuntimeError(f"{reply['ename']}: {reply['evalue']}")
@@ -146,6 +154,20 @@ def test_results_from_before_a_change_are_refused_by_name(lab):
     assert Run(folder).has("maps/entropy.tif")
 
 
+def test_an_edited_cell_is_saved_only_with_all_that_follows_from_it(lab):
+    _, folder, tab, _ = lab
+    before, edited = results(folder), tab.edit("fb.AHP(", "fb.AHP({'hand': {'slope': 3}}, ")
+    tab.run(*tab.first, *tab.middle, tab.middle[0], edited)
+    below = tab.middle[[tab.ids[cell] for cell in tab.middle].index(tab.ids[edited]) + 1 :]
+    (mapping,) = (cell for cell in below if "model_maps" in cell)
+    for skipped in (below, [mapping]):
+        with pytest.raises(RuntimeError, match=r"Nothing was saved, because .*maps.* may be out of date"):
+            tab.run(*(cell for cell in below if cell not in skipped), tab.last)
+    assert results(folder) == before
+    tab.run(*below[below.index(mapping) :], tab.middle[0], tab.last)  # a cell that is run again unchanged does no harm
+    assert len(Run(folder).table("weights")) == 2
+
+
 def test_two_open_notebooks_and_a_setting_changed_in_the_first(lab):
     study, folder, first, second = lab
     settings = study.read_text()
@@ -154,6 +176,10 @@ def test_two_open_notebooks_and_a_setting_changed_in_the_first(lab):
     assert study.read_text() == settings
     assert "is now kept in" in text_of(first.run(first.last))
     assert study.read_text() == settings.replace("# My own", "grid: {cell_size: 40}\n# My own")
+    study.write_text(study.read_text().replace("cell_size: 40", "cell_size: 50"))
+    with pytest.raises(RuntimeError, match="Nothing was saved, because grid changed"):
+        first.run(first.last)  # which must not put its own value back
+    study.write_text(study.read_text().replace("cell_size: 50", "cell_size: 40"))
     with pytest.raises(RuntimeError, match=r"Nothing was saved|replaced"):
         second.run(*second.middle, second.last)
     second.run(*second.cells)
@@ -196,6 +222,7 @@ def test_the_editor_reaches_the_map_of_a_headless_run(lab, raster, tmp_path):
     made = raster(run, "maps/ahp.tif").filled(np.nan)
     np.testing.assert_allclose(made, np.load(tmp_path / "seen.npy"), atol=1e-6)
     assert not np.allclose(made, before) and run.has("maps/logistic.tif") and run.facts["ahp"]["given"] == 6
+    assert "defaults in 5 of 6 pairs" in (folder / "report.html").read_text(encoding="utf-8")
 
     executed = "".join(path.read_text(encoding="utf-8") for path in folder.glob("notebooks/*.ipynb"))
     assert "image/png" in executed and "<Figure size" not in executed and "<Axes" not in executed

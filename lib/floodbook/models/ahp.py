@@ -289,6 +289,9 @@ def describe_judgements(model: AHP) -> list[str]:
             "The AHP weights come from Floodbook's default judgements, which are not those of an expert on this area. "
             "Give your own in `models.ahp.comparisons`."
         )
+    given, defaults = pairs[pairs["source"] == "given"], default_matrix(model.factors_)
+    if same := sum(np.isclose(row.times, defaults.loc[row.factor, row.against]) for row in given.itertuples()):
+        said.append(f"The study's AHP judgements repeat Floodbook's defaults in {same} of {len(given)} pairs.")
     derived = pairs[pairs["source"] == "derived"]
     if len(derived):
         listed = [f"{row.factor} against {row.against} {_written(row.times)}" for row in derived.itertuples()]

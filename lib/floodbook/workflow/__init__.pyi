@@ -1,3 +1,4 @@
+from .editor import ahp_editor as ahp_editor
 from .steps.evaluation import BASELINES as BASELINES
 from .steps.evaluation import baseline_facts as baseline_facts
 from .steps.evaluation import baseline_models as baseline_models
@@ -59,6 +60,5 @@ from .study.plan import choose_factors as choose_factors
 from .study.plan import main_model as main_model
 from .study.plan import needed_factors as needed_factors
 from .study.plan import storms as storms
-from .widgets import ahp_editor as ahp_editor
 from .widgets import cutoff_slider as cutoff_slider
 from .widgets import map_explorer as map_explorer

@@ -104,16 +104,17 @@ class Job:
             return True
 
     def kept(self) -> Self:
-        """Write the typed overrides into the study file, so that every notebook and run follows them."""
-        if not self.lacks(self.typed):
-            return self
-        job = self.own()
-        write_settings(job.file, dict(single_settings(job.typed)), job._study_under(job.typed).__eq__, job.recipe)
-        show_note(
-            f"{as_text(job.typed)} is now kept in {job.file}, so later notebooks and `floodbook run` follow it. "
-            "To undo that, edit that file."
-        )
-        return job
+        """Hand the typed overrides over to the study file, so that every notebook and run follows them."""
+        job = self
+        if self.lacks(self.typed):
+            job = self.own()
+            write_settings(job.file, dict(single_settings(job.typed)), job._study_under(job.typed).__eq__, job.recipe)
+            show_note(
+                f"{as_text(job.typed)} is now kept in {job.file}, so later notebooks and `floodbook run` follow it. "
+                "To undo that, empty `overrides` here, and edit that file."
+            )
+        others = {key: value for key, value in job.changes().items() if key not in job.typed}
+        return replace(job, overrides=others or None, typed={}) if job.typed else job
 
     def _study_under(self, overrides: Overrides) -> Study:
         with collected(any_thread=False):  # its notes were made when it was first loaded

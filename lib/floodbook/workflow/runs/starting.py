@@ -106,7 +106,8 @@ def _load(study: str | Path, runs: str | Path, recipe: str | None, overrides: Ov
         raise FloodbookError(
             f"`floodbook lab --set` fixes {', '.join(clash)} for every notebook. Start it without that to change it."
         )
-    return replace(job, typed={key: value for key, value in given.items() if key not in lab})
+    job = replace(job, typed={key: value for key, value in given.items() if key not in lab})
+    return job if job.lacks(job.typed) else job.kept()
 
 
 def _catch_up(job: Job, number: str) -> Job:

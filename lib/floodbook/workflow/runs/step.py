@@ -18,6 +18,7 @@ from floodbook.machine import limit_libraries
 from floodbook.messages import FloodbookError, collected, listening
 from floodbook.places import PACKAGE
 from floodbook.workflow.runs import session, steps
+from floodbook.workflow.runs.cells import Lineage, Sitting
 from floodbook.workflow.runs.draft import Draft
 from floodbook.workflow.runs.folder import NEXT, PATIENCE, Manifest, Output, Record, digest, locked, partial
 from floodbook.workflow.runs.job import Fingerprints, Job, differing
@@ -52,13 +53,14 @@ class Step:
     def __init__(self, number: str, job: Job, code: str = "") -> None:
         self.number, self.study, self.job = number, job.study, job
         self.headless = bool(code)
-        self._sitting = session.Sitting()
+        self._sitting, self._lineage = Sitting(), Lineage()
         limit_libraries()
         with ExitStack() as held:
             if code:
                 held.enter_context(locked(job.folder, NEXT))
             self._draft = Draft(job.folder, NEXT) if code else held.enter_context(Draft.temporary(job.folder))
             held.enter_context(listening(self.note))
+            held.enter_context(self._lineage.watching())
             self._begun = self._begin(code)
             self._held = held.pop_all()
         self._release = weakref.finalize(self, self._held.close)
@@ -137,6 +139,7 @@ class Step:
         Run
         """
         self._require_open()
+        self._lineage.require_fresh()
         # Under the runner, a run keeps the settings that it began with.
         job = self.job if self.headless or self.number == steps.APPLY else self.job.reloaded()
         draft, record = self._draft, self._begun.model_copy(deep=True)
@@ -177,11 +180,11 @@ class Step:
         if changed := self._differences(earlier):
             earlier.close()
             earlier._sitting.clear(changed)
-            self._sitting = session.Sitting()
+            self._sitting = Sitting()
             return self
         self.close()
         earlier.job, earlier.study = self.job, self.study
-        earlier._sitting = session.Sitting(earlier._sitting.saved or earlier._sitting.made())
+        earlier._sitting = Sitting(earlier._sitting.saved or earlier._sitting.made())
         return earlier
 
     def close(self) -> None:
@@ -247,7 +250,8 @@ class Step:
                     f"Nothing was saved, because {reason or 'an earlier step changed'} since this notebook started. "
                     "Run it again from the top."
                 )
-            job.kept().claim(draft.manifest)
+            self.job = job.kept()
+            self.job.claim(draft.manifest)
             draft.publish()
 
     def _add_figures(self, given: dict[str, Any]) -> Iterator[str]:

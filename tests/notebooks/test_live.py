@@ -157,14 +157,14 @@ def test_results_from_before_a_change_are_refused_by_name(lab):
 def test_an_edited_cell_is_saved_only_with_all_that_follows_from_it(lab):
     _, folder, tab, _ = lab
     before, edited = results(folder), tab.edit("fb.AHP(", "fb.AHP({'hand': {'slope': 3}}, ")
-    tab.run(*tab.first, *tab.middle, tab.middle[0], edited)
+    tab.run(*tab.first, *tab.middle, edited)
     below = tab.middle[[tab.ids[cell] for cell in tab.middle].index(tab.ids[edited]) + 1 :]
-    (mapping,) = (cell for cell in below if "model_maps" in cell)
-    for skipped in (below, [mapping]):
-        with pytest.raises(RuntimeError, match=r"Nothing was saved, because .*maps.* may be out of date"):
+    (weighing,) = (cell for cell in below if "overlay_weights" in cell)
+    for skipped in (below, [weighing]):
+        with pytest.raises(RuntimeError, match=r"Nothing was saved, because .*weights.* may be out of date"):
             tab.run(*(cell for cell in below if cell not in skipped), tab.last)
     assert results(folder) == before
-    tab.run(*below[below.index(mapping) :], tab.middle[0], tab.last)  # a cell that is run again unchanged does no harm
+    tab.run(*below[below.index(weighing) :], tab.last)
     assert len(Run(folder).table("weights")) == 2
 
 

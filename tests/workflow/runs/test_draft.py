@@ -100,6 +100,14 @@ def test_any_number_of_steps_may_be_open(valley, disk):
     assert list(Run(valley.folder).steps) == ["01", "02"] and (valley.folder / "maps/05.txt").read_text() == "new"
 
 
+def test_a_step_cannot_replace_another_steps_result(valley):
+    valley.do(*ALL)
+    before = valley.results()
+    with pytest.raises(FloodbookError, match=r"maps/05\.txt is step 05's"):
+        save(valley.start("07"), "new", "07", "05")
+    assert valley.results() == before
+
+
 def test_an_input_that_changes_under_a_step_is_refused(valley):
     step = valley.start("01")
     valley.write_dem(2)

@@ -1,12 +1,13 @@
 """What a notebook's cells have made, and whether it still holds when some of them are run again."""
 
+import ast
 import inspect
 import symtable
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 from floodbook.messages import FloodbookError, shell
@@ -69,10 +70,10 @@ def _is_result(name: str, value: Any) -> bool:
 
 
 class Cell(NamedTuple):
-    """A cell as it was last run, with the version of each cell whose variables it read. A failed one has no version."""
+    """A cell's last turn, which is None if it failed, and the turn of each cell whose variables it then read."""
 
     inputs: dict[str, int | None]
-    version: int | None
+    turn: int | None
 
 
 class Lineage:
@@ -85,6 +86,7 @@ class Lineage:
         self._cells: dict[str, Cell] = {}
         self._makers: dict[str, str] = {}
         self._running: dict[str, int | None] = {}
+        self._turns = count(1)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -99,35 +101,36 @@ class Lineage:
         """Refuse if the running cell reads, at any remove, what a cell made from variables that have since changed."""
         fresh: dict[str, int] = {}
         for key, cell in self._cells.items():
-            if cell.version and cell.inputs.items() <= fresh.items():
-                fresh[key] = cell.version
+            if cell.turn and cell.inputs.items() <= fresh.items():
+                fresh[key] = cell.turn
         if stale := self._running.keys() - fresh:
             names = [name for name, maker in self._makers.items() if maker in stale]
             raise FloodbookError(
-                f"Nothing was saved, because {', '.join(names)} may be out of date: a cell above was changed or did "
+                f"Nothing was saved, because {', '.join(names)} may be out of date: a cell above was run again, or did "
                 "not finish. Run that cell again, and all below it."
             )
 
     def _begin(self, info: Any) -> None:
-        read, assigned = _names(info.raw_cell)
         earlier = set(takewhile(lambda key: key != info.cell_id, self._cells))  # so that none builds on itself
-        makers = {self._makers.get(name) for name in read - assigned}
-        self._running = {key: self._cells[key].version for key in earlier if key in makers}
+        makers = {self._makers.get(name) for name in _names(info.raw_cell)[0]}
+        self._running = {key: self._cells[key].turn for key in earlier if key in makers}
 
     def _end(self, result: Any) -> None:
-        if result and (key := result.info.cell_id):
-            version = hash((result.info.raw_cell, frozenset(self._running.items()))) if result.success else None
-            self._cells[key] = Cell(self._running, version)
+        if result and (key := result.info.cell_id) and (result.success or key in self._cells):
+            self._cells[key] = Cell(self._running, next(self._turns) if result.success else None)
             self._makers |= dict.fromkeys(sorted(_names(result.info.raw_cell)[1]), key)
 
 
 def _names(cell: str) -> tuple[set[str], set[str]]:
-    """The notebook's variables that a cell reads, and those that it assigns."""
+    """The variables that a cell takes from other cells, and those that it makes or changes, as by `models[name] =`."""
+    source = shell().transform_cell(cell)
     try:
-        tables = [top := symtable.symtable(shell().transform_cell(cell), "cell", "exec")]
+        tree, tables = ast.parse(source), [symtable.symtable(source, "cell", "exec")]
     except SyntaxError:
         return set(), set()
+    assigned = {symbol.get_name() for symbol in tables[0].get_symbols() if symbol.is_assigned()}
     for table in tables:
         tables += table.get_children()
     read = {symbol.get_name() for table in tables for symbol in table.get_symbols() if symbol.is_global()}
-    return read, {symbol.get_name() for symbol in top.get_symbols() if symbol.is_assigned()}
+    items = (node for node in ast.walk(tree) if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
+    return read - assigned, assigned | read.intersection(ast.unparse(item.value) for item in items)

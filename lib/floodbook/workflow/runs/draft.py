@@ -98,6 +98,9 @@ class Draft(Folder):
     def add(self, relative: str, write: Callable[[Path], Value]) -> Value:
         """Have a result written, and move it in. If this is cut short, the manifest stays true or calls it altered."""
         path = inside(self.path, relative)
+        for number, record in self.manifest.current().items():
+            if any(output.path == relative for output in record.outputs):
+                raise FloodbookError(f"Nothing was saved, because {relative} is step {number}'s. Choose another name.")
         with partial(self.path, path.name) as written:
             returned = write(written)
             refuse_full_disk(self.path)

@@ -257,8 +257,8 @@ class Runner:
             raise FloodbookError(str(error)) from None
         draft.clear_partial()  # the step's cached rasters, which its results may be links to
         draft.redate(output.path for output in record.outputs if (draft.path / output.path).exists())
-        record.outputs.append(Output(path=_executed(number)))  # which shows that the notebook ran to its end
         draft.add_text(_executed(number), text)
+        record.outputs.append(Output(path=_executed(number)))  # which shows that the notebook ran to its end
         draft.save()
         self.say(f"    done in {time.perf_counter() - clock:.1f} s")
 

@@ -8,7 +8,7 @@ from rasterio.crs import CRS
 from floodbook.grid import Grid
 from floodbook.io.geotiff import write_rasters
 from floodbook.messages import FloodbookError
-from floodbook.workflow.cli.printing import check_and_print
+from floodbook.workflow.cli.checking import check_and_print
 
 GRID = Grid(CRS.from_epsg(32632), Affine(10, 0, 500_000, 0, -10, 5_000_000), 60, 60)
 ROWS, COLUMNS = np.indices(GRID.shape)

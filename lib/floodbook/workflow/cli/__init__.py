@@ -12,7 +12,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a study's name may not fit the terminal's encoding
-    # jsonschema would spend over a second building this optional grammar, which no notebook needs.
+    # jsonschema would spend over a second building this optional grammar, which no notebook needs. It has no setting
+    # for that, but does without a module that is marked as missing.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app(prog_name="floodbook")

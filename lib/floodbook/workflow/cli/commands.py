@@ -81,7 +81,7 @@ def new(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The study
 @app.command()
 def check(study: Study, overrides: Overrides = None, recipe: Recipe = None) -> None:
     """Open every input and list all problems at once."""
-    from floodbook.workflow.cli.printing import check_and_print
+    from floodbook.workflow.cli.checking import check_and_print
 
     check_and_print(study, recipe, overrides)
 

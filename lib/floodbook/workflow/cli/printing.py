@@ -1,4 +1,4 @@
-"""`floodbook run`, `check` and `fetch`, and what they print."""
+"""`floodbook run` and `fetch`, and what they print. A run with nothing to do imports nothing heavy."""
 
 import csv
 import importlib
@@ -11,17 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from floodbook.io.files import input_files
-from floodbook.messages import FloodbookError, collected
+from floodbook.messages import FloodbookError
 from floodbook.parallel import SCHEDULER_VARIABLE, cluster_map, connect
 from floodbook.places import STUDIES, cache_folder
-from floodbook.workflow.check import Findings, check_plan, check_study
-from floodbook.workflow.runs import steps
 from floodbook.workflow.runs.folder import REPORT
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.runner import run_study
-from floodbook.workflow.study import Study
-from floodbook.workflow.study.loading import Overrides, load_study, sound_part, study_file
-from floodbook.workflow.study.plan import choose_factors
+from floodbook.workflow.study.loading import load_study, study_file
 
 RANKING = "tables/ranking.csv"
 SCORES = {"average_precision": "Avg. precision", "csi": "CSI", "tss": "TSS", "random_auc": "AUC, random split"}
@@ -126,34 +122,3 @@ def _warm() -> None:
     with tempfile.TemporaryDirectory() as runs:
         run_study("demo", runs, overrides="inundation={rain_mm: 50, hours: 1}")
     importlib.import_module("pysheds.grid")  # which compiles on its first import
-
-
-def check_and_print(given: str, recipe: str | None, overrides: Overrides) -> None:
-    """Print the study's layers, plan and notes, and refuse it with all of its problems if it has any."""
-    path = study_file(given)
-    with collected() as notes:
-        try:
-            study = load_study(path, recipe, overrides)
-        except FloodbookError as error:
-            rest = sound_part(path, overrides)
-            others = _problems(rest, check_study(rest), whole=False) if rest else ""
-            raise FloodbookError(f"{error}{others}") from None
-        findings = check_study(study)
-        problems = _problems(study, findings)
-    print(f"{study.name} ({path}), recipe {study.recipe}\n")
-    if len(findings.layers):
-        print(aligned([list(findings.layers), *findings.layers.to_numpy().tolist()]))
-    for text in dict.fromkeys([*findings.notes, *notes]):
-        print(f"Note: {text}")
-    if problems:
-        raise FloodbookError(f"{path} cannot run yet:{problems}")
-    with collected():
-        print(f"Factors: {', '.join(choose_factors(study))}")
-    print(f"Models: {', '.join(study.models) if study.inventory else 'none, since there is no `inventory`'}")
-    print(f"Notebooks: {', '.join(steps.wanted(study))}\n\nNo problems found.")
-
-
-def _problems(study: Study, findings: Findings, whole: bool = True) -> str:
-    """The problems of the inputs, the factors and the models, as the lines of a list."""
-    check_plan(study, findings, whole)
-    return "".join(f"\n- {problem}" for problem in findings.problems)

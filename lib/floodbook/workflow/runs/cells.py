@@ -116,9 +116,11 @@ class Lineage:
         self._running = {key: self._cells[key].turn for key in earlier if key in makers}
 
     def _end(self, result: Any) -> None:
-        if result and (key := result.info.cell_id) and (result.success or key in self._cells):
+        key = result and result.info.cell_id
+        made = _names(result.info.raw_cell)[1] if key else set()
+        if key and "step" not in made and (result.success or key in self._cells):  # `start` sees to the first cell
             self._cells[key] = Cell(self._running, next(self._turns) if result.success else None)
-            self._makers |= dict.fromkeys(sorted(_names(result.info.raw_cell)[1]), key)
+            self._makers |= dict.fromkeys(sorted(made), key)
 
 
 def _names(cell: str) -> tuple[set[str], set[str]]:

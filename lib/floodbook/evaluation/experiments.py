@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from sklearn.base import clone
 
-from floodbook.evaluation.scores import score_all, supported
+from floodbook.evaluation.scores import METRICS, POINT_METRICS, score_all, supported
 from floodbook.evaluation.validation import Fit, fit_split, held_out
 from floodbook.grid import Grid, overview
 from floodbook.io.coordinates import transformer
@@ -236,6 +236,11 @@ def portable(split: Split, predictors: Collection[str], available: Collection[st
     if missing := [name for name in predictors if name not in available]:
         note(f"These factors are not in every area, so the transferred models go without: {', '.join(missing)}.")
     return replace(split, factors=list(predictors)).without([*missing, *([] if keep_elevation else ["elevation"])])
+
+
+def shared_metrics(wanted: list[str], areas: Mapping[str, Tables]) -> list[str]:
+    """The wanted metrics, with their counterparts for points in their place if any area's record is of points."""
+    return supported(wanted, METRICS if all(is_extent(area.cells) for area in areas.values()) else POINT_METRICS)
 
 
 def fit_areas(

@@ -3,5 +3,4 @@ from .samples import tables_with_factors as tables_with_factors
 from .splits import draw_samples as draw_samples
 from .splits import is_extent as is_extent
 from .splits import make_splits as make_splits
-from .splits import random_split as random_split
 from .splits import split_sizes as split_sizes

@@ -2,6 +2,7 @@ from .editor import ahp_editor as ahp_editor
 from .steps.evaluation import BASELINES as BASELINES
 from .steps.evaluation import baseline_facts as baseline_facts
 from .steps.evaluation import baseline_models as baseline_models
+from .steps.evaluation import by_kind as by_kind
 from .steps.evaluation import class_bounds as class_bounds
 from .steps.evaluation import compare_dry_designs as compare_dry_designs
 from .steps.evaluation import flooded_shares as flooded_shares
@@ -13,10 +14,13 @@ from .steps.evaluation import open_models as open_models
 from .steps.evaluation import outside_share as outside_share
 from .steps.evaluation import probabilities as probabilities
 from .steps.evaluation import score_facts as score_facts
+from .steps.experiments import area_models as area_models
+from .steps.experiments import area_splits as area_splits
+from .steps.experiments import compare_maps as compare_maps
 from .steps.experiments import open_areas as open_areas
 from .steps.experiments import planned_experiments as planned_experiments
 from .steps.experiments import planned_transfer as planned_transfer
-from .steps.experiments import screened as screened
+from .steps.experiments import screen_variants as screen_variants
 from .steps.experiments import study_watersheds as study_watersheds
 from .steps.experiments import untuned_models as untuned_models
 from .steps.factors import factor_facts as factor_facts

@@ -89,7 +89,7 @@ def render_report(run: Any) -> str:
         credits=credits,
         cite=partial(cite, cited),
         cited=cited,
-        table=lambda path: run.table(Path(path).stem),
+        table=partial(_table, run),
         most_rows=MOST_ROWS,
         settings=yaml.safe_dump(
             _shareable(study.model_dump(mode="json", exclude_none=True)),
@@ -97,6 +97,16 @@ def render_report(run: Any) -> str:
             allow_unicode=True,
             default_flow_style=None,
         ),
+    )
+
+
+def _table(run: Any, path: str) -> pd.DataFrame:
+    """A table as the report shows it, with people in whole numbers."""
+    table = run.table(name := Path(path).stem)
+    return (
+        table.round({"population": 0}).astype({"population": int})
+        if name == "exposure" and "population" in table
+        else table
     )
 
 

@@ -112,6 +112,23 @@ def compare_dry_designs(
     return run_experiment(variants, models, cells, background=background, repeats=2, seed=study.seed)
 
 
+def by_kind(*results: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Named results as the `tables`, `figures` and `maps` of `Step.save`.
+
+    A name may hold a table, a figure or a map, a tuple of one of each, None, or a dict of further results.
+    """
+    kinds: dict[str, dict[str, Any]] = {"tables": {}, "figures": {}, "maps": {}}
+    for name, result in (item for own in results for item in own.items()):
+        for part in result if isinstance(result, tuple) else [result]:
+            if isinstance(part, dict):
+                kinds = {kind: kinds[kind] | own for kind, own in by_kind(part).items()}
+            elif isinstance(part, pd.DataFrame | pd.Series):
+                kinds["tables"][name] = part
+            elif part is not None:
+                kinds["maps" if isinstance(part, xr.DataArray) else "figures"][name] = part
+    return kinds
+
+
 def score_facts(
     main: str, finals: Mapping[str, Fit], held_out: Mapping[str, HeldOut], points: pd.DataFrame, cells: pd.DataFrame
 ) -> dict[str, Any]:

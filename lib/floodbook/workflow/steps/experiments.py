@@ -1,6 +1,6 @@
 """What a study asks of notebooks 09 and 10: its experiments, its models, and the areas to transfer between."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +8,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook.evaluation.experiments import Tables, near_training, note_cell_sizes, watershed_samples
+from floodbook import plot
+from floodbook.evaluation.experiments import (
+    Outcome,
+    Tables,
+    Variant,
+    class_maps,
+    near_training,
+    note_cell_sizes,
+    portable,
+    watershed_samples,
+)
 from floodbook.factors.routing import route
 from floodbook.factors.streams import split_watersheds
 from floodbook.grid import NO_CLASS, Grid, with_classes
-from floodbook.mapping import coded_like
+from floodbook.mapping import class_areas, coded_like
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.plot.style import COLOURS
 from floodbook.sampling.samples import sample_background, tables_with_factors
@@ -27,11 +37,10 @@ from floodbook.workflow.steps.samples import (
     screen_splits,
     study_inventory,
     study_samples,
-    study_screen,
 )
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
-from floodbook.workflow.study.models import MODELS, build_model
+from floodbook.workflow.study.models import MODELS, build_model, build_models
 from floodbook.workflow.study.plan import choose_factors, like, needed_factors, pick_models
 from floodbook.workflow.study.schema import Experiments, Transfer
 
@@ -62,8 +71,33 @@ def untuned_models(study: Study, names: Iterable[str], cells: pd.DataFrame) -> d
 
 def screened(study: Study, points: pd.DataFrame, splits: list[Split]) -> tuple[list[Split], FactorScreen]:
     """The splits with those of their factors that the study's screening keeps, and the first one's fitted screen."""
-    screens = screen_splits(study_screen(study), points, splits)
+    screens = screen_splits(FactorScreen(**study.screening.model_dump(), random_state=study.seed), points, splits)
     return [replace(split, factors=screens[split.name].kept_) for split in splits], screens[splits[0].name]
+
+
+def screen_variants(
+    study: Study, groups: Mapping[str, Variant], factors: xr.Dataset
+) -> tuple[dict[str, Variant], dict[str, Any]]:
+    """Each group of factors screened afresh; and each screening's table and VSURF figure, by the group's number."""
+    variants, results = {}, {}
+    for number, (name, group) in enumerate(groups.items(), 1):
+        splits, screen = screened(study, group.points, group.splits)
+        variants[name], results[f"group_{number}_screening"] = replace(group, splits=splits), screen.table_
+        if vsurf := screen.vsurf_:
+            results[f"group_{number}_vsurf"] = plot.vsurf_steps(vsurf.table_, vsurf.threshold_, factors)
+    return variants, results
+
+
+def compare_maps(name: str, outcome: Outcome | None, factors: xr.Dataset, step: Step) -> dict[str, Any]:
+    """Draw an experiment's first model's map in each variant as `<name>_maps`, and its shares as `<name>_classes`."""
+    if outcome is None:
+        return {}
+    maps = class_maps(outcome.fits_of(outcome.scores["model"][0]), factors, step.study.classes.method)
+    areas = class_areas(maps, area_km2=step.run.facts["area_km2"])
+    return {
+        f"{name}_maps": plot.class_sheet(maps, factors["elevation"], label="Susceptibility"),
+        f"{name}_classes": (areas.rename(columns={"model": "variant"}), plot.class_shares(areas)),
+    }
 
 
 def study_watersheds(study: Study, count: int) -> xr.DataArray:
@@ -99,6 +133,23 @@ def open_areas(
     if not areas:
         raise FloodbookError("No watershed has enough flooded and dry samples to train on. Lower transfer.watersheds.")
     return areas, shared
+
+
+def area_splits(step: Step, areas: Mapping[str, Tables], shared: list[str], keep_elevation: bool) -> dict[str, Split]:
+    """Each area's random split, with those of the `shared` factors that screening keeps at its training points."""
+    splits = {}
+    for name, (points, cells, _) in areas.items():
+        split = portable(random_split(points, cells), step.run.facts["predictors"], shared, keep_elevation)
+        (splits[name],), _ = screened(step.study, points, [split])
+    return splits
+
+
+def area_models(study: Study, names: list[str], areas: Mapping[str, Tables]) -> dict[str, dict[str, Any]]:
+    """Unfitted models that learn nothing of x and y, by area and then by name."""
+    return {
+        name: build_models(study, names, background=area.background, extent=is_extent(area.cells), elsewhere=True)
+        for name, area in areas.items()
+    }
 
 
 def _sample_other(

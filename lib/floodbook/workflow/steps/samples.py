@@ -172,11 +172,6 @@ def screen_settings(study: Study, points: pd.DataFrame) -> dict[str, Any]:
     return study.screening.model_dump()
 
 
-def study_screen(study: Study) -> FactorScreen:
-    """The selector that a study's `screening` describes."""
-    return FactorScreen(**study.screening.model_dump(), random_state=study.seed)
-
-
 def screen_splits(screen: FactorScreen, points: pd.DataFrame, splits: Sequence[Split]) -> dict[str, FactorScreen]:
     """Fit a copy of the selector to each split's `factors`, at its training points alone.
 

@@ -1,6 +1,6 @@
 from .editor import ahp_editor as ahp_editor
 from .steps.evaluation import BASELINES as BASELINES
-from .steps.evaluation import baseline_facts as baseline_facts
+from .steps.evaluation import method_facts as method_facts
 from .steps.evaluation import baseline_models as baseline_models
 from .steps.evaluation import by_kind as by_kind
 from .steps.evaluation import class_bounds as class_bounds

@@ -13,9 +13,9 @@ import xarray as xr
 from floodbook import mapping, plot
 from floodbook.catalogue import describe
 from floodbook.evaluation.applicability import AreaOfApplicability
-from floodbook.evaluation.experiments import near_training, note_cell_sizes, portable
+from floodbook.evaluation.experiments import MAP_SIDE, near_training, note_cell_sizes, portable
 from floodbook.evaluation.explanations import permutation_importance
-from floodbook.evaluation.scores import score_all, supported
+from floodbook.evaluation.scores import COMPARED, score_all, supported
 from floodbook.evaluation.validation import Fit, final_fits, training_rows, validate
 from floodbook.grid import Grid, overview, values_at
 from floodbook.messages import FloodbookError, note
@@ -27,17 +27,15 @@ from floodbook.workflow.runs.job import Job, folder_name
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import APPLY
-from floodbook.workflow.steps.evaluation import class_bounds, map_title, outside_share
+from floodbook.workflow.steps.evaluation import class_bounds, labels_of, map_title, method_facts, outside_share
 from floodbook.workflow.steps.experiments import screened
 from floodbook.workflow.steps.factors import factor_facts, open_factors, study_factors
-from floodbook.workflow.steps.models import label_of, model_facts, model_maps
+from floodbook.workflow.steps.models import model_maps
 from floodbook.workflow.steps.samples import open_samples, open_splits, refuse_leaks, study_inventory
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
 from floodbook.workflow.study.models import build_models, training_designs
 from floodbook.workflow.study.plan import choose_factors, like, main_model, needed_factors
-
-DENSITY_SIDE = 500  # cells across the lattice whose factors are drawn
 
 
 def apply_run(
@@ -85,20 +83,21 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     facts, factors = factor_facts(made, names), mapping.coded_like(made, today)
 
     changed = scenarios.changed_background(factors, today, background)
+    scenario = changed is not None
     if changed is None:
         note_cell_sizes(Grid.of(today), Grid.of(factors))
         (split,), _ = screened(study, points, [portable(split, predictors, names, keep_elevation)])
     else:
         split = scenarios.with_changed_factors(split, predictors, background, changed)
-    models = build_models(study, background=background, extent=is_extent(cells), elsewhere=changed is None)
+    models = build_models(study, background=background, extent=is_extent(cells), elsewhere=not scenario)
     options: dict[str, Any] = {"background": background, "train_on": training_designs(study), "seed": study.seed}
     fits = final_fits(validate(models, points, cells, [split], **options))
     for text in source.steps["02"].notes:
         if "allow_leak" in text:
             note(f"In {source.study.name}: {text}")
 
-    trained = {"points": points, "cells": cells}
-    maps, figures, areas = _map(step, fits, factors, trained[fits[main].design], source.study.simulated_record)
+    samples = cells if fits[main].design == "cells" else points
+    maps, figures, areas = _map(step, fits, factors, samples, source.study.simulated_record)
     tables = {"class_areas": areas}
     if changed is not None:
         differences = step.cache(scenarios.differences(maps, fits, today))
@@ -107,21 +106,16 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
         scenarios.note_contrary_models(fits, predictors, background, changed)
     elif study.inventory:
         tables["transfer"] = _scores(study, fits, factors, points, cells, split, Grid.of(today))
-    shown = {name: describe(cells)[name] for name in names}
-    figures["factor_densities"] = plot.factor_densities(
-        {"trained on": background, "applied to": _lattice(factors)}, shown
-    )
+    groups = {"trained on": background, "applied to": _lattice(factors)}
+    figures["factor_densities"] = plot.factor_densities(groups, {name: describe(cells)[name] for name in names})
 
-    for name, fit in fits.items():
-        rows = trained[fit.design].iloc[split.training[fit.design]]
-        facts[f"model {name}"] = model_facts(name, fit, rows, background, is_extent(cells))
-    scenario = changed is not None
     facts |= {
+        **method_facts(fits, points, cells, background),
         "applied": {"source": source.study.name, "scenario": scenario, "elevation": keep_elevation or scenario},
         "simulated_record": source.study.simulated_record,
         "lead": main,
         "scored": list(fits),
-        "labels": {name: label_of(name) for name in fits},
+        "labels": labels_of(fits),
         "outside_share": outside_share(maps["applicability"]),
     }
     return step.save(factors=made, maps=maps, tables=tables, figures=figures, facts=facts)
@@ -139,7 +133,7 @@ def _map(
     maps[f"{main}_extent"] = mapping.flood_extent(maps[main], fits[main].cutoff)
     maps["applicability"] = step.cache(_applicability(fits[main], samples, step.study.seed).map(factors))
 
-    areas, labels = mapping.class_areas(classes, bounds), {name: label_of(name) for name in fits}
+    areas, labels = mapping.class_areas(classes, bounds), labels_of(fits)
     outside, title = maps["applicability"] == 0, map_title(main, simulated_record)
     figures = {
         "susceptibility": plot.susceptibility(classes[main], dem, outside=outside, title=title),
@@ -158,7 +152,7 @@ def _applicability(fit: Fit, samples: pd.DataFrame, seed: int) -> AreaOfApplicab
 
 def _lattice(factors: xr.Dataset) -> pd.DataFrame:
     """The factors at evenly spread cells of the area."""
-    lattice = overview(factors, DENSITY_SIDE)
+    lattice = overview(factors, MAP_SIDE)
     return values_at(lattice, *lattice["elevation"].notnull().to_numpy().nonzero())
 
 
@@ -183,6 +177,4 @@ def _scores(
         return None
     scores = {name: fit.predict(table) for name, fit in fits.items()}
     rows = [{"model": name} | score_all(flooded, own, own >= fits[name].cutoff, extent) for name, own in scores.items()]
-    return pd.DataFrame(rows)[
-        ["model", *supported(["auc", "average_precision", "csi", "precision", "recall"], rows[0])]
-    ]
+    return pd.DataFrame(rows)[["model", *supported([*COMPARED, "precision", "recall"], rows[0])]]

@@ -11,15 +11,14 @@ from matplotlib.figure import Figure
 
 from floodbook import plot
 from floodbook.catalogue import describe
+from floodbook.evaluation.experiments import MAP_SIDE
 from floodbook.evaluation.validation import Fit
 from floodbook.grid import Grid, overview
-from floodbook.mapping import map_cells
 from floodbook.messages import FloodbookError, note
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import Split
-from floodbook.workflow.steps.models import label_of
+from floodbook.workflow.steps.models import label_of, model_maps
 
-SHEET_SIDE = 500  # cells across one panel
 SIGNS = {"rising": 1, "falling": -1, None: 0}
 
 
@@ -55,16 +54,13 @@ def differences(
     maps: Mapping[str, xr.DataArray], fits: Mapping[str, Fit], today: xr.Dataset
 ) -> dict[str, xr.DataArray]:
     """Each model's map less what the same fit says of today's factors."""
-    columns = list(dict.fromkeys(name for fit in fits.values() for name in fit.factors))
-    before = map_cells(
-        lambda cells: {name: fit.predict(cells) for name, fit in fits.items()}, today, list(fits), columns=columns
-    )
+    before = model_maps(fits, today)
     return {name: Grid.of(today).raster(maps[name].data - before[name].data) for name in fits}
 
 
 def difference_sheet(maps: Mapping[str, xr.DataArray], dem: xr.DataArray) -> Figure:
     """Each model's difference on one scale, with a note of those that have none."""
-    small = {label_of(name): overview(raster, SHEET_SIDE) for name, raster in maps.items()}
+    small = {label_of(name): overview(raster, MAP_SIDE) for name, raster in maps.items()}
     if unmoved := [label for label, values in small.items() if not abs(values).max() > 1e-6]:
         note(
             f"These models use no factor that the scenario changes, so their maps stay the same: {', '.join(unmoved)}."

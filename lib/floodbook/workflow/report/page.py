@@ -102,12 +102,10 @@ def render_report(run: Any) -> str:
 
 def _table(run: Any, path: str) -> pd.DataFrame:
     """A table as the report shows it, with people in whole numbers."""
-    table = run.table(name := Path(path).stem)
-    return (
-        table.round({"population": 0}).astype({"population": int})
-        if name == "exposure" and "population" in table
-        else table
-    )
+    table = run.table(Path(path).stem)
+    if Path(path).stem == "exposure" and "population" in table:
+        return table.assign(population=table["population"].round().astype("Int64"))
+    return table
 
 
 def _basename(path: str) -> str:

@@ -13,7 +13,7 @@ from floodbook.breaks import Method
 from floodbook.evaluation.curves import correct_prior, presumed_share
 from floodbook.evaluation.experiments import Outcome, Variant, run_experiment
 from floodbook.evaluation.scores import FEWEST_FLOODS, HeldOut
-from floodbook.evaluation.validation import CUTOFF_CELLS, Fit, Fits, final_fits
+from floodbook.evaluation.validation import CUTOFF_CELLS, Fit, Fits
 from floodbook.io.geotiff import open_raster
 from floodbook.parallel import thread_map
 from floodbook.sampling.folds import distance_to
@@ -93,7 +93,7 @@ def fold_spread(fits: Mapping[str, Fit], factors: xr.Dataset) -> xr.DataArray:
     def spread(cells: pd.DataFrame) -> dict[str, np.ndarray]:
         return {"uncertainty": np.std([fit.predict(cells) for fit in folds], axis=0)}
 
-    columns = list(dict.fromkeys(name for fit in folds for name in fit.factors))
+    columns = [name for fit in folds for name in fit.factors]
     return mapping.map_cells(spread, factors, ["uncertainty"], columns=columns)["uncertainty"]
 
 
@@ -148,9 +148,12 @@ def score_facts(
     return {"lead": main, "scored": list(finals), "models": list(finals), "cutoffs": cutoffs, "scoring": scoring}
 
 
-def baseline_facts(fits: Fits, points: pd.DataFrame, cells: pd.DataFrame, background: pd.DataFrame) -> dict[str, Any]:
-    """What the report's methods say of each baseline."""
-    return {
-        f"model {name}": model_facts(name, fit, points.iloc[fit.split.training["points"]], background, is_extent(cells))
-        for name, fit in final_fits(fits).items()
-    }
+def method_facts(
+    finals: Mapping[str, Fit], points: pd.DataFrame, cells: pd.DataFrame, background: pd.DataFrame
+) -> dict[str, Any]:
+    """What the report's methods say of each of these mapped fits."""
+    facts = {}
+    for name, fit in finals.items():
+        rows = (points if fit.design == "points" else cells).iloc[fit.split.training[fit.design]]
+        facts[f"model {name}"] = model_facts(name, fit, rows, background, is_extent(cells))
+    return facts

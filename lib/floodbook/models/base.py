@@ -55,7 +55,8 @@ class FactorReader(BaseEstimator):
         frame, state = _named(rows), self.random_state or 0
         self._seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**30))
         self._columns, self._by_name = list(frame.columns), isinstance(X, pd.DataFrame)
-        boxed = [name for name, column in frame.items() if column.dtype == object and not _is_text(column)]
+        others = [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
+        boxed = [name for name in others if frame[name].dtype == object and not _is_text(frame[name])]
         self.descriptions_ = describe(frame.assign(**{name: to_floats(frame[name]) for name in boxed}))
         self.factors_ = list(self.descriptions_)
         if not self.factors_ or not len(frame):
@@ -65,6 +66,8 @@ class FactorReader(BaseEstimator):
             )
         self._codes: dict[str, dict[str, int]] = {}
         for name, factor in self.descriptions_.items():
+            if name not in others:
+                continue
             if _is_text(frame[name]):
                 factor = self.descriptions_[name] = _of_text(factor, frame[name])
                 self._codes[name] = {label: code for code, label in factor.labels.items()}
@@ -84,6 +87,7 @@ class FactorReader(BaseEstimator):
             frame = pd.DataFrame(rows, None if frame is None else frame.index, self._columns, copy=False)
         if missing := [name for name in names if name not in frame]:
             raise ModelError(f"{type(self).__name__} needs columns that this table lacks: {', '.join(missing)}.")
+        frame = pd.DataFrame(frame, copy=False)  # without `attrs`, which pandas would copy for each column
         return pd.DataFrame({name: self._numbers(name, frame[name]) for name in names}, frame.index, copy=False)
 
     def _numbers(self, name: str, column: pd.Series) -> np.ndarray:
@@ -274,8 +278,8 @@ def without_gaps(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     a typical value, which means to the model what it does anywhere else.
     """
     random, filled = np.random.default_rng(seed), {}
-    for name, column in rows.items():
-        if 0 < (gaps := column.isna().to_numpy()).sum() < len(gaps):
+    for name, column in pd.DataFrame(rows, copy=False).items():  # without `attrs`, which each column would copy
+        if 0 < (gaps := pd.isna(column.array)).sum() < len(gaps):
             donors = np.arange(len(gaps))
             donors[gaps] = random.choice(donors[~gaps], gaps.sum())
             filled[name] = column.array.take(donors)

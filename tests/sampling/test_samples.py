@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 import floodbook as fb
 from floodbook.catalogue import Factor, describe
 from floodbook.grid import Grid
-from floodbook.messages import FloodbookError, FloodbookWarning
+from floodbook.messages import FloodbookError, FloodbookWarning, collected
 from floodbook.sampling.samples import ENOUGH_FLOODS, FEWEST, draw, draw_cells, sample_cells
 
 
@@ -188,3 +188,15 @@ def test_cells_alone_keep_the_records_prevalence(area, valley):
     assert cells.attrs["record"] == "extent"
     scattered = Grid.of(area.flood).raster(np.where(valley[1]["slope"] < 1, valley[0], np.nan))
     assert sample_cells(scattered).attrs["record"] == "points"
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("float32", -9999), ("float32", -3.4e38), ("uint8", 255)])
+def test_a_factors_declared_nodata_is_a_gap(make_area, valley, dtype, fill):
+    area = make_area(*valley)
+    slope = area.factors["slope"]
+    factors = area.factors.assign(slope=slope.where(slope > 2, fill).astype(dtype).assign_attrs(_FillValue=fill))
+    with collected() as notes:
+        samples = fb.sample(factors, area.flood, 400)
+    expected = fb.sample(area.factors, area.flood, 400).slope
+    np.testing.assert_array_equal(samples.slope.isna(), expected <= 2)
+    assert "no value at many of the points: slope" in notes[0]

@@ -188,7 +188,9 @@ def score_table(held_out: Mapping[str, HeldOut], draws: int = 200, seed: int = 0
         for model, metrics in _bootstrap(cells, draws, seed).items():
             for metric, values in metrics.items():
                 rows.append((model, split, metric, values[0], *_interval(metric, values, blocks, *cells.independent)))
-    return pd.DataFrame(rows, columns=["model", "split", "metric", "value", "low", "high"])
+    table = pd.DataFrame(rows, columns=["model", "split", "metric", "value", "low", "high"])
+    table.attrs["draws"] = draws
+    return table
 
 
 def split_table(metrics: pd.DataFrame, split: str, models: Iterable[str]) -> pd.DataFrame:

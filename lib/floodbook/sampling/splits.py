@@ -100,7 +100,8 @@ def draw_samples(
         With x, y, flooded, split, fold and block, and event where the record has events. `split` is `train`, `test`,
         or `buffer` beside the hold-out area; among the cells also `holdout` or `independent`, whose fold is 0. A cell
         that is in both tables is on the same side of every split in both. The cells' `attrs` have the kind of `record`
-        and of `independent_record`, and the folds' `range_m`, `block_m` and `buffer_m`.
+        and of `independent_record`, the folds' `range_m`, `block_m` and `buffer_m`, and `test_share`, `dry` and
+        `dry_buffer_m` as they were given.
     """
     grid, random, labels = Grid.of(flood), np.random.default_rng(seed), labels_of(flood)
     record, others = record_of(flood, labels), {}
@@ -143,6 +144,9 @@ def draw_samples(
         range_m=dealt.range_m,
         block_m=dealt.block_m,
         buffer_m=dealt.buffer_m,
+        test_share=test_share,
+        dry=dry,
+        dry_buffer_m=buffer_m,
     )
 
 

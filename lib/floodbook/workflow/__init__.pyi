@@ -1,6 +1,5 @@
 from .editor import ahp_editor as ahp_editor
 from .steps.evaluation import BASELINES as BASELINES
-from .steps.evaluation import method_facts as method_facts
 from .steps.evaluation import baseline_models as baseline_models
 from .steps.evaluation import by_kind as by_kind
 from .steps.evaluation import class_bounds as class_bounds
@@ -9,6 +8,7 @@ from .steps.evaluation import flooded_shares as flooded_shares
 from .steps.evaluation import fold_spread as fold_spread
 from .steps.evaluation import labels_of as labels_of
 from .steps.evaluation import map_title as map_title
+from .steps.evaluation import method_facts as method_facts
 from .steps.evaluation import open_inputs as open_inputs
 from .steps.evaluation import open_models as open_models
 from .steps.evaluation import outside_share as outside_share

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import floodbook as fb
 from floodbook.models.overlay import Baseline
@@ -42,3 +43,13 @@ def test_land_unlike_the_samples_is_mapped_as_outside(area):
     factors = area.factors.assign(slope=area.factors["slope"].copy(data=np.full(area.grid.shape, area.points.slope[0])))
     factors["slope"][:20] = 80
     assert evaluation.outside_share(known.map(factors)) == 0.25
+
+
+def test_results_are_sorted_by_their_kind(area):
+    table, figure, raster = area.points[:2], Figure(), area.factors["slope"]
+    kinds = evaluation.by_kind({"both": (table, figure), "none": (None, None)}, {"more": {"slope": raster}})
+    assert {kind: list(own) for kind, own in kinds.items()} == {
+        "tables": ["both"],
+        "figures": ["both"],
+        "maps": ["slope"],
+    }

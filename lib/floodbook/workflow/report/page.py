@@ -79,6 +79,7 @@ def render_report(run: Any) -> str:
         sections={title: run.steps[number] for number, title in SECTIONS.items() if number in run.steps},
         notes=list(dict.fromkeys(text for record in run.steps.values() for text in record.notes)),
         recorded={name: facts[f"model {name}"] for name in facts.get("scored", []) if f"model {name}" in facts},
+        by_hand=[number for number, record in run.steps.items() if number.isdigit() and not record.code],
         listed_models=MODELS,
         factor_labels={
             factor["name"]: factor["label"] + " (simulated)" * factor["simulated"]

@@ -105,6 +105,7 @@ def sample_facts(study: Study, flood: xr.DataArray, points: pd.DataFrame, cells:
             **{name: design[name] for name in _LENGTHS},
             "independent_extent": design["independent_record"] == "extent",
         },
+        "drawn": {"test_share": design["test_share"], "dry": design["dry"], "buffer_m": design["dry_buffer_m"]},
         "sample_sizes": {"flooded": flooded, "dry": dry, "points": len(points), "cells": len(cells)},
         "record_counts": json.loads(flood.attrs["counts"]),
         "record_inferred": bool(flood.attrs.get("inferred")) and not getattr(study.inventory, "mapped", None),

@@ -1,0 +1,33 @@
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from floodbook.runs import Run
+from floodbook.workflow.report.page import render_report
+
+
+@pytest.fixture
+def run(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "runs/format_1.zip") as archive:
+        archive.extractall(tmp_path)
+    return Run(tmp_path / "runs/valley")
+
+
+def test_people_are_whole_numbers(run, monkeypatch):
+    people = pd.DataFrame({"class": [4, 5], "area_km2": [0.5, 2.0], "population": [989.7, 12345.2]})
+    table = run.table
+    monkeypatch.setattr(Run, "table", lambda _, name: people if name == "exposure" else table(name))
+    page = render_report(run)
+    assert all(f">{text}</td>" in page for text in ("990", "12,345", "2.000"))
+
+
+def test_the_methods_say_what_ran_and_what_was_run_by_hand(run):
+    page = render_report(run)
+    assert "held out 30%" in page and "by equal intervals" in page and "by hand" not in page
+    run.steps["02"].code = ""
+    run.steps["02"].facts["drawn"] = {"test_share": 0.5, "dry": "buffered", "buffer_m": 777}
+    run.steps["08"].facts |= {"bootstrap": 17, "class_method": "quantile"}
+    page = render_report(run)
+    assert all(text in page for text in ("held out 50%", "777 m", "17 bootstrap", "by quantiles", "by hand: 02."))

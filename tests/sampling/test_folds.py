@@ -206,3 +206,13 @@ def test_tables_and_lengths_that_allow_no_folds_are_refused(samples):
     }.items():
         with pytest.raises(FloodbookError, match=message):
             fb.SpatialFolds(table, **settings)
+
+
+def test_degrees_without_a_crs_are_pointed_out():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.uniform(76.8, 77.1, 200), "y": random.uniform(8.4, 8.7, 200)})
+    table["flooded"] = random.integers(2, size=200)
+    for crs, warned in ((None, True), (4326, False)):
+        with collected() as notes:
+            fb.SpatialFolds(table, crs=crs)
+        assert any("pass crs=4326" in text for text in notes) == warned

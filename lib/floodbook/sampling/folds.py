@@ -139,6 +139,8 @@ def _metres(samples: pd.DataFrame, crs: Any) -> np.ndarray:
     if not np.isfinite(places).all() or not len(places) or not np.ptp(places, axis=0).any():
         raise FloodbookError("Every sample needs an x and a y, and they cannot all lie in one place.")
     if crs is None:
+        if "metres_per_unit" not in samples.attrs and _look_like_degrees(places):
+            note("x and y look like degrees, but are taken to be metres. If they are degrees, pass crs=4326.")
         return places * samples.attrs.get("metres_per_unit", 1)
     from pyproj import CRS
 
@@ -148,6 +150,11 @@ def _metres(samples: pd.DataFrame, crs: Any) -> np.ndarray:
         return places
     east = (places[:, 0] - places[0, 0] + np.pi) % (2 * np.pi) - np.pi
     return EARTH_RADIUS_M * np.column_stack([east * np.cos(places[:, 1].mean()), places[:, 1]])
+
+
+def _look_like_degrees(places: np.ndarray) -> bool:
+    """Whether they could be longitudes and latitudes, and in metres would span too little for any flood."""
+    return bool((np.abs(places) <= [360, 90]).all() and np.ptp(places, axis=0).max() < 20)
 
 
 def _rows_among(samples: pd.DataFrame, X: Any, y: Any) -> np.ndarray:

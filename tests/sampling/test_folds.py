@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import floodbook as fb
-from floodbook.messages import FloodbookError
+from floodbook.messages import FloodbookError, collected
 from floodbook.sampling.folds import correlation_range
 
 ROWS, COLUMNS = np.indices((120, 120))

@@ -260,3 +260,14 @@ def test_probabilities_add_up_to_the_floods_however_training_was_skewed(make_are
     spatial = fb.held_out(fits, area.cells)["spatial"]
     assert spatial.scores[name].mean() > 2 * labels.mean()
     assert probabilities(fits, spatial, area.cells, 0).scores[name].mean() == pytest.approx(labels.mean(), rel=0.2)
+
+
+def test_a_number_is_so_many_spatial_folds_and_other_rows_are_not_pooled(make_area, valley):
+    area = make_area(*valley)
+    samples = fb.sample(area.factors, area.flood, 200)
+    fits = fb.validate({"logistic": fb.Logistic()}, samples, splits=3)
+    assert list(fits["logistic"]) == ["all", "fold 1", "fold 2", "fold 3"]
+    assert list(fb.held_out(fits, samples.copy())) == ["spatial"]
+    for other in (samples.sort_values("x"), samples[:100]):
+        with pytest.raises(FloodbookError, match="not in the same order"):
+            fb.held_out(fits, other)

@@ -271,3 +271,12 @@ def test_a_study_is_refused_unless_the_user_insists(make_area, name):
         refuse_leaks(cells, Study(dem="dem.tif", layers={"extra": "extra.tif"}))
     with pytest.warns(FloodbookWarning, match="kept by `allow_leak`"):
         refuse_leaks(cells, Study(dem="dem.tif", layers={"extra": {"path": "extra.tif", "allow_leak": True}}))
+
+
+def test_where_nearly_all_flooded_only_a_copy_is_a_leak():
+    flooded, gappy = (HEIGHT < 19).ravel(), np.where(ROWS < 6, np.nan, NOISE).ravel()
+    assert flooded.mean() > 0.85
+    assert not find_leak(gappy, flooded)
+    assert not find_leak(np.floor(gappy) % 3, flooded, factor_kind="class")
+    assert find_leak(np.where(flooded, gappy, np.nan), flooded)
+    assert find_leak(np.maximum(19 - HEIGHT, 0).ravel(), flooded)

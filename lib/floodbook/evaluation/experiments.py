@@ -14,7 +14,7 @@ from floodbook.evaluation.validation import Fit, fit_split, held_out
 from floodbook.grid import Grid, overview
 from floodbook.io.coordinates import transformer
 from floodbook.mapping import classify_map, map_cells
-from floodbook.messages import FloodbookError, note, progress
+from floodbook.messages import FloodbookError, note, progress, steady_warnings
 from floodbook.parallel import cluster_map
 from floodbook.sampling.folds import distance_to
 from floodbook.sampling.samples import FEWEST
@@ -96,6 +96,7 @@ def jackknife_variants(points: pd.DataFrame, splits: list[Split]) -> dict[str, V
     return group_variants(points, splits, {"all factors": []} | {f"without {name}": [name] for name in names})
 
 
+@steady_warnings()
 def run_experiment(
     variants: Mapping[str, Variant],
     models: Mapping[str, Any],
@@ -243,6 +244,7 @@ def shared_metrics(wanted: list[str], areas: Mapping[str, Tables]) -> list[str]:
     return supported(wanted, METRICS if all(is_extent(area.cells) for area in areas.values()) else POINT_METRICS)
 
 
+@steady_warnings()
 def fit_areas(
     models: Mapping[str, Mapping[str, Any]],
     areas: Mapping[str, Tables],

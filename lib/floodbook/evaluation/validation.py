@@ -1,5 +1,6 @@
 """Fitting any model in every split, and pooling what it predicts for the held-out cells."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from floodbook.evaluation.scores import COMPARED, HeldOut, supported
-from floodbook.messages import FloodbookError, collected, progress, suggest
+from floodbook.messages import FloodbookError, collected, progress, steady_warnings, suggest
 from floodbook.models.base import Classifier, without_gaps
 from floodbook.models.encoding import Encoded
 from floodbook.models.overlay import Baseline
@@ -38,6 +39,8 @@ class Fit:
     """The factors that it reads."""
     scores: dict[str, np.ndarray]
     """Its scores for each of the split's tests."""
+    tested_on: int | None = None
+    """A checksum of the places, in order, of the table whose rows the split's tests name."""
 
     def __repr__(self) -> str:
         return f"{self.estimator!r}, fitted to {self.design}, with a cut-off of {self.cutoff:.3f}"
@@ -51,6 +54,7 @@ Fits = dict[str, dict[str, Fit]]
 """By model, then by split."""
 
 
+@steady_warnings()
 def validate(
     models: Mapping[str, Any],
     points: pd.DataFrame,
@@ -75,9 +79,9 @@ def validate(
         Samples, as from `sample`: x, y, flooded, and factors in all other columns.
     cells : DataFrame, optional
         A second table on which models are scored, such as a study's cells at natural prevalence. By default, `points`.
-    splits : scikit-learn splitter or list of Split, optional
-        By default `SpatialFolds(points)`. A splitter gives the splits `fold 1`, `fold 2` and so on, after `all`, which
-        trains on every row and is the one to map. With `cells`, pass a study's list of splits.
+    splits : int, scikit-learn splitter or list of Split, optional
+        A number is so many `SpatialFolds`; by default five. A splitter gives the splits `fold 1`, `fold 2` and so on,
+        after `all`, which trains on every row and is the one to map. With `cells`, pass a study's list of splits.
     background : DataFrame, optional
         Unlabelled cells of the whole area, over which cut-offs are carried from one fit to another. Floodbook's
         models that take a `background` get this one if they have none.
@@ -106,7 +110,9 @@ def validate(
     if not isinstance(splits, Sequence) or not all(isinstance(split, Split) for split in splits):
         if cells is not None and cells is not points:
             raise FloodbookError("A splitter divides one table. Leave out `cells`, or pass the splits of both tables.")
-        splits = _folds_as_splits(SpatialFolds(points, random_state=seed) if splits is None else splits, points)
+        if splits is None or isinstance(splits, int | np.integer):
+            splits = SpatialFolds(points, 5 if splits is None else int(splits), random_state=seed)
+        splits = _folds_as_splits(splits, points)
     tested, designs = points if cells is None else cells, train_on or {}
 
     def fit(job: tuple[str, Split]) -> Fit:
@@ -146,7 +152,7 @@ def fit_split(
         return table[columns], flooded
 
     own = training(split.training[design])
-    fit = Fit(model.fit(*own), 0.5, design, split, list(model.factors_), {})
+    fit = Fit(model.fit(*own), 0.5, design, split, list(model.factors_), {}, _checksum(cells))
     rows = thinned(cells, split.training["cells"], CUTOFF_CELLS, seed)
     table, flooded = rows_of(cells, rows) if len(rows) else rows_of(source, split.training[design])
     extent = is_extent(cells) and len(rows) > 0
@@ -178,7 +184,7 @@ def held_out(fits: Fits, cells: pd.DataFrame) -> dict[str, HeldOut]:
     fits : dict
         From `validate`, with the same splits for every model.
     cells : DataFrame
-        The table that they were tested on: `validate`'s `cells`, or else its `points`.
+        The table that they were tested on: `validate`'s `cells`, or else its `points`, in the same order.
 
     Returns
     -------
@@ -197,6 +203,11 @@ def held_out(fits: Fits, cells: pd.DataFrame) -> dict[str, HeldOut]:
     (200, 1)
     """
     splits = _shared_splits(fits)
+    if {fit.tested_on for own in fits.values() for fit in own.values()} - {None, _checksum(cells)}:
+        raise FloodbookError(
+            "These are not the rows that the models were tested on, or not in the same order. Pass the very table "
+            "that validate was given: its `cells`, or else its `points`."
+        )
     if splits and "block" not in cells:
         with collected(any_thread=False):  # only the blocks are used, for intervals
             cells = cells.assign(block=SpatialFolds(cells).blocks_)
@@ -277,6 +288,10 @@ def _factors_for(model: Classifier, table: pd.DataFrame, split: Split) -> list[s
         raise FloodbookError(f"The samples have no factor '{missing[0]}'. {suggest(missing[0], table.columns)}")
     barred = () if isinstance(model, Baseline) else split.barred
     return [*names, *(name for name in model.own_factors if name in table and name not in (*names, *barred))]
+
+
+def _checksum(table: pd.DataFrame) -> int:
+    return zlib.crc32(np.array([table["x"], table["y"]], np.float64))
 
 
 def _shared_splits(fits: Fits) -> list[Split]:

@@ -377,7 +377,8 @@ def find_leak(values: np.ndarray, flooded: np.ndarray, kind: str = "extent", fac
 def _is_the_flood(marked: np.ndarray, flooded: np.ndarray, kind: str) -> bool:
     """Points cannot show an overlap, and background points lie in the flood too; but none of theirs may miss it."""
     if kind == "extent":
-        return np.sum(marked & flooded) >= LEAST_OVERLAP * np.sum(marked | flooded)
+        overlaps = np.sum(marked & flooded) >= LEAST_OVERLAP * np.sum(marked | flooded)
+        return overlaps and marked[~flooded].mean() <= 0.5  # where nearly all flooded, the whole area overlaps it
     most_others = 0.25 if kind == "presence" and flooded.sum() >= 100 else 0.02
     return marked[flooded].mean() >= 0.98 and marked[~flooded].mean() <= most_others
 

@@ -17,7 +17,7 @@ from floodbook.io.files import file_name
 from floodbook.io.inventory import read_inventory
 from floodbook.io.sources import Layer, Source
 from floodbook.io.vectors import read_mask
-from floodbook.messages import FloodbookError, note, progress
+from floodbook.messages import FloodbookError, note, progress, steady_warnings
 from floodbook.parallel import cluster_map
 from floodbook.sampling.samples import (
     DRY_DESIGNS,
@@ -173,6 +173,7 @@ def screen_settings(study: Study, points: pd.DataFrame) -> dict[str, Any]:
     return study.screening.model_dump()
 
 
+@steady_warnings()
 def screen_splits(screen: FactorScreen, points: pd.DataFrame, splits: Sequence[Split]) -> dict[str, FactorScreen]:
     """Fit a copy of the selector to each split's `factors`, at its training points alone.
 

@@ -291,7 +291,8 @@ def _factors_for(model: Classifier, table: pd.DataFrame, split: Split) -> list[s
 
 
 def _checksum(table: pd.DataFrame) -> int:
-    return zlib.crc32(np.array([table["x"], table["y"]], np.float64).round(6))  # a CSV may cost the last digit
+    places = np.array([table["x"], table["y"]], np.float64).round(6)  # a CSV may cost the last digit
+    return zlib.crc32(places.tobytes())
 
 
 def _shared_splits(fits: Fits) -> list[Split]:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from floodbook.catalogue import FACTORS, NOT_FACTORS, Factor, describe, described
-from floodbook.grid import BLOCK, Grid, values_at
+from floodbook.grid import BLOCK, Grid, masked, values_at
 from floodbook.messages import FloodbookError, collected, note, suggest
 from floodbook.parallel import compute
 
@@ -259,17 +259,7 @@ def _aligned(factors: xr.Dataset | Mapping[str, xr.DataArray]) -> xr.Dataset:
     if taken := [str(name) for name in factors if name in NOT_FACTORS]:
         raise FloodbookError(f"A factor cannot be called {' or '.join(taken)}, which tables of samples use. Rename it.")
     grid = Grid.of(next(iter(factors.values())).squeeze(drop=True))
-    return xr.Dataset({name: _masked(on_grid(raster, grid, f"The factor {name}")) for name, raster in factors.items()})
-
-
-def _masked(raster: xr.DataArray) -> xr.DataArray:
-    """The raster with NaN in place of any value that it declares to be nodata."""
-    fills = [raster.attrs[key] for key in ("_FillValue", "missing_value", "nodata") if key in raster.attrs]
-    if not fills:
-        return raster
-    with np.errstate(over="ignore"):
-        raster = raster.astype(np.float32)
-        return raster.where(~raster.isin(np.hstack(fills).astype(np.float32)))
+    return xr.Dataset({name: masked(on_grid(raster, grid, f"The factor {name}")) for name, raster in factors.items()})
 
 
 def on_grid(raster: xr.DataArray, grid: Grid, what: str) -> xr.DataArray:

@@ -18,6 +18,7 @@ from floodbook.workflow.study.papers import paper_of
 
 DOCS = Path(__file__).parent
 GENERATED = "<!-- Written by docs/generate.py. Edit the docstrings, and run it. -->"
+TABLES = "The functions that make their tables, such as `confusion_table`, are in `floodbook.evaluation`."
 TOPICS = {
     "Reading": ["io"],
     "Factors and simulation": ["terrain", "land_cover", "inundation"],
@@ -60,7 +61,7 @@ def library_page() -> str:
         lines += ["", f"## {topic}"]
         for name in names:
             lines += ["", f"### {name}", "", f"`fb.{_call(name, public[name])}`", "", *_markdown(public[name])]
-    lines += ["", "## plot", "", *_markdown(fb.plot), "", "| `fb.plot.` | draws |", "|---|---|"]
+    lines += ["", "## plot", "", *_markdown(fb.plot), "", TABLES, "", "| `fb.plot.` | draws |", "|---|---|"]
     drawers = {name: getattr(fb.plot, name) for name in fb.plot.__all__}
     for name, draw in drawers.items():
         summary = " ".join((inspect.getdoc(draw) or "").split("\n\n")[0].split())

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import typer
-from matplotlib import pyplot as plt
 
 import floodbook as fb
 from floodbook.places import STUDIES
@@ -53,7 +52,6 @@ def test_an_example_of_settings_loads(text, tmp_path):
 def test_a_pages_scripts_run_in_turn_and_write_a_map(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)), {})
-    plt.close("all")
     assert (tmp_path / "map.tif").stat().st_size > 10_000
 
 

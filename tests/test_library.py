@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pytest
 import rasterio
-from matplotlib import pyplot as plt
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_score
 
@@ -70,7 +69,6 @@ def test_from_files_to_a_map_in_one_script(classes, tmp_path):
     model = RandomForestClassifier(30, random_state=0).fit(X, y)
     scores = fb.predict_map(model, factors)
     axes = fb.plot.susceptibility(scores, dem)
-    plt.close(axes.figure)
     assert len(axes.images) > 0
     scores.rio.to_raster(tmp_path / "map.tif")
     with rasterio.open(tmp_path / "map.tif") as written:

@@ -35,3 +35,4 @@ from .workflow.demo import demo_file as demo_file
 from .workflow.runs.runner import run_study as run_study
 
 __version__: str
+__all__: list[str]

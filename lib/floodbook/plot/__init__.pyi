@@ -42,3 +42,5 @@ from .scores import reliability_plot as reliability_plot
 from .scores import roc_and_precision as roc_and_precision
 from .scores import score_densities as score_densities
 from .scores import threshold_curves as threshold_curves
+
+__all__: list[str]

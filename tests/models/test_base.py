@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from lightgbm import LGBMClassifier
 from sklearn import config_context
 from sklearn.base import clone
@@ -200,4 +201,4 @@ def test_a_dry_label_that_sorts_last_is_noted(dry, make_samples):
 
 def test_a_regressor_is_not_told_to_be_calibrated():
     with pytest.raises(fb.FloodbookError, match="Use a classifier"):
-        fb.predict_map(RandomForestRegressor(), None)
+        fb.predict_map(RandomForestRegressor(), xr.Dataset())

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import threading
 import time
 import warnings
@@ -9,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from floodbook.machine import cores
@@ -202,11 +203,17 @@ def _on_cluster(function: Callable[[Any], Result], item: bytes) -> tuple[Result,
 @contextmanager
 def _pool() -> Iterator[ThreadPoolExecutor]:
     """Threads that start no threads of their own."""
-    from threadpoolctl import threadpool_limits
-
     pool = ThreadPoolExecutor(threads(), initializer=lambda: setattr(_worker, "busy", True))
-    with threadpool_limits(1, user_api="blas"), pool:
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"), pool:
         yield pool
+
+
+@lru_cache(1)
+def _libraries(modules: int) -> Any:
+    """The loaded libraries that have threads. Finding them is slow, and only an import adds to them."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:

@@ -19,7 +19,7 @@ from floodbook.workflow.runs.session import NOTE_PREFIX
 
 # -P keeps a user's own random.py from standing in for the standard library's.
 COMMAND = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-WARM_UP = "import floodbook.runs, pandas, rasterio"
+WARM_UP = "import floodbook.runs, rioxarray"
 START_SECONDS = 300
 USER_ERRORS = ("FloodbookError", "NotReadyError")
 MEMORY_ADVICE = "Close other programs, or make the study smaller with a larger grid.cell_size or a smaller DEM."

@@ -19,7 +19,8 @@ from floodbook.workflow.runs.session import NOTE_PREFIX
 
 # -P keeps a user's own random.py from standing in for the standard library's.
 COMMAND = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-WARM_UP = "import floodbook.runs, rioxarray"
+# Imports and figures make millions of small objects, which the collector would otherwise walk again and again.
+WARM_UP = "import gc; gc.set_threshold(30_000); import floodbook.runs, pandas, rasterio"
 START_SECONDS = 300
 USER_ERRORS = ("FloodbookError", "NotReadyError")
 MEMORY_ADVICE = "Close other programs, or make the study smaller with a larger grid.cell_size or a smaller DEM."

@@ -30,6 +30,7 @@ from .sampling.folds import SpatialFolds as SpatialFolds
 from .sampling.samples import sample as sample
 from .screening.selection import VSURF as VSURF
 from .screening.selection import FactorScreen as FactorScreen
+from .terrain import main_rivers as main_rivers
 from .terrain import terrain_factors as terrain_factors
 from .workflow.demo import demo_file as demo_file
 from .workflow.runs.runner import run_study as run_study

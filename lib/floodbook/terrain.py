@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import shapely
 import xarray as xr
 from rasterio.windows import Window
 
@@ -15,16 +16,23 @@ from floodbook.catalogue import FACTORS, Factor
 from floodbook.factors import routing as flows
 from floodbook.factors import slopes
 from floodbook.factors.area import Area, find_sea, held, known_names, whole_dem
+from floodbook.factors.coarse import Coarse
+from floodbook.factors.courses import centre_lines
 from floodbook.factors.distance import Features
 from floodbook.factors.relief import RELIEF, Relief, valley_cells
+from floodbook.factors.rivers import Rivers
 from floodbook.factors.streams import Network, catchment
 from floodbook.grid import Grid, Reader
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
+from floodbook.io.rivers import read_main_rivers
 from floodbook.io.sources import Mask, Source, as_source
 from floodbook.io.units import HEIGHT, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
 from floodbook.messages import FloodbookError
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 SeaLevel = float | Literal["none"] | None
 
@@ -51,6 +59,7 @@ def terrain_factors(
     *,
     rivers: Any = None,
     water: Any = None,
+    main_rivers: Any = None,
     roads: Any = None,
     railways: Any = None,
     area: Any = None,
@@ -79,6 +88,9 @@ def terrain_factors(
         Mapped rivers. They take the place of the streams that the DEM shows.
     water : path, GeoDataFrame or bool raster, optional
         Permanent water. A body that meets a stream, or the DEM's rim, counts as a stream.
+    main_rivers : path, GeoDataFrame or bool raster, optional
+        The rivers that `river_height` is measured from: these and no others. By default, those that
+        `fb.main_rivers` finds.
     roads, railways : path, GeoDataFrame or bool raster, optional
         What `distance_to_road` and `distance_to_railway` are measured to.
     area : path, GeoDataFrame or bool raster, optional
@@ -115,11 +127,12 @@ def terrain_factors(
     (['slope', 'twi', 'hand'], 'm', 0.0)
     """
     names = known_names(names, TERRAIN)
-    maps = {"rivers": rivers, "water": water, "roads": roads, "railways": railways}
+    maps = {"rivers": rivers, "water": water, "main_rivers": main_rivers, "roads": roads, "railways": railways}
     for name in names:
         if name in WAYS and maps[WAYS[name]] is None:
             raise FloodbookError(f"The factor '{name}' needs `{WAYS[name]}`. Give those, or leave the factor out.")
-    _check_options(routing, stream_area_km2, snap_m, valley_cells)
+    _check_options(routing, stream_area_km2, snap_m)
+    _check_squares(valley_cells)
     dem, inside, sea = prepare_dem(dem, area=area, water=water, sea_level=sea_level)
     terrain = _Terrain(dem, inside, sea, maps, routing, stream_area_km2, valley_cells, upslope_area, hand)
     if outlet is not None:
@@ -130,15 +143,105 @@ def terrain_factors(
     return xr.Dataset({name: rasters[name] for name in names}, attrs=attrs)
 
 
-def _check_options(routing: str, stream_area_km2: float, snap_m: float, valley_cells: int | None) -> None:
+def _check_options(routing: str, stream_area_km2: float, snap_m: float) -> None:
     if routing not in ("d8", "dinf", "mfd"):
         raise FloodbookError(f"`routing` must be 'd8', 'dinf' or 'mfd', not {routing!r}.")
     if not stream_area_km2 > 0:
         raise FloodbookError(f"`stream_area_km2` must be over 0, not {stream_area_km2}.")
     if not snap_m >= 0:
         raise FloodbookError(f"`snap_m` must be 0 or more, not {snap_m}.")
+
+
+def _check_squares(valley_cells: int | None) -> None:
     if valley_cells is not None and not (isinstance(valley_cells, Integral) and valley_cells > 0):
         raise FloodbookError(f"`valley_cells` must be a whole number over 0, not {valley_cells}.")
+
+
+def main_rivers(
+    dem: xr.DataArray,
+    *,
+    rivers: Any = None,
+    water: Any = None,
+    main_rivers: Any = None,
+    area: Any = None,
+    sea_level: SeaLevel = None,
+    valley_cells: int | None = None,
+) -> "GeoDataFrame":
+    """Find the main rivers and the coast, from which `river_height` is measured.
+
+    Look at them before you trust a map. If they are wrong, give the right ones as `main_rivers`.
+
+    Parameters
+    ----------
+    dem : xarray.DataArray
+        Heights in metres, from `read_dem`.
+    rivers, water : path, GeoDataFrame or bool raster, optional
+        Mapped rivers of any size, and permanent water. They are evidence of where the main rivers run.
+    main_rivers : path, GeoDataFrame or bool raster, optional
+        The main rivers themselves, as lines or polygons: these and no others.
+    area, sea_level, valley_cells : optional
+        As for `terrain_factors`. Rivers are found over the whole DEM, and `area` only tells the land from the sea.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        A line for each river or coast, the longest first, in the CRS of `dem`. `kind` is "river" or "coast",
+        `length_km` its length on the DEM, and `chosen_by` the evidence for it, or "given". Given lines are kept as
+        they are, and a polygon becomes its centre line.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> lines = fb.main_rivers(dem)
+    >>> list(lines), set(lines.kind)
+    (['kind', 'length_km', 'chosen_by', 'geometry'], {'river'})
+    """
+    import geopandas
+
+    maps = {"rivers": rivers, "water": water, "main_rivers": main_rivers, "area": area}
+    dem, _, _, network = river_network(dem, **maps, sea_level=sea_level, valley_cells=valley_cells)
+    grid, rows = Grid.of(dem), []
+    untraced = network.main
+    if main_rivers is not None:
+        given = read_main_rivers(main_rivers, dem)
+        rows += [("river", "given", line) for line in given.lines]
+        untraced = untraced & (network.coarse.pool(given.areas, np.maximum) > 0)
+    for kind, mask in ("river", untraced & ~network.coast), ("coast", untraced & network.coast):
+        for squares in centre_lines(mask, network.upslope_km2):
+            reason = next(reason for reason, cells in network.reasons.items() if cells[*squares[0]])
+            rows.append((kind, reason, shapely.linestrings(*grid.centres(*network.coarse.centres(*squares.T)))))
+    lines = geopandas.GeoDataFrame(rows, columns=["kind", "chosen_by", "geometry"], crs=grid.crs)
+    lines.insert(1, "length_km", lines.length * grid.metres_per_unit / 1000)
+    return lines.sort_values("length_km", ascending=False, ignore_index=True)
+
+
+def river_network(
+    dem: xr.DataArray,
+    *,
+    rivers: Any = None,
+    water: Any = None,
+    main_rivers: Any = None,
+    area: Any = None,
+    sea_level: SeaLevel = None,
+    valley_cells: int | None = None,
+) -> tuple[xr.DataArray, xr.DataArray, np.ndarray | None, Rivers]:
+    """What `prepare_dem` gives, and the rivers that `terrain_factors` measures from."""
+    _check_squares(valley_cells)
+    dem, inside, sea = prepare_dem(dem, area=area, water=water, sea_level=sea_level)
+    return dem, inside, sea, _find_rivers(dem, sea, valley_cells, rivers, water, main_rivers)
+
+
+def _find_rivers(
+    dem: xr.DataArray, sea: np.ndarray | None, step: int | None, rivers: Any, water: Any, main: Any
+) -> Rivers:
+    grid = Grid.of(dem)
+    place, step = grid.transform, valley_cells(grid, step)
+    corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
+    masks = [read_mask(source, grid).to_numpy() for source in (rivers, water) if source is not None]
+    given = None if main is None else read_main_rivers(main, dem).cells
+    coarse = Coarse(dem.to_numpy(), grid.cell_size, step, corner)
+    return Rivers(coarse, np.any(masks, axis=0) if masks else None, sea, given)
 
 
 def prepare_dem(
@@ -201,6 +304,7 @@ class _Terrain:
         """A factor is simulated if anything that it is made from is."""
         inputs = [self.maps[WAYS[name]] if name in WAYS else self.dem]
         inputs += [self.maps["rivers"], self.maps["water"]] if name in (*OF_STREAMS, "river_height") else []
+        inputs += [self.maps["main_rivers"]] if name == "river_height" else []
         return replace(FACTORS[name], simulated=any(map(_is_simulated, inputs)))
 
     def reader(self, name: str) -> Reader:
@@ -251,9 +355,8 @@ class _Terrain:
 
     @cached_property
     def relief(self) -> Relief:
-        place, step = self.grid.transform, valley_cells(self.grid, self.valley_cells)
-        corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
-        return Relief(self.heights, self.grid.cell_size, self.marked("rivers", "water"), self.sea, step, corner)
+        maps = (self.maps[kind] for kind in ("rivers", "water", "main_rivers"))
+        return Relief(self.heights, _find_rivers(self.dem, self.sea, self.valley_cells, *maps))
 
     def hand(self) -> np.ndarray:
         if self.given_hand is not None:
@@ -266,10 +369,9 @@ class _Terrain:
             values[window.toslices()] = slopes.gfi(values[window.toslices()], self.reader("hand")(window))
         return values
 
-    def marked(self, *kinds: str) -> np.ndarray | None:
-        """The cells that these maps mark; None if none of them is given."""
-        masks = [read_mask(self.maps[kind], self.grid).to_numpy() for kind in kinds if self.maps[kind] is not None]
-        return np.any(masks, axis=0) if masks else None
+    def marked(self, kind: str) -> np.ndarray | None:
+        """The cells that a map marks; None if it is not given."""
+        return None if self.maps[kind] is None else read_mask(self.maps[kind], self.grid).to_numpy()
 
     def features(self, kind: str) -> Features:
         """A map, to measure distances to."""

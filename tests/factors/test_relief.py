@@ -7,14 +7,17 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 from shapely import LineString
 
-from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Coarse, Relief, Rivers, valley_cells
+from floodbook.factors.coarse import Coarse, square_cells
+from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Relief, valley_cells
+from floodbook.factors.rivers import Rivers
 from floodbook.grid import Grid
 from floodbook.messages import FloodbookError
 from floodbook.terrain import terrain_factors
 
 
 def read(dem, name, cell_size=30):
-    return RELIEF[name](Relief(dem, cell_size))(Window(0, 0, *dem.shape[::-1]))
+    rivers = Rivers(Coarse(dem, cell_size, square_cells(cell_size)))
+    return RELIEF[name](Relief(dem, rivers))(Window(0, 0, *dem.shape[::-1]))
 
 
 @pytest.mark.parametrize("side", [101, 701])
@@ -63,7 +66,7 @@ def awkward_land():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("dem", awkward_land(), ids=["level", "row", "tiny", "speck", "islands"])
 def test_every_cell_with_a_height_gets_every_factor(dem):
-    relief = Relief(np.float32(dem), 30)
+    relief = Relief(np.float32(dem), Rivers(Coarse(np.float32(dem), 30, 3)))
     for name, make in RELIEF.items():
         assert np.isfinite(make(relief)(Window(0, 0, *dem.shape[::-1]))[~np.isnan(dem)]).all(), name
 

@@ -8,7 +8,9 @@ from scipy import ndimage
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from floodbook.factors.coarse import Coarse
 from floodbook.factors.relief import RELIEF, Relief
+from floodbook.factors.rivers import Rivers
 from floodbook.messages import FloodbookError
 from floodbook.models import recommended
 from floodbook.models.recommended import Lattice, Recommended
@@ -24,7 +26,7 @@ def valley():
     rows, columns = np.indices((110, 110))
     bumps = ndimage.gaussian_filter(random.normal(size=rows.shape), 3)
     dem = np.float32(100 - 0.03 * rows + 0.25 * np.abs(columns - 55) + 4 * bumps)
-    relief = Relief(dem, 30, step=1)
+    relief = Relief(dem, Rivers(Coarse(dem, 30)))
     layers = {name: make(relief)(Window(0, 0, 110, 110)) for name, make in RELIEF.items()}
     layers |= {"elevation": dem, "slope": np.hypot(*np.gradient(dem))}
     layers |= {"soil": random.choice([7, 3, 5], dem.shape), "roughness": random.random(dem.shape)}

@@ -19,6 +19,7 @@ from floodbook.io.files import file_name, form_of
 from floodbook.io.inventory import read_inventory
 from floodbook.io.layers import read_layer, read_population
 from floodbook.io.rasters import Raster
+from floodbook.io.rivers import read_main_rivers
 from floodbook.io.sources import Inventory, Mask, Source
 from floodbook.io.tables import read_sites, read_table
 from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
@@ -211,6 +212,8 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
         read_sites(source, grid)
     elif setting == "area":
         read_area(source, grid)
+    elif setting == "main_rivers":
+        read_main_rivers(source, read_study_dem(study, grid))
     elif setting in ("rivers", "water", "roads", "railways"):
         if not read_mask(source, grid).any():
             note(f"Nothing in {file_name(source)} lies on the DEM itself.")

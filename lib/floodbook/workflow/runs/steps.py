@@ -25,8 +25,8 @@ REPORT_STEPS = ("08", "09", "10", "11", APPLY)
 ASKED_BY = {"09": "experiments", "10": "transfer", "11": "inundation"}
 
 _LAND = (
-    "dem area outlet rivers water roads railways land_cover soil soil_group geology curve_numbers layers stations "
-    "storm_mm precomputed grid routing streams"
+    "dem area outlet rivers main_rivers water roads railways land_cover soil soil_group geology curve_numbers layers "
+    "stations storm_mm precomputed grid routing streams"
 )
 # Settings, and the steps that read them. A change reaches later steps through what they build on.
 _USERS = {

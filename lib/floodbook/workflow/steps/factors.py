@@ -61,6 +61,7 @@ def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) 
         wanted.terrain,
         rivers=study.rivers,
         water=study.water,
+        main_rivers=study.main_rivers,
         roads=study.roads,
         railways=study.railways,
         area=study.area,

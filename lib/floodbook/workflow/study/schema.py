@@ -331,6 +331,8 @@ class Study(Settings):
     """A point whose catchment bounds the results."""
     rivers: Mask | None = None
     """Mapped rivers, as lines or polygons. Without them, streams come from the DEM."""
+    main_rivers: Mask | None = None
+    """The rivers that heights and flood levels are measured from, as lines or polygons. By default, they are found."""
     water: Mask | None = None
     """Permanent water, which is neither sampled nor scored."""
     roads: Mask | None = None

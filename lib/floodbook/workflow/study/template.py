@@ -26,6 +26,7 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 ## Optional layers. A factor whose layer is missing is left out, and the report says so.
 # area: boundary.shp
 # rivers: rivers.gpkg  # without them, streams come from the DEM
+# main_rivers: {{path: rivers.gpkg, where: "name = 'Ouse'"}}  # if notebook 01 draws the wrong ones
 # water: lakes.gpkg  # permanent water, neither sampled nor scored
 # roads: roads.gpkg
 # railways: railways.gpkg

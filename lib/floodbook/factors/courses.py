@@ -1,0 +1,40 @@
+"""The lines down the middle of a mask of rivers."""
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
+
+from floodbook.factors.routing import shore
+
+BRANCH_WIDTHS = 2
+"""A branch is longer than this many widths of the river that it joins. A shorter one is a bay in its bank."""
+
+
+def centre_lines(mask: np.ndarray, downstream: np.ndarray) -> list[np.ndarray]:
+    """The rows and columns along each river of a mask, from its head to its mouth or to the longer one that it joins.
+
+    A connected body's mouth is where `downstream` is greatest. Every cell takes the way there that keeps furthest from
+    the banks, and the long ways are the rivers.
+    """
+    cells = np.argwhere(mask)
+    if not len(cells):
+        return []
+    widths = 1 + 2 * KDTree(np.argwhere(shore(mask))).query(cells)[0]
+    one, other = KDTree(cells).query_pairs(1.5, output_type="ndarray").T
+    lengths = np.hypot(*(cells[one] - cells[other]).T)
+    costs = sparse.csr_matrix((lengths / (widths[one] * widths[other]), (one, other)), (len(cells),) * 2)
+    order = np.argsort(-downstream[mask], kind="stable")
+    mouths = order[np.unique(ndimage.label(mask, np.ones((3, 3)))[0][mask][order], return_index=True)[1]]
+    far, below, _ = dijkstra(costs, False, mouths, return_predecessors=True, min_only=True)
+
+    seen, drawn, lines = np.zeros(len(cells), bool), np.zeros(len(cells), bool), []
+    for head in np.argsort(-far, kind="stable"):
+        way = [head]
+        while not seen[way[-1]] and below[way[-1]] >= 0:
+            way.append(below[way[-1]])
+        if not seen[way[-1]] or (drawn[way[-1]] and len(way) > BRANCH_WIDTHS * (widths[way[-1]] + 1)):
+            drawn[way] = True
+            lines.append(cells[way])
+        seen[way] = True
+    return [line for line in lines if len(line) > 1]

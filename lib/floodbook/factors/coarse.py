@@ -59,6 +59,11 @@ class Coarse:
         down, across = ((edges[:-1] + edges[1:] - 1) / 2 for edges in map(np.append, self._starts, self._cells))
         return down[rows], across[columns]
 
+    def squares(self, cells: np.ndarray, width: int) -> np.ndarray:
+        """The flat index of the square that holds each flat index of a full grid of this width."""
+        rows, columns = np.divmod(cells, width)
+        return (rows + self._skipped[0]) // self.step * self.shape[1] + (columns + self._skipped[1]) // self.step
+
     def side(self, metres: float) -> int:
         """A window's width in squares."""
         return window_side(metres, self.cell_size)

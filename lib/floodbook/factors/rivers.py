@@ -82,11 +82,15 @@ class Rivers:
         return self.main | (self.upslope_km2 >= area_km2)
 
     def level(self, channels: np.ndarray) -> np.ndarray:
-        """A surface through the levels of these channels, in metres, from which bridges have been removed."""
+        """A surface through the `beds` of these channels."""
+        return self.coarse.spread(self.beds(channels))
+
+    def beds(self, channels: np.ndarray) -> np.ndarray:
+        """The heights of these channels in metres, from which bridges have been removed; NaN elsewhere."""
         side = self.coarse.side(BRIDGE_METRES)
         eroded = ndimage.minimum_filter(np.where(channels, self._beds, np.inf), side)
         opened = ndimage.maximum_filter(np.where(channels, eroded, -np.inf), side)
-        return self.coarse.spread(np.where(channels, opened, np.nan))
+        return np.where(channels, opened, np.nan)
 
     def distance(self, channels: np.ndarray) -> np.ndarray:
         """The straight distance to these channels, in metres."""

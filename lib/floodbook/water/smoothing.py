@@ -1,0 +1,84 @@
+"""Levels that vary smoothly over a mask of squares, from noisy readings: a Gaussian Markov random field.
+
+Only neighbouring squares of the mask are tied to each other, so a level follows its own river round a bend, and
+never crosses a ridge into the next valley.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+TAILS = 3
+"""The degrees of freedom of Student's t, by which a wild reading, or a step such as a weir, loses its weight."""
+DRAWS = 16
+
+
+def tail_weights(squared_errors: np.ndarray) -> np.ndarray:
+    """What each reading is worth under Student's t, given its squared error in standard deviations."""
+    return (TAILS + 1) / (TAILS + squared_errors)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Measurements in squares (flat indices). A weight is the inverse of a variance."""
+
+    squares: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray
+
+    def __add__(self, other: "Readings") -> "Readings":
+        return Readings(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Readings":
+        return Readings(self.squares[chosen], self.values[chosen], self.weights[chosen])
+
+    def weighed(self, factors: np.ndarray | float) -> "Readings":
+        """The same readings, worth so many times as much."""
+        return Readings(self.squares, self.values, self.weights * factors)
+
+
+class Field:
+    """One unknown for each square of a mask, in the order of `squares`."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self.shape, self.squares = mask.shape, np.flatnonzero(mask)
+        padded, ties = np.pad(mask, 1), []
+        east, south, west = padded[1:-1, 2:], padded[2:, 1:-1], padded[1:-1, :-2]
+        corners = padded[2:, 2:] & ~east & ~south, padded[2:, :-2] & ~west & ~south  # only where no side joins them
+        width = mask.shape[1]
+        for joined, step in zip((east, south, *corners), (1, width, width + 1, width - 1), strict=True):
+            first = np.flatnonzero(mask & joined)
+            ties.append(np.column_stack([self.places(first), self.places(first + step)]))
+        ends = np.vstack(ties)
+        signs, starts = np.tile([1.0, -1.0], len(ends)), np.arange(0, ends.size + 1, 2)
+        self.steps = sparse.csr_array((signs, ends.ravel(), starts), (len(ends), len(self.squares)))
+        """Turns the unknowns into the difference across each tie."""
+
+    def places(self, squares: np.ndarray) -> np.ndarray:
+        """Where these squares of the mask stand among the unknowns."""
+        return np.searchsorted(self.squares, squares)
+
+    def solve(self, readings: Readings, stiffness: np.ndarray | float) -> np.ndarray:
+        """The likeliest values, if the difference across each tie has a variance of 1 / `stiffness`."""
+        places, count = self.places(readings.squares), len(self.squares)
+        self._held = np.bincount(places, readings.weights, count)
+        self._stiffness = np.broadcast_to(stiffness, self.steps.shape[:1])
+        precision = self.steps.T @ sparse.diags_array(self._stiffness) @ self.steps + sparse.diags_array(self._held)
+        self._factors = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        return self._factors.solve(np.bincount(places, readings.weights * readings.values, count))
+
+    def errors(self) -> np.ndarray:
+        """The standard errors of the last solution, from its answers to seeded noise (Papandreou and Yuille 2010)."""
+        random, total = np.random.default_rng(0), np.zeros(len(self.squares))
+        for _ in range(DRAWS):
+            ties, held = (random.normal(0, np.sqrt(weights)) for weights in (self._stiffness, self._held))
+            total += self._factors.solve(self.steps.T @ ties + held) ** 2
+        return np.sqrt(total / DRAWS)
+
+    def raster(self, values: np.ndarray) -> np.ndarray:
+        """The values in their squares, and NaN elsewhere."""
+        raster = np.full(self.shape, np.nan, np.float32)
+        raster.flat[self.squares] = values
+        return raster

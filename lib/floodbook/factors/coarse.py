@@ -78,15 +78,15 @@ class Coarse:
             values = self.average(values, 2 * metres)
         return values
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """Interpolate from all values that are not NaN, weighted by the inverse cube of distance.
+    def spread(self, values: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
+        """Interpolate from all values that are not NaN, by their `weights` over the cube of distance.
 
         Along a line of values, such as a river, the cube keeps the nearest reach in charge. Both sums are
         convolutions, so their cost does not depend on the number of values.
         """
         known, centre = ~np.isnan(values), np.nanmean(values, dtype=np.float64)
-        weighted = self._convolve(np.where(known, values - centre, 0))
-        weighted /= self._convolve(known)
+        weighted = self._convolve(np.where(known, (values - centre) * weights, 0))
+        weighted /= self._convolve(np.where(known, weights, 0))
         return np.add(weighted, centre, out=weighted)
 
     @cached_property

@@ -1,11 +1,9 @@
 """The level of the water within a flood's outline. Where a flooded cell meets a dry one, it lies between the two."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from floodbook.factors.coarse import Coarse
-from floodbook.water.smoothing import Field, Readings, tail_weights
+from floodbook.water.smoothing import Field, Levels, Readings, quantile, tail_weights
 
 ROUNDS = 6
 WANDER = 0.004
@@ -17,16 +15,9 @@ SLIP = 0.3
 UNSEEN_SHORE = 0.01
 """The weight of an outline that meets higher land of which the record says nothing: it may be the edge of a cloud."""
 LEAST_SCATTER = 0.1
-MARK_ERROR = 0.1
+MOST_ERROR = 2.0
 GROUND_WEIGHT = 1e-5
 """Holds water that has no shore in the record to its own ground."""
-
-
-class Levels(NamedTuple):
-    """Water levels and their standard errors in metres, on the coarse squares; NaN where there is no water."""
-
-    level: np.ndarray
-    error: np.ndarray
 
 
 def shoreline_levels(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks: Readings) -> tuple[Levels, float]:
@@ -48,22 +39,22 @@ def shoreline_levels(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks:
         scatter, trust, slack, faith = 0.5, np.ones(len(heights)), np.ones(field.steps.shape[0]), 1.0
         for _ in range(ROUNDS):
             variances = scatter**2 + (SLIP * rises) ** 2
-            shore = Readings(squares, heights, seen * trust / variances / coarse.step)  # a square's readings err together
+            shore = Readings(
+                squares, heights, seen * trust / variances / coarse.step
+            )  # a square's readings err together
             levels = field.solve(shore + fallback + exact.weighed(faith), stiffness * slack)
             misses = heights - levels[field.places(squares)]
             trust, slack = tail_weights(misses**2 / variances), tail_weights((field.steps @ levels) ** 2 * stiffness)
             faith = tail_weights((exact.values - levels[field.places(exact.squares)]) ** 2 * exact.weights)
-            unexplained = (
-                np.quantile(np.abs(misses) - rises / 2, 0.75, weights=seen, method="inverted_cdf") if len(seen) else 0
-            )
-            scatter = max(float(unexplained), 0) + LEAST_SCATTER
+            scatter = max(quantile(np.abs(misses) - rises / 2, seen, 0.75), 0) + LEAST_SCATTER
         return levels, scatter
 
     levels, scatter = fit(heights, marks[:0])
     if count := len(marks.squares):
         offset = np.median(marks.values - levels[field.places(marks.squares)]) * count / (count + 2)
         levels, scatter = fit(heights + offset, marks)
-    return Levels(field.raster(levels), field.raster(field.errors())), scatter
+    errors = np.minimum(field.errors(), MOST_ERROR)
+    return Levels(field.raster(levels), field.raster(errors)), float(np.hypot(scatter, SLIP * quantile(rises, seen)))
 
 
 def shore_pairs(dem: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ never crosses a ridge into the next valley.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,11 @@ DRAWS = 16
 def tail_weights(squared_errors: np.ndarray) -> np.ndarray:
     """What each reading is worth under Student's t, given its squared error in standard deviations."""
     return (TAILS + 1) / (TAILS + squared_errors)
+
+
+def quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> float:
+    """A weighted quantile, by default the median; 0 of nothing."""
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf")) if weights.any() else 0.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,13 @@ class Readings:
     def weighed(self, factors: np.ndarray | float) -> "Readings":
         """The same readings, worth so many times as much."""
         return Readings(self.squares, self.values, self.weights * factors)
+
+
+class Levels(NamedTuple):
+    """Water levels and their standard errors in metres, on the coarse squares; NaN where there is no water."""
+
+    level: np.ndarray
+    error: np.ndarray
 
 
 class Field:

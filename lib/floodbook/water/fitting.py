@@ -1,0 +1,133 @@
+"""A flood's level over a whole area, on the coarse squares of its rivers.
+
+The level within the flood comes from its shoreline, and that of each channel from its stage. All other land takes the
+higher of two levels: that of the water which it drains to, and one interpolated from the waters around it. The second
+is what puts the land behind a levee under the river's level, however its ditches run.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from floodbook.factors.rivers import Rivers
+from floodbook.factors.routing import carry_up
+from floodbook.water.points import point_stages
+from floodbook.water.shoreline import EDGE_DEPTH, shoreline_levels
+from floodbook.water.smoothing import Levels, Readings, quantile
+from floodbook.water.stages import Channels, stage_spread
+
+BROOK_KM2 = 1.0
+MARK_ERROR = 0.15
+LEAST_DEM_ERROR = 0.15
+FEWEST_MARKS = 3
+MOST_POINTS = 100_000
+
+
+class Fit(NamedTuple):
+    """The levels of a flood."""
+
+    within: np.ndarray
+    """In the squares that an outline shows flooded, and NaN elsewhere."""
+    around: Levels
+    """In every square. The errors include the DEM's."""
+    facts: dict[str, Any]
+
+
+class Stages(NamedTuple):
+    """What a record says of one size of river: its stage in some reaches, and the typical one."""
+
+    readings: Readings
+    typical: float
+
+
+def fit_levels(
+    dem: np.ndarray, labels: np.ndarray, depths: np.ndarray, rivers: Rivers, water: np.ndarray, outline: bool
+) -> Fit:
+    """The levels of a record: 1, 0 and -1 for unknown, as an `outline` or as points, with `depths` where measured.
+
+    `water` marks the squares of permanent water, which no record labels.
+    """
+    coarse, main, brooks = rivers.coarse, Channels(rivers, rivers.main), Channels(rivers, _brooks(rivers))
+
+    def heights_of(mask: np.ndarray, extra: np.ndarray | None = None) -> Readings:
+        cells = _some(mask)
+        heights = dem.flat[cells].astype(float) + (0 if extra is None else extra.flat[cells])
+        return Readings(coarse.squares(cells, dem.shape[1]), heights, np.full(len(cells), MARK_ERROR**-2))
+
+    marks = heights_of(~np.isnan(depths), depths)
+    if outline:
+        dry = (coarse.pool(labels == 0, np.add) > 0) & (coarse.pool(labels == 1, np.add) == 0)
+        flood, scatter = shoreline_levels(dem, labels, coarse, marks)
+        of_main, of_brooks = _outline_stages(main, brooks, flood.level, dry)
+    else:
+        flood, scatter = Levels(*np.full((2, *coarse.shape), np.nan, np.float32)), 0.0
+        of_main, of_brooks = _point_stages(main, brooks, heights_of(labels == 1), heights_of(labels == 0), marks)
+    of_main = of_main._replace(typical=max(of_main.typical, of_brooks.typical))
+
+    wet, along_main = ~np.isnan(flood.level), main.profile(*of_main)
+    level, error = (np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True))
+    weights = np.where(wet, level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)  # deep water counts for more
+    beside, error = coarse.spread(level, weights).astype(np.float32), coarse.spread(error, weights)
+    backwater = _drained_to(rivers, level, beside)
+    level = np.where(np.isnan(level) & brooks.mask, np.maximum(brooks.profile(*of_brooks).level, backwater), level)
+    level = np.where(wet, level, np.maximum(_drained_to(rivers, level, beside), beside))
+
+    scatter, depth = max(scatter, LEAST_DEM_ERROR), (level - coarse.mean)[wet | water if outline else ...]
+    facts = {
+        "evidence": "outline" if outline else "points",
+        "marks": int(np.count_nonzero(~np.isnan(depths))),
+        "stage_m": of_main.typical,
+        "brook_stage_m": of_brooks.typical,
+        "borrowed": float(np.mean(along_main.error[main.mask] > 0.7 * stage_spread(of_main.typical))),
+        "mean_depth_m": float(depth[depth > 0].mean()) if (depth > 0).any() else 0.0,
+        "scatter_m": scatter,
+    }
+    return Fit(flood.level, Levels(level, np.hypot(error, scatter).astype(np.float32)), facts)
+
+
+def _brooks(rivers: Rivers) -> np.ndarray:
+    """The streams that are not main rivers; or, where there are none, those."""
+    brooks = (rivers.streams(BROOK_KM2) | rivers.tributaries) & ~rivers.main
+    return brooks if brooks.any() else rivers.main
+
+
+def _some(mask: np.ndarray) -> np.ndarray:
+    """The flat indices of a mask's cells, or of an even share of them."""
+    share = -(-np.count_nonzero(mask) // MOST_POINTS) or 1
+    starts = range(0, mask.size, 2**22)
+    return np.concatenate([start + np.flatnonzero(mask.flat[start : start + 2**22])[::share] for start in starts])
+
+
+def _outline_stages(main: Channels, brooks: Channels, level: np.ndarray, dry: np.ndarray) -> tuple[Stages, Stages]:
+    """A brook that stayed dry has a stage of 0, and one under a main river's water tells nothing of brooks."""
+    of_main = main.stages(level)
+    typical = quantile(of_main.values, of_main.weights) if of_main.weights.sum() > 1 else 0.0
+    squares = brooks.field.squares
+    flooded = Readings(squares, np.where(dry, 0, level - brooks.beds).flat[squares], np.ones(len(squares)))
+    beds = main.above(Readings(squares, brooks.beds.flat[squares], flooded.weights)).values
+    own = flooded[~np.isnan(flooded.values) & (beds > typical)]
+    return Stages(of_main, typical), Stages(own[:0], max(quantile(own.values, own.weights), 0))
+
+
+def _point_stages(
+    main: Channels, brooks: Channels, flooded: Readings, others: Readings, marks: Readings
+) -> tuple[Stages, Stages]:
+    """A mark belongs to a main river if that could have reached it, and else to a brook."""
+    readings, of_main, of_brooks = point_stages(main, brooks, flooded, others)
+    above = main.above(marks)
+    reached = above.values <= of_main + 3 * stage_spread(of_main)
+
+    def with_marks(stages: Stages, own: Readings) -> Stages:
+        enough = len(own.values) >= FEWEST_MARKS
+        return Stages(stages.readings + own, max(quantile(own.values, own.weights), 0) if enough else stages.typical)
+
+    return (
+        with_marks(Stages(readings, of_main), above[reached]),
+        with_marks(Stages(readings[:0], of_brooks), brooks.above(marks[~reached])),
+    )
+
+
+def _drained_to(rivers: Rivers, level: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """The first level that each square meets on its way downhill."""
+    known = ~np.isnan(level)
+    return carry_up(rivers.flow, known, np.where(known, level, otherwise).astype(np.float32))

@@ -70,8 +70,8 @@ def classify_freeboard(
 
     rasters = [surface["freeboard"], surface["freeboard_error"], *([] if predicted is None else [predicted])]
     near, middle, far = (f"{limit:g}" for limit in limits)
-    meanings = (f"over {far} m higher", f"{middle} to {far} m higher", f"{near} to {middle} m higher")
-    meanings += (f"up to {near} m higher", "under the flood's level")
+    spans = f"over {far}", f"{middle} to {far}", f"{near} to {middle}", f"up to {near}"
+    meanings = [*(f"{span} m above the flood" for span in spans), "under the flood's level"]
     key = {code: (f"{name}: {meanings[code - 1]}", colour) for code, (name, colour) in CLASS_KEY.items() if code <= 5}
     return with_classes(map_blocks(classes, rasters, ["classes"])["classes"], key).assign_attrs(
         freeboard_m=limits.tolist()

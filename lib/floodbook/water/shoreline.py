@@ -36,7 +36,7 @@ def shoreline_levels(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks:
 
     def fit(heights: np.ndarray, exact: Readings) -> tuple[np.ndarray, float]:
         stiffness = (WANDER * coarse.cell_size) ** -2
-        scatter, trust, slack, faith = 0.5, np.ones(len(heights)), np.ones(field.steps.shape[0]), 1.0
+        scatter, (trust, slack, faith) = 0.5, np.ones((3, 1))
         for _ in range(ROUNDS):
             variances = scatter**2 + (SLIP * rises) ** 2
             shore = Readings(

@@ -56,6 +56,7 @@ from .steps.samples import screen_settings as screen_settings
 from .steps.samples import screen_splits as screen_splits
 from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
+from .steps.water import surface_options as surface_options
 from .study.models import MODELS as MODELS
 from .study.models import build_models as build_models
 from .study.models import given_names as given_names

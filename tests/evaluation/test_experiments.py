@@ -41,7 +41,7 @@ def test_every_variant_and_repeat_has_the_same_test_cells_and_trains_on_none(are
         variants = experiments.size_variants(area.points, area.splits, [20, 60, 500, 900])
     assert list(variants) == ["20 points", "60 points", "140 points"]
     outcome = run(variants, area.cells, 2)
-    for original in area.splits:
+    for original in area.splits[1:]:
         splits = [split for split in seen if split.name == original.name]
         assert len({rows.tobytes() for split in splits for rows in split.tests.values()}) == 1
         assert all(
@@ -183,7 +183,7 @@ def test_a_few_points_are_all_that_a_model_from_points_learns_from(make_area, va
     cells = area.cells
     flipped = cells.assign(flooded=cells["flooded"].where(cells["split"] == "test", 1 - cells["flooded"]))
     fit, blind = (
-        fit_split(fb.Logistic(), area.points, own, redrawn(area.splits[0], area.points, own, 40))
+        fit_split(fb.Logistic(), area.points, own, redrawn(area.splits[1], area.points, own, 40))
         for own in (cells, flipped)
     )
     assert len(fit.split.training["points"]) == 40

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import floodbook as fb
 from floodbook.confusion import Confusion
 from floodbook.evaluation.scores import POINT_METRICS
-from floodbook.evaluation.validation import final_fits, fit_split, fold_tests, held_in, summary
+from floodbook.evaluation.validation import final_fits, final_scores, fit_split, fold_tests, held_in, summary
 from floodbook.messages import FloodbookError
 from floodbook.sampling.splits import Split, is_extent, rows_of
 from floodbook.workflow.study.models import MODELS, build_model, training_design
@@ -113,7 +113,7 @@ def only_training_labels(area, split):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_test_labels_reach_no_fit_or_cut_off(area, name):
-    for split in area.splits[:2]:
+    for split in area.splits[1:3]:
         fit, blind = (
             validated(area, name, FAMILIES[name], splits=[split], tuning_trials=2 * (name == "svm_rbf"), **tables)[
                 name
@@ -130,13 +130,25 @@ def test_test_labels_reach_no_screening(area):
     from floodbook.workflow.steps.samples import screen_splits
 
     screen = fb.FactorScreen(correlation=0.7, vif=5, gain_ratio=0.02)
-    for split in area.splits[:2]:
+    for split in area.splits[1:3]:
         seen, blind = (
             screen_splits(screen, points, [split])[split.name]
             for points in (area.points, only_training_labels(area, split)["points"])
         )
         assert seen.table_.equals(blind.table_)
         assert len(seen.kept_) < len(area.predictors)
+
+
+def test_the_mapped_fit_has_every_row_and_gives_no_held_out_score(area):
+    fits = fb.validate({"logistic": fb.Logistic()}, area.points, area.cells, area.splits)
+    mapped, tested = final_fits(fits)["logistic"], fits["logistic"]["random"]
+    whole = fb.Logistic().fit(area.points[mapped.factors], area.points.flooded)
+    np.testing.assert_allclose(mapped.predict(area.cells), whole.susceptibility(area.cells), atol=1e-4)
+    assert not mapped.scores and mapped.mark != tested.mark
+    at_test = final_scores({"logistic": tested}, area.cells, area.background)[1]["logistic"]
+    np.testing.assert_array_equal(at_test, tested.predict(area.cells.query("split == 'test' and flooded == 1")))
+    with pytest.raises(fb.FloodbookError, match="have seen these test floods"):
+        final_scores(final_fits(fits), area.cells, area.background)
 
 
 def test_a_model_gets_the_splits_factors_and_its_own_but_none_that_is_barred(area):
@@ -209,7 +221,7 @@ class Memoriser(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize("model", ["hand", "logistic", "recommended", "memoriser"])
 def test_a_cut_off_is_nearly_the_best_on_unseen_cells(area, model, extent):
     """With the points as the only cells, a cut-off from the memoriser's own rows would be 0.5, and call nothing."""
-    points, cells, split = area.points, area.cells, replace(area.splits[0], factors=["hand", "slope"])
+    points, cells, split = area.points, area.cells, replace(area.splits[1], factors=["hand", "slope"])
     if not extent:
         trained, tested = points.iloc[split.training["points"]], as_points(cells.iloc[split.tests["random"]])
         points = cells = pd.concat([trained, tested])

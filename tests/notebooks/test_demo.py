@@ -96,12 +96,14 @@ def test_every_model_maps_every_cell(run, raster):
         assert (raster(run, f"maps/{name}.tif").mask == outside).all()
 
 
-def test_the_random_splits_scores_are_those_of_the_maps(run, raster):
-    cells = run.table("cells").query("split == 'test'")
-    places = Grid.of(open_factors(run)).cells(cells.x, cells.y)
-    metrics = run.table("metrics").query("split == 'random' and metric == 'auc'")
-    for name, value in zip(metrics.model, metrics.value, strict=True):
-        assert roc_auc_score(cells.flooded, raster(run, f"maps/{name}.tif")[places]) == pytest.approx(value, abs=1e-5)
+def test_the_maps_are_fitted_to_every_point_and_the_random_scores_are_not(run, raster):
+    points, fits = run.table("samples"), open_fits(run)
+    places = Grid.of(open_factors(run)).cells(points.x, points.y)
+    auc = run.table("metrics").query("metric == 'auc'").set_index(["split", "model"]).value
+    for name in (name for name, own in fits.items() if own["all"].design == "points"):
+        mapped = roc_auc_score(points.flooded, raster(run, f"maps/{name}.tif")[places])
+        assert mapped == pytest.approx(auc["train", name], abs=1e-5)
+        assert len(fits[name]["random"].split.training["points"]) == pytest.approx(0.7 * len(points), abs=2)
 
 
 def test_trained_models_hold_on_unseen_ground(run):
@@ -132,9 +134,9 @@ def test_the_methods_say_what_each_model_was_fitted_to(run):
     entries = methods_of((run.folder / "report.html").read_text(encoding="utf-8"))
     fits, labels = open_fits(run), {each["name"]: each["label"] for each in run.facts["factors"]}
     for name, table, rows in (("recommended", "cells", "cells"), ("logistic", "samples", "points")):
-        entry, trained = entries[run.facts["labels"][name]], run.table(table).query("split == 'train'")
+        entry, trained = entries[run.facts["labels"][name]], run.table(table)
         listed = re.search(r"Factors: (.*?)\. Trained", entry)[1].replace(" (simulated)", "").split("; ")
-        assert listed == [labels[own] for own in fits[name]["random"].estimator.factors_]
+        assert listed == [labels[own] for own in fits[name]["all"].estimator.factors_]
         assert f"Trained on {len(trained):,} {rows}, of which {trained.flooded.sum():,} were flooded" in entry
     assert "(the main map)" in entries["Recommended"] and "n_estimators = 100" in entries["Random forest"]
     assert "Trained on" not in entries["AHP"]
@@ -158,4 +160,4 @@ def test_a_run_without_the_later_facts_is_reported_as_it_ran(run, monkeypatch):
 def test_lost_fits_are_made_again(run):
     (cached,) = (run.folder / "cache").glob("fits_06*")
     cached.unlink()
-    assert open_fits(run)["svm_rbf"]["random"].cutoff == run.facts["cutoffs"]["svm_rbf"]
+    assert open_fits(run)["svm_rbf"]["all"].cutoff == run.facts["cutoffs"]["svm_rbf"]

@@ -140,7 +140,7 @@ def test_a_model_that_runs_against_a_scenarios_direction_is_named(valley, tmp_pa
 def test_a_scenario_is_not_lost_on_a_factor_that_screening_dropped(valley, raster, tmp_path):
     strict = {"screening.gain_ratio": 0.15, "transfer": None, "models": {"logistic": {}}}
     run = run_study(valley, tmp_path, overrides=strict)
-    assert "rainfall" not in run.facts["kept"]["random"]
+    assert "rainfall" not in run.facts["kept"]["all"]
     applied = apply_run(run.folder, valley, tmp_path, {"layers.rainfall.path": "wetter.tif"})
     assert raster(applied, "maps/logistic_difference.tif").max() > 0.1
 

@@ -34,7 +34,7 @@ SHAPES = {
 def check_folds(area):
     cells = area.cells
     assert (cells.groupby("block").fold.nunique() == 1).all()
-    folds = area.splits[1:]
+    folds = area.splits[2:]
     assert sorted(np.concatenate([split.tests["spatial"] for split in folds])) == list(range(len(cells)))
     for split in folds:
         tested = cells.iloc[split.tests["spatial"]]
@@ -49,7 +49,7 @@ def check_folds(area):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_fold_has_both_classes_and_its_buffer(make_area, shape):
     area = make_area(SHAPES[shape].astype(int))
-    assert len(area.splits) == 6
+    assert len(area.splits) == 7
     check_folds(area)
 
 

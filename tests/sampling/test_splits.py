@@ -128,7 +128,7 @@ def years(plain):
 def test_overlapping_events_are_left_out_in_turn(years, boxes):
     floods = boxes("floods", (0, 40, 10, 30), (30, 55, 20, 40), (5, 15, 15, 25), year=[2000, 2012, 2015])
     area = drawn(years(floods))
-    events = {split.name: area.cells.iloc[split.tests["event"]] for split in area.splits[6:]}
+    events = {split.name: area.cells.iloc[split.tests["event"]] for split in area.splits[7:]}
     assert list(events) == ["event 2000", "event 2012", "event 2015"]
     assert sum(map(len, events.values())) == len(area.cells)
     floods = events["event 2015"].query("flooded == 1")
@@ -140,11 +140,11 @@ def test_overlapping_events_are_left_out_in_turn(years, boxes):
 def test_many_events_are_grouped_and_an_overwhelming_one_is_not_left_out(years, boxes):
     many = boxes("many", *[(row, row + 3, 10, 30) for row in range(0, 75, 5)], year=range(15))
     area = drawn(years(many))
-    assert len(area.splits) == 16
+    assert len(area.splits) == 17
     check_apart(area.points, area.cells, area.splits)
     lopsided = boxes("lopsided", (0, 80, 0, 50), (0, 3, 70, 75), year=[1, 2])
     area = drawn(years(lopsided), cells=9000)
-    assert len(area.splits) == 6
+    assert len(area.splits) == 7
     assert any("no leave-one-event-out" in note for note in area.notes)
 
 
@@ -157,11 +157,10 @@ def test_the_hold_out_area_trains_nothing_whatever_it_holds(plain, boxes):
     assert area.grid.cells(area.points.x, area.points.y)[0].max() < 60
     assert len(area.splits[0].tests["holdout"]) == 20 * 90
     assert area.points.equals(other.points)
-    for table in (area.points, cells):
-        assert (
-            table.query("split == 'train'").y.min() - cells.query("split == 'holdout'").y.max()
-            >= area.cells.attrs["buffer_m"]
-        )
+    for design, table in {"points": area.points, "cells": cells}.items():
+        clear = table.y - cells.query("split == 'holdout'").y.max() >= cells.attrs["buffer_m"]
+        np.testing.assert_array_equal(area.splits[0].training[design], np.flatnonzero(clear))
+        assert clear[table.split == "train"].all()
     assert area.cells.attrs["buffer_m"] > 10
     assert cells.query("fold > 0").equals(other.cells.query("fold > 0"))
     assert all((cells.fold.iloc[split.training["cells"]] > 0).all() for split in area.splits)
@@ -177,6 +176,7 @@ def test_an_independent_inventory_trains_nothing_under_any_dry_design(plain, box
     independent = area.cells.iloc[area.splits[0].tests["independent"]]
     np.testing.assert_array_equal(independent.flooded, independent.x.between(WEST + 300, WEST + 500))
     assert area.points.equals(drawn(plain.flood).points)
+    assert places(area.points.iloc[area.splits[0].training["points"]]) == places(area.points) - places(independent)
     plain.flood.drop_attrs(deep=False).rio.to_raster(tmp_path / "flood.tif")
     study = Study(dem="dem.tif", inventory=tmp_path / "flood.tif", sampling={"points": 200, "buffer_m": 50})
     designs = dry_designs(study, plain.factors, area.cells, area.splits)
@@ -191,6 +191,7 @@ def test_sizes_count_each_splits_rows():
     cells = pd.DataFrame({"flooded": [1, 0, 1, 1, 0], "hand": 0.0, "slope": 0.0})
     split = Split("one", {"points": np.arange(3), "cells": np.arange(2)}, {"random": np.arange(2, 5)})
     assert split_sizes([split], cells).to_numpy().tolist() == [["one", "random", 3, 2, 3, 2]]
+    assert split_sizes([Split("all", split.training, {})], cells).test_cells.tolist() == [0]
     assert split.without(["hand"]).factors_in(cells) == ["slope"]
 
 

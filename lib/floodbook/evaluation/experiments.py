@@ -66,7 +66,7 @@ class Outcome:
 
 def size_variants(points: pd.DataFrame, splits: list[Split], sizes: list[int]) -> dict[str, Variant]:
     """Balanced training sets of each size. A spatial fold that has fewer points uses all of them."""
-    most = len(splits[0].training["points"])
+    most = len(_compared(splits)[0].training["points"])
     if max(sizes) > most:
         note(f"There are {most:,} training points, so no larger training set is tried.")
     sizes = sorted({min(size, most) for size in sizes})
@@ -75,7 +75,7 @@ def size_variants(points: pd.DataFrame, splits: list[Split], sizes: list[int]) -
 
 def design_variants(points: pd.DataFrame, cells: pd.DataFrame, splits: list[Split], size: int) -> dict[str, Variant]:
     """Training on all cells, against training on an inventory of a few balanced points."""
-    size = min(size, len(splits[0].training["points"]))
+    size = min(size, len(_compared(splits)[0].training["points"]))
     everything = "all cells" if is_extent(cells) else "the whole record"
     return {everything: Variant(points, splits, "cells"), f"{size} points": Variant(points, splits, "points", size)}
 
@@ -86,11 +86,13 @@ def group_variants(points: pd.DataFrame, splits: list[Split], groups: Mapping[st
     for name, left_out in groups.items():
         if (same := names.setdefault(frozenset(left_out) & set(points), name)) != name:
             note(f"With these factors, the factor group '{name}' is the same as '{same}', so it is skipped.")
-    return {name: Variant(points, [split.without(barred) for split in splits]) for barred, name in names.items()}
+    return {
+        name: Variant(points, [split.without(barred) for split in _compared(splits)]) for barred, name in names.items()
+    }
 
 
 def jackknife_variants(points: pd.DataFrame, splits: list[Split]) -> dict[str, Variant]:
-    """All of the first split's factors, then all but each one in turn."""
+    """All of the mapped models' factors, then all but each one in turn."""
     if len(names := splits[0].factors_in(points)) < 2:
         raise FloodbookError("The jackknife needs two factors or more. Add some, or set experiments.jackknife: false.")
     return group_variants(points, splits, {"all factors": []} | {f"without {name}": [name] for name in names})
@@ -162,11 +164,16 @@ def redrawn(split: Split, points: pd.DataFrame, cells: pd.DataFrame, size: int |
     return replace(split, training={"points": few, "cells": most[:0] if size else most})
 
 
+def _compared(splits: list[Split]) -> list[Split]:
+    """The splits on which variants are compared: the random one, then the spatial folds."""
+    return [split for split in splits if "random" in split.tests or "spatial" in split.tests]
+
+
 def _repeat(variant: Variant, cells: pd.DataFrame, repeat: int, seed: int) -> list[Split]:
     """The variant's random split and spatial folds, with this repeat's training rows."""
     random, splits = np.random.default_rng([seed, repeat]), []
     folds = sum("spatial" in split.tests for split in variant.splits)
-    for split in variant.splits[: 1 + folds]:
+    for split in _compared(variant.splits):
         test, most = ("spatial", TEST_CELLS // folds) if "spatial" in split.tests else ("random", TEST_CELLS)
         tests = {test: thinned(cells, split.tests[test], most, seed)}
         splits.append(replace(redrawn(split, variant.points, cells, variant.size, random), tests=tests))

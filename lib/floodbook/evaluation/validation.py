@@ -18,10 +18,11 @@ from floodbook.models.recommended import Recommended
 from floodbook.models.tuning import choose_cutoff, cross_fitted_cutoff
 from floodbook.parallel import cluster_map
 from floodbook.sampling.folds import SpatialFolds, flooded_of
-from floodbook.sampling.splits import Split, is_extent, rows_of, thinned
+from floodbook.sampling.splits import FINAL, Split, is_extent, rows_of, thinned
 
 CUTOFF_CELLS = 12_000
 FEWEST_BACKGROUND = 4000
+MARKED_ROWS = 500
 DESIGNS = ("points", "cells")
 
 
@@ -41,6 +42,8 @@ class Fit:
     """Its scores for each of the split's tests."""
     tested_on: int | None = None
     """A checksum of the places, in order, of the table whose rows the split's tests name."""
+    mark: int = 0
+    """A checksum of its scores at some training rows, which tells two fits apart even if they have no tests."""
 
     def __repr__(self) -> str:
         return f"{self.estimator!r}, fitted to {self.design}, with a cut-off of {self.cutoff:.3f}"
@@ -167,7 +170,8 @@ def fit_split(
             model, training(rows) if design == "cells" else own, (table, flooded), area, extent
         )
     scores = {test: fit.predict(rows_of(cells, rows)[0]) for test, rows in split.tests.items()}
-    return replace(fit, cutoff=cutoff, scores=scores)
+    mark = zlib.crc32(fit.predict(table.iloc[:: -(-len(table) // MARKED_ROWS)]).tobytes())
+    return replace(fit, cutoff=cutoff, scores=scores, mark=mark)
 
 
 def training_rows(table: pd.DataFrame, rows: np.ndarray, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
@@ -211,8 +215,8 @@ def held_out(fits: Fits, cells: pd.DataFrame) -> dict[str, HeldOut]:
     if splits and "block" not in cells:
         with collected(any_thread=False):  # only the blocks are used, for intervals
             cells = cells.assign(block=SpatialFolds(cells).blocks_)
-    pooled = {}
-    for test in dict.fromkeys(test for split in splits for test in split.tests):
+    pooled, ordered = {}, sorted(splits, key=lambda split: split.name == FINAL)  # the study's own record comes first
+    for test in dict.fromkeys(test for split in ordered for test in split.tests):
         folds = [split for split in splits if test in split.tests]
         parts = {
             name: [(own[split.name], own[split.name].scores[test]) for split in folds] for name, own in fits.items()
@@ -247,19 +251,19 @@ def summary(fits: Fits, cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def final_fits(fits: Fits) -> dict[str, Fit]:
-    """Each model's fit to its first split, which is the one that makes its map."""
+    """Each model's fit to its first split, `all`, which is the one that makes its map."""
     return {name: next(iter(own.values())) for name, own in fits.items()}
 
 
 def final_scores(
-    finals: Mapping[str, Fit], cells: pd.DataFrame, background: pd.DataFrame
+    fits: Mapping[str, Fit], cells: pd.DataFrame, background: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The mapped models' scores at the training floods, at the test floods, and over the area."""
+    """The scores of the random split's fits at its training floods, at its test floods, and over the area."""
+    if any("random" not in fit.split.tests for fit in fits.values()):
+        raise FloodbookError('Other fits have seen these test floods. Pass each model\'s fit to the split "random".')
     sides = [cells[(cells["split"] == side) & (cells["flooded"] == 1)] for side in ("train", "test")]
     tables = [table.iloc[:: -(-len(table) // (2 * CUTOFF_CELLS))] for table in (*sides, background)]
-    trained, tested, area = (
-        pd.DataFrame({name: fit.predict(table) for name, fit in finals.items()}) for table in tables
-    )
+    trained, tested, area = (pd.DataFrame({name: fit.predict(table) for name, fit in fits.items()}) for table in tables)
     return trained, tested, area
 
 
@@ -273,7 +277,7 @@ def _folds_as_splits(splitter: Any, points: pd.DataFrame) -> list[Split]:
     flooded, test = flooded_of(points), "spatial" if isinstance(splitter, SpatialFolds) else "random"
     folds = splitter.split(points, flooded) if hasattr(splitter, "split") else splitter
     return [
-        Split("all", dict.fromkeys(DESIGNS, np.arange(len(points))), {}),
+        Split(FINAL, dict.fromkeys(DESIGNS, np.arange(len(points))), {}),
         *(
             Split(f"fold {n}", dict.fromkeys(DESIGNS, rows), {test: tested})
             for n, (rows, tested) in enumerate(folds, 1)

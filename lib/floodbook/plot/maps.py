@@ -268,7 +268,7 @@ def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axe
 @styled
 def split_maps(points: pd.DataFrame, cells: pd.DataFrame, splits: Sequence["Split"], dem: xr.DataArray) -> Figure:
     """The points by label and by side of the random split, the spatial folds, and one fold with its buffer."""
-    basemap, fold = Basemap(dem), splits[1]
+    basemap, fold = Basemap(dem), next(split for split in splits if "spatial" in split.tests)
     figure, axes = basemap.sheet(4, 2, margin=0.65)
     trains = np.isin(np.arange(len(cells)), fold.training["cells"])
     groups = {

@@ -25,6 +25,8 @@ from floodbook.sampling.samples import (
     record_of_points,
 )
 
+FINAL = "all"
+"""The name of the split whose fits make the maps."""
 MOST_EVENT_FOLDS = 10
 _SETTINGS = ("sampling.folds", "sampling.block_m", "sampling.fold_buffer_m")
 
@@ -161,10 +163,31 @@ def is_extent(cells: pd.DataFrame) -> bool:
     return cells.attrs.get("record") == "extent"
 
 
+def final_split(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str] | None = None) -> Split:
+    """The split whose fits make the maps: both sides of the random split train, and only what lies apart tests.
+
+    That is any hold-out area, from which it keeps as far as the random split does, and any independent inventory,
+    whose cells it leaves out.
+    """
+    tables = {"points": points, "cells": cells}
+    places = {design: table[["x", "y"]].to_numpy() for design, table in tables.items()}
+    tests = {name: rows for name in ("holdout", "independent") if len(rows := np.flatnonzero(cells["split"] == name))}
+    trains = {design: table["split"].isin(["train", "test"]).to_numpy() for design, table in tables.items()}
+    if "holdout" in tests:
+        held, buffer = places["cells"][tests["holdout"]], cells.attrs["buffer_m"] / cells.attrs["metres_per_unit"]
+        away = {design: distance_to(own, held, buffer) for design, own in places.items()}
+        gap = min(buffer, *(away[design][table["split"] == "train"].min() for design, table in tables.items()))
+        trains = {design: own & (away[design] >= gap) for design, own in trains.items()}
+    if "independent" in tests:
+        tested = cells.iloc[tests["independent"]]
+        trains = {design: own & ~_among(tables[design], tested) for design, own in trains.items()}
+    training = {design: np.flatnonzero(own) for design, own in trains.items()}
+    return Split(FINAL, training, tests, None if factors is None else list(factors))
+
+
 def random_split(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str] | None = None) -> Split:
-    """The split whose fits make the maps. It also tests them on any hold-out area and independent inventory."""
-    sides = {"random": "test", "holdout": "holdout", "independent": "independent"}
-    tests = {name: rows for name, side in sides.items() if len(rows := np.flatnonzero(cells["split"] == side))}
+    """The split that tests on a share of the cells, drawn from among those that train."""
+    tests = {"random": np.flatnonzero(cells["split"] == "test")}
     training = {
         "points": np.flatnonzero(points["split"] == "train"),
         "cells": np.flatnonzero(cells["split"] == "train"),
@@ -173,10 +196,11 @@ def random_split(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[st
 
 
 def make_splits(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str] | None = None) -> list[Split]:
-    """The random split, then each spatial fold and each event, for the tables of `draw_samples`."""
-    tables, splits = {"points": points, "cells": cells}, [random_split(points, cells, factors)]
+    """For the tables of `draw_samples`: `all`, which makes the maps; the random split; each spatial fold and event."""
+    tables, names = {"points": points, "cells": cells}, None if factors is None else list(factors)
+    splits = [final_split(points, cells, names), random_split(points, cells, names)]
     places = {design: table[["x", "y"]].to_numpy() for design, table in tables.items()}
-    buffer, names = cells.attrs["buffer_m"] / cells.attrs["metres_per_unit"], splits[0].factors
+    buffer = cells.attrs["buffer_m"] / cells.attrs["metres_per_unit"]
     for fold in sorted(set(cells["fold"]) - {0}):
         tested = np.flatnonzero(cells["fold"] == fold)
         training = {
@@ -198,7 +222,7 @@ def split_sizes(splits: list[Split], cells: pd.DataFrame) -> pd.DataFrame:
     counts = [
         (split.name, test, len(split.training["points"]), len(split.training["cells"]), len(rows), flooded[rows].sum())
         for split in splits
-        for test, rows in split.tests.items()
+        for test, rows in (split.tests or {"not scored": np.arange(0)}).items()
     ]
     return pd.DataFrame(
         counts, columns=["split", "scored_as", "training_points", "training_cells", "test_cells", "test_floods"]
@@ -225,8 +249,7 @@ def join_splits(points: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     drawn = cells[cells["fold"] > 0]
     nearest = KDTree(drawn[["x", "y"]]).query(points[["x", "y"]])[1]
     points = points.assign(**drawn.filter(["split", "fold", "block", "event"]).iloc[nearest].set_axis(points.index))
-    independent = points.set_index(["x", "y"]).index.isin(cells[cells["fold"] == 0].set_index(["x", "y"]).index)
-    return points.assign(split=points["split"].mask(independent, "test"))
+    return points.assign(split=points["split"].mask(_among(points, cells[cells["fold"] == 0]), "test"))
 
 
 def near_holdout(places: np.ndarray, strata: list[np.ndarray], holdout: np.ndarray, buffer_m: float) -> np.ndarray:
@@ -243,6 +266,11 @@ def near_holdout(places: np.ndarray, strata: list[np.ndarray], holdout: np.ndarr
             f"{buffer_m:,.0f} m, so its scores may flatter the models."
         )
     return distance_to(places, holdout, buffer_m) < min(room, buffer_m)
+
+
+def _among(table: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    """Which rows of a table lie at the same place as a row of another."""
+    return table.set_index(["x", "y"]).index.isin(others.set_index(["x", "y"]).index)
 
 
 def _stratified_share(strata: np.ndarray, parts: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:

@@ -11,6 +11,7 @@ from floodbook.io.geotiff import open_raster
 from floodbook.messages import FloodbookError
 from floodbook.runs import Run
 from floodbook.workflow.apply import apply_run
+from floodbook.workflow.steps.samples import open_splits
 
 
 @pytest.fixture
@@ -29,6 +30,12 @@ def test_it_opens_whole(old):
     assert run.table("ranking").set_index("model").auc["logistic"] == pytest.approx(0.992716, abs=1e-6)
     assert list(run.study.models) == ["logistic", "ahp"] and run.facts["lead"] == "logistic"
     assert "valley" in run._repr_html_()
+
+
+def test_its_maps_are_still_those_of_the_random_split(old):
+    run = Run(old)
+    assert [split.name for split in open_splits(run)] == list(run.facts["kept"])
+    assert open_splits(run)[0].name == "random"
 
 
 def test_its_models_can_be_applied(old, tmp_path):

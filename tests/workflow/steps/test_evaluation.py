@@ -27,7 +27,7 @@ def test_probabilities_average_to_the_prevalence_and_a_baseline_has_none(area, f
 
 
 def test_the_spread_is_that_of_the_folds_maps(area, fits):
-    maps = [fb.predict_map(fit.estimator, area.factors) for name, fit in fits["logistic"].items() if name != "random"]
+    maps = [fb.predict_map(fit.estimator, area.factors) for name, fit in fits["logistic"].items() if "fold" in name]
     np.testing.assert_allclose(evaluation.fold_spread(fits["logistic"], area.factors), np.std(maps, axis=0), atol=1e-6)
 
 

@@ -13,7 +13,7 @@ def area(make_area, valley):
 
 
 def test_a_split_is_screened_on_its_own_training_points_alone(area):
-    for split in area.splits[:2]:
+    for split in area.splits[1:3]:
         unseen = ~np.isin(np.arange(len(area.points)), split.training["points"])
         flipped = area.points.assign(flooded=area.points["flooded"] ^ unseen, hand=area.points["hand"].mask(unseen, 0))
         first, second = (

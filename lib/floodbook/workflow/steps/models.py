@@ -20,7 +20,7 @@ from floodbook.models.overlay import Baseline, Overlay
 from floodbook.models.recommended import Recommended
 from floodbook.models.svm import KERNELS, SVM
 from floodbook.models.trees import TunedTrees
-from floodbook.sampling.splits import is_extent
+from floodbook.sampling.splits import FINAL, is_extent
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import NAMES, models_of
@@ -231,8 +231,9 @@ def _refit(run: Run, fitted: dict, number: str) -> Fits:
 
 def _checksum(fits: Fits) -> str:
     scores = (values.tobytes() for own in fits.values() for fit in own.values() for values in fit.scores.values())
-    return hashlib.sha256(b"".join([*(name.encode() for name in fits), *scores])).hexdigest()[:20]
+    mapped = _mark({name: own[FINAL] for name, own in fits.items() if FINAL in own}).encode()
+    return hashlib.sha256(b"".join([*(name.encode() for name in fits), *scores, mapped])).hexdigest()[:20]
 
 
 def _mark(finals: Mapping[str, Fit]) -> str:
-    return _checksum({name: {"": fit} for name, fit in finals.items()})
+    return " ".join(f"{name} {fit.mark}" for name, fit in finals.items())

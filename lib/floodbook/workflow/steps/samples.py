@@ -28,7 +28,7 @@ from floodbook.sampling.samples import (
     sample_background,
     tables_with_factors,
 )
-from floodbook.sampling.splits import Split, draw_samples, join_splits, make_splits, with_design
+from floodbook.sampling.splits import FINAL, Split, draw_samples, join_splits, make_splits, with_design
 from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.factors import open_factors
@@ -121,8 +121,11 @@ def open_samples(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
 
 def open_splits(run: Run, screened: bool = True) -> list[Split]:
     """The splits of those samples, each with the factors that notebook 03 kept in it, or else all of the study's."""
-    kept = run.facts.get("kept", {}) if screened else {}
-    return [replace(split, factors=kept.get(split.name, split.factors)) for split in _saved(run)[3]]
+    splits, kept = _saved(run)[3], run.facts.get("kept", {})
+    if kept and FINAL not in kept:  # up to release 0.3, the random split's fits made the maps
+        final, random, *folds = splits
+        splits = [replace(random, tests=random.tests | final.tests), *folds]
+    return [replace(split, factors=kept.get(split.name, split.factors)) if screened else split for split in splits]
 
 
 def dry_designs(
@@ -144,8 +147,8 @@ def dry_designs(
             tables[design] = join_splits(labelled(grid, labels, drawn, "points").reset_index(drop=True), cells)
     designs = {}
     for design, points in zip(tables, tables_with_factors(list(tables.values()), factors), strict=True):
-        pairs = zip(make_splits(points, cells), splits, strict=True)
-        designs[design] = points, [replace(old, training=new.training) for new, old in pairs]
+        training = {split.name: split.training for split in make_splits(points, cells)}
+        designs[design] = points, [replace(split, training=training[split.name]) for split in splits]
     return designs
 
 

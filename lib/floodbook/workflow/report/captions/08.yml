@@ -22,7 +22,7 @@ figures/roc: >-
 figures/confusion: Confusion matrices on the spatial split, at each fold's own cut-off.
 figures/thresholds: Counts and rates against the threshold, spatial split.
 figures/densities: Scores of floods and of the rest, spatial split.
-figures/rates: Success and prediction rate curves, on the random split.
+figures/rates: Success and prediction rate curves of the random split's fits.
 tables/calibration: Brier scores of the probabilities on the spatial split.
 figures/reliability: Reliability of the probabilities on the spatial split.
 tables/boyce: The Boyce index of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.

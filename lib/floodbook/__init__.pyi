@@ -33,6 +33,8 @@ from .screening.selection import FactorScreen as FactorScreen
 from .terrain import main_rivers as main_rivers
 from .terrain import terrain_factors as terrain_factors
 from .water.classes import classify_freeboard as classify_freeboard
+from .water.periods import annual_probability as annual_probability
+from .water.rises import raise_flood as raise_flood
 from .water.surface import water_surface as water_surface
 from .workflow.demo import demo_file as demo_file
 from .workflow.runs.runner import run_study as run_study

@@ -1,5 +1,7 @@
 """Which ground water can reach: the cells that join a flood without crossing higher ground."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage, sparse
@@ -15,20 +17,25 @@ _AROUND = np.ones((3, 3), bool)
 def reachable(grid: Grid, read: Reader) -> Reader:
     """The reader of the cells that join a `SEED` through `OPEN` ones, given a reader of those codes (0 is closed).
 
-    Each of the grid's blocks is labelled alone, and the patches are joined where they touch across its edges. So
-    memory follows the edges' length. The reader that is returned takes the grid's blocks only.
+    It takes the grid's blocks only.
     """
+    reached = join_blocks(grid, thread_map(read, grid.blocks()))
+    return lambda window: reached(window, read(window))
 
-    def survey(window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        codes = read(window)
-        patches, count = ndimage.label(codes, _AROUND)
-        seeded = np.bincount(patches[codes == SEED], minlength=count + 1) > 0
-        return seeded, [edge.copy() for edge in (patches[0], patches[-1], patches[:, 0], patches[:, -1])]
 
-    blocks, seeds, firsts, total = grid.blocks(), [np.zeros(1, bool)], {}, 1
+def join_blocks(grid: Grid, blocks: Iterable[np.ndarray]) -> Callable[[Window, np.ndarray], np.ndarray]:
+    """From the codes of all the grid's blocks in order, the function that marks the reachable cells in one's codes.
+
+    Each block is labelled alone, and the patches are joined where they touch across its edges, at a side or a corner.
+    So memory follows the edges' length.
+    """
+    seeds, firsts, total = [np.zeros(1, bool)], {}, 1
     rows: dict[int, np.ndarray] = {}
     columns: dict[int, np.ndarray] = {}
-    for window, (seeded, edges) in zip(blocks, thread_map(survey, blocks), strict=True):
+    for window, codes in zip(grid.blocks(), blocks, strict=True):
+        patches, count = ndimage.label(codes, _AROUND)
+        seeded = np.bincount(patches[codes == SEED], minlength=count + 1) > 0
+        edges = patches[0], patches[-1], patches[:, 0], patches[:, -1]
         top, bottom, left, right = (np.where(edge, edge + np.int64(total), 0) for edge in edges)
         (north, south), (west, east) = window.toranges()
         for row, side, edge in (north, 1, top), (south, 0, bottom):
@@ -42,4 +49,4 @@ def reachable(grid: Grid, read: Reader) -> Reader:
     pairs = pairs[:, pairs.all(axis=0)]
     count, bodies = connected_components(sparse.coo_array((np.ones(pairs.shape[1]), pairs), (total, total)), False)
     wet = (np.bincount(bodies[np.concatenate(seeds)], minlength=count) > 0)[bodies]
-    return lambda window: wet[firsts[window.row_off, window.col_off] :][ndimage.label(read(window), _AROUND)[0]]
+    return lambda window, codes: wet[firsts[window.row_off, window.col_off] :][ndimage.label(codes, _AROUND)[0]]

@@ -20,12 +20,14 @@ from rasterio.windows import Window
 from floodbook.breaks import Method, class_breaks, classify
 from floodbook.catalogue import Factor, describe, described
 from floodbook.grid import NO_CLASS, Grid, load, map_blocks, masked, overview, with_classes
-from floodbook.io.geotiff import as_bytes, tally
+from floodbook.io.geotiff import as_bytes, class_key, tally
 from floodbook.messages import FloodbookError, note, progress
 
 CLASS_NAMES = {1: "very low", 2: "low", 3: "moderate", 4: "high", 5: "very high"}
 CLASS_COLOURS = {1: "#ffffcc", 2: "#a1dab4", 3: "#41b6c4", 4: "#2c7fb8", 5: "#253494"}  # ColorBrewer's YlGnBu
 CLASS_KEY = {code: (name, CLASS_COLOURS[code]) for code, name in CLASS_NAMES.items()}
+WATER = 6
+FULL_KEY = CLASS_KEY | {WATER: ("permanent water", "#8c8c8c")}
 MASK_COLOURS = {0: "#f0f0f0", 1: "#2c7fb8"}
 BREAKS_SIDE = 2500
 POLYGON_SIDE = 2048
@@ -198,13 +200,18 @@ def class_bounds(scores: xr.DataArray | ArrayLike, method: Method = "equal") -> 
     return class_breaks(scores, len(CLASS_NAMES), method)
 
 
+def score_method(method: str) -> Any:
+    """How scores are cut under a study's `classes.method`. Freeboard classes one map, and leaves the rest equal."""
+    return "equal" if method == "freeboard" else method
+
+
 def bounds_around(cutoff: float) -> np.ndarray:
     """Bounds for a score whose scale means nothing: three equal classes under its cut-off, and two over it."""
     return np.array([cutoff / 3, cutoff * 2 / 3, cutoff, (1 + cutoff) / 2], np.float32)
 
 
 def classify_map(
-    scores: xr.DataArray, method: Method | ArrayLike = "equal", *, bounds: ArrayLike | None = None
+    scores: xr.DataArray, method: Method | ArrayLike = "equal", *, bounds: ArrayLike | None = None, water: Any = None
 ) -> xr.DataArray:
     """Cut a map of scores into five classes of susceptibility, from 1 (very low) to 5 (very high).
 
@@ -217,6 +224,8 @@ def classify_map(
         or the bounds themselves.
     bounds : array of 4 floats, optional
         The bounds, rising, in place of `method`. A score on a bound is in the class below it.
+    water : str, Path, GeoDataFrame or xarray.DataArray, optional
+        Permanent water, as `read_mask` takes or gives it. It becomes class 6, and does not move the bounds.
 
     Returns
     -------
@@ -244,7 +253,43 @@ def classify_map(
             raise FloodbookError("Equal intervals divide 0 to 1, but some scores lie outside. Choose another method.")
         return np.where(np.isnan(block), np.float32(np.nan), classify(block, limits))
 
-    return with_classes(_cell_by_cell(classes, [scores], "classes"), CLASS_KEY).assign_attrs(bounds=limits.tolist())
+    land = with_classes(_cell_by_cell(classes, [scores], "classes"), CLASS_KEY)
+    return with_water(land, water).assign_attrs(bounds=limits.tolist())
+
+
+def with_water(classes: xr.DataArray, water: Any) -> xr.DataArray:
+    """A class map with any permanent water in its area as class 6."""
+    if water is None:
+        return classes
+    from floodbook.io.vectors import read_mask
+
+    def mark(codes: np.ndarray, wet: np.ndarray) -> np.ndarray:
+        return np.where((wet > 0) & ~np.isnan(codes), np.float32(WATER), codes)
+
+    is_mask = isinstance(water, xr.DataArray) and (water.dtype == bool or "class_colours" in water.attrs)
+    marked = _cell_by_cell(mark, [classes, water if is_mask else read_mask(water, Grid.of(classes))], "classes")
+    return with_classes(marked, {**class_key(classes), WATER: FULL_KEY[WATER]})
+
+
+def class_meanings(classes: xr.DataArray) -> dict[int, str]:
+    """What a map's legend says after each class's plain name, such as its metres. Classes of scores say nothing."""
+    parts = {code: name.partition(": ") for code, (name, _) in class_key(classes).items()}
+    return {code: meaning for code, (name, _, meaning) in parts.items() if meaning and name == CLASS_NAMES.get(code)}
+
+
+def named_classes(table: pd.DataFrame, classes: xr.DataArray) -> pd.DataFrame:
+    """A table of a map's `class` codes, with their plain `name` and, where the legend gives it, their `meaning`."""
+    table = table.assign(name=table["class"].map({code: name for code, (name, _) in FULL_KEY.items()}))
+    return table.assign(meaning=table["class"].map(meanings)) if (meanings := class_meanings(classes)) else table
+
+
+def within(raster: xr.DataArray, area: xr.DataArray) -> xr.DataArray:
+    """A raster where `area` has a value, and NaN elsewhere."""
+
+    def inside(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(marks), np.float32(np.nan), values)
+
+    return _cell_by_cell(inside, [raster, area], str(raster.name)).assign_attrs(raster.attrs)
 
 
 def mask_map(raster: xr.DataArray) -> xr.DataArray:
@@ -286,24 +331,25 @@ def class_areas(
     *,
     area_km2: float | None = None,
 ) -> pd.DataFrame:
-    """Each class map's classes, with their ranges of score and their areas.
+    """Each class map's classes, with their areas, and their ranges of score or their `meaning` in metres.
 
     `bounds` are by default those of `classify_map`. For maps of overviews, `area_km2` gives the true area.
     """
-    rows = []
+    tables = []
     for name, classes in maps.items():
-        own = (bounds or {}).get(str(name), classes.attrs.get("bounds", [np.nan] * 4))
-        counts, edges = count_codes(classes), [0, *np.asarray(own), 1]
+        counts, own = count_codes(classes), (bounds or {}).get(str(name), classes.attrs.get("bounds"))
+        codes = np.array([*CLASS_NAMES, *[WATER] * bool(counts[WATER])])
+        edges = pd.Series([] if own is None or class_meanings(classes) else [0, *np.asarray(own), 1], dtype=float)
         cell_km2 = area_km2 / counts.sum() if area_km2 else Grid.of(classes).cell_km2
-        rows += [
-            (name, code, label, edges[code - 1], edges[code], counts[code] * cell_km2, counts[code] / counts.sum())
-            for code, label in CLASS_NAMES.items()
-        ]
-    return pd.DataFrame(rows, columns=["model", "class", "name", "from_score", "to_score", "area_km2", "share"])
+        table = pd.DataFrame({"model": name, "class": codes, "name": ""})
+        table["from_score"], table["to_score"] = (table["class"].sub(1).map(edges[:-1]), table["class"].map(edges))
+        table["area_km2"], table["share"] = counts[codes] * cell_km2, counts[codes] / counts.sum()
+        tables.append(named_classes(table, classes))
+    return pd.concat(tables, ignore_index=True)
 
 
 def write_class_polygons(classes: xr.DataArray, path: Path) -> None:
-    """Write a GeoPackage with the `class`, `name` and `area_km2` of each patch of cells.
+    """Write a GeoPackage with the `class`, `name`, any `meaning` and `area_km2` of each patch of cells.
 
     Outlines follow the cells' edges exactly. To bound memory, patches are cut every 2,048 cells.
     """
@@ -321,5 +367,5 @@ def write_class_polygons(classes: xr.DataArray, path: Path) -> None:
             continue
         outlines = [shape(outline) for outline, _ in patches]
         table = GeoDataFrame({"class": [int(code) for _, code in patches]}, geometry=outlines, crs=grid.crs)
-        table["name"], table["area_km2"] = table["class"].map(CLASS_NAMES), table.area * grid.metres_per_unit**2 / 1e6
+        table = named_classes(table, classes).assign(area_km2=table.area * grid.metres_per_unit**2 / 1e6)
         table.to_file(path, driver="GPKG", layer="classes", mode="a" if path.exists() else "w")

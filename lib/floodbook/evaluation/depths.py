@@ -8,7 +8,7 @@ import xarray as xr
 
 from floodbook.confusion import Confusion
 from floodbook.grid import same_grid, with_classes
-from floodbook.mapping import class_areas, count_codes
+from floodbook.mapping import WATER, class_areas, count_codes
 
 OUTCOMES = {0: ("both dry", "#f0f0f0"), 1: ("false alarm", "#E69F00"), 2: ("miss", "#CC79A7"), 3: ("hit", "#0072B2")}
 
@@ -45,9 +45,13 @@ def depth_agreement(
 def depth_class_areas(
     class_maps: Mapping[str, xr.DataArray], depth: xr.DataArray, bounds: Sequence[float]
 ) -> pd.DataFrame:
-    """The area in each class of each map where there is a depth, and last, as `flood_depth`, in each class of depth."""
+    """The area in each class of each map where there is a depth, and last, as `flood_depth`, in each class of depth.
+
+    What the maps call permanent water is that among the depths too.
+    """
     grid = same_grid(depth, *class_maps.values())
     codes = {name: classes.data for name, classes in class_maps.items()}
-    codes["flood_depth"] = sum((depth.data > np.float64(bound) for bound in bounds), np.float32(1))
+    deeper = sum((depth.data > np.float64(bound) for bound in bounds), np.float32(1))
+    codes["flood_depth"] = np.where(sum(own == WATER for own in codes.values()) > 0, np.float32(WATER), deeper)
     compared = {name: grid.raster(np.where(np.isnan(depth.data), np.nan, own)) for name, own in codes.items()}
     return class_areas(compared)[["model", "class", "name", "area_km2", "share"]]

@@ -13,7 +13,7 @@ from floodbook.evaluation.scores import METRICS, POINT_METRICS, score_all, suppo
 from floodbook.evaluation.validation import Fit, fit_split, held_out
 from floodbook.grid import Grid, overview
 from floodbook.io.coordinates import transformer
-from floodbook.mapping import classify_map, map_cells
+from floodbook.mapping import classify_map, map_cells, score_method
 from floodbook.messages import FloodbookError, note, progress, steady_warnings
 from floodbook.parallel import cluster_map
 from floodbook.sampling.folds import distance_to
@@ -139,12 +139,15 @@ def run_experiment(
     return Outcome(pd.DataFrame(scores), fits, curves)
 
 
-def class_maps(fits: Mapping[str, Fit], factors: xr.Dataset, method: str = "equal") -> dict[str, xr.DataArray]:
+def class_maps(
+    fits: Mapping[str, Fit], factors: xr.Dataset, method: str = "equal", water: xr.DataArray | None = None
+) -> dict[str, xr.DataArray]:
     """Each fit's five classes, at the cells of an overview: enough to compare them by eye and by area."""
     names = dict.fromkeys(["elevation", *(name for fit in fits.values() for name in fit.factors)])
     small = overview(factors[[name for name in names if name in factors]], MAP_SIDE)
     scores = map_cells(lambda table: {title: fit.predict(table) for title, fit in fits.items()}, small, list(fits))
-    return {title: classify_map(scores[title], method) for title in fits}
+    water = None if water is None else overview(water, MAP_SIDE)
+    return {title: classify_map(scores[title], score_method(method), water=water) for title in fits}
 
 
 def redrawn(split: Split, points: pd.DataFrame, cells: pd.DataFrame, size: int | None, seed: Any = 0) -> Split:

@@ -16,7 +16,7 @@ from floodbook.io.layers import read_layer, read_population
 from floodbook.io.sources import Mask, Source, reading
 from floodbook.io.tables import read_points, read_sites
 from floodbook.io.vectors import read_shapes
-from floodbook.mapping import CLASS_NAMES
+from floodbook.mapping import CLASS_NAMES, class_meanings, named_classes
 from floodbook.messages import FloodbookError, note
 
 WHOLE_AREA, NO_DISTRICT = "whole area", "in no district"
@@ -31,7 +31,7 @@ def exposure_table(
     Parameters
     ----------
     classes : DataArray
-        A map of classes, as from `classify_map`.
+        A map of classes, as from `classify_map` or `classify_freeboard`.
     population : path, optional
         A raster of people in each pixel. They are spread evenly within it, so totals are kept on any grid.
     buildings : path or GeoDataFrame, optional
@@ -45,7 +45,8 @@ def exposure_table(
     -------
     DataFrame
         The columns `district`, `class` and `area_km2`; and `population`, `buildings` and `road_km`, as far as they
-        were given. The first rows are those of the `whole area`, and each district's follow.
+        were given. The first rows are those of the `whole area`, and each district's follow. Classes of freeboard
+        add their `name` and their `meaning` in metres.
 
     Examples
     --------
@@ -81,7 +82,8 @@ def exposure_table(
         by_district += [(names.get(code, str(code)), own) for code, own in table.groupby("district")]
     codes = sorted({*CLASS_NAMES, *table.index.unique("class")})
     by_class = [own.groupby("class").sum().reindex(codes, fill_value=0) for _, own in by_district]
-    return pd.concat(by_class, keys=[name for name, _ in by_district], names=["district", "class"]).reset_index()
+    table = pd.concat(by_class, keys=[name for name, _ in by_district], names=["district", "class"]).reset_index()
+    return named_classes(table, classes) if class_meanings(classes) else table
 
 
 def site_scores(path: Source, maps: Mapping[str, xr.DataArray]) -> pd.DataFrame:
@@ -94,7 +96,8 @@ def site_scores(path: Source, maps: Mapping[str, xr.DataArray]) -> pd.DataFrame:
     scores[on_grid] = values_at(xr.Dataset(maps), rows[on_grid], columns[on_grid])[list(maps)]
     if blank := int(np.isnan(scores).all(axis=1).sum()):
         note(f"{blank:,} of the sites in {file_name(path)} lie off the map, and have no score.")
-    return sites.join(pd.DataFrame(scores, columns=list(maps)), suffixes=("_given", ""))
+    codes = {name: "Int64" for name, raster in maps.items() if "class_colours" in raster.attrs}
+    return sites.join(pd.DataFrame(scores, columns=list(maps)).astype(codes), suffixes=("_given", ""))
 
 
 def _by_zone(columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -17,30 +17,32 @@ from rasterio.io import DatasetReader, DatasetWriter
 from rasterio.windows import Window
 
 from floodbook.catalogue import listed
-from floodbook.grid import BLOCK, NO_CLASS, Grid, each_block, with_classes
+from floodbook.grid import BLOCK, NO_CLASS, Grid, Key, each_block, with_classes
 from floodbook.messages import FloodbookError, progress
 from floodbook.parallel import threads
 
 CACHE_BYTES = 2**26  # GDAL's own tile cache would grow to a twentieth of the machine's memory
-Colours = dict[int, str]
+NAME_TAG = "CLASS_{}"
 
 _tallies: dict[tuple[Path, int], np.ndarray] = {}  # of the files written here, by path and time of change
 
 
 def open_raster(path: Path | str, name: str | None = None, attrs: Mapping[str, Any] | None = None) -> xr.DataArray:
-    """One of Floodbook's rasters, lazily, as float32 with NaN for nodata. A class map comes with its colours."""
-    path, colours = Path(path).absolute(), None
+    """One of Floodbook's rasters, lazily, as float32 with NaN for nodata. A class map comes with its legend."""
+    path, key = Path(path).absolute(), None
     with rasterio.open(path) as dataset:
         grid, tiled = Grid(dataset.crs, dataset.transform, *dataset.shape), dataset.block_shapes == [(BLOCK, BLOCK)]
         if dataset.dtypes[0] == "uint8":
             table = dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else {}
             colours = {code: f"#{bytes(rgba[:3]).hex()}" for code, rgba in table.items() if any(rgba[:3])}
+            names = dataset.tags(1)
+            key = {code: (names.get(NAME_TAG.format(code), str(code)), colour) for code, colour in colours.items()}
     size = path.stat().st_size
     raster = grid.lazy(partial(_read, path, size), name or path.stem, local=False)
-    if colours is not None:
-        raster = with_classes(raster, {code: (str(code), colour) for code, colour in colours.items()})
+    if key is not None:
+        raster = with_classes(raster, key)
     if tiled:
-        raster.encoding["stored"] = (path, size, raster.data.name, grid, colours)
+        raster.encoding["stored"] = (path, size, raster.data.name, grid, key)
     return raster.assign_attrs(attrs or {})
 
 
@@ -59,7 +61,7 @@ def write_rasters(rasters: Mapping[Path, xr.DataArray]) -> None:
     for grid, own in by_grid.items():
         tallies: dict[Path, Any] = dict.fromkeys(own, 0)
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), ExitStack() as stack:
-            files = {path: stack.enter_context(_create(path, grid, _colours(raster))) for path, raster in own.items()}
+            files = {path: stack.enter_context(_create(path, grid, _key(raster))) for path, raster in own.items()}
             blocks = each_block([*own.values()], windows=grid.blocks())
             for window, values in progress(blocks, "Writing rasters", len(grid.blocks())):
                 for (path, file), block in zip(files.items(), values, strict=True):
@@ -95,7 +97,7 @@ def _tally(block: np.ndarray) -> np.ndarray:
 def file_of(raster: xr.DataArray) -> Path | None:
     """The file that holds just this raster, if it is as `open_raster` gave it."""
     path, size, *as_stored = raster.encoding.get("stored", (None, None))
-    if not raster.chunks or as_stored != [raster.data.name, Grid.of(raster), _colours(raster)]:
+    if not raster.chunks or as_stored != [raster.data.name, Grid.of(raster), _key(raster)]:
         return None
     _check_unchanged(path, size)
     return path
@@ -120,11 +122,16 @@ def _check_unchanged(path: Path, size: int) -> None:
         )
 
 
-def _colours(raster: xr.DataArray) -> Colours | None:
-    """The colour table, which may be empty, of a raster that is written as bytes."""
+def class_key(raster: xr.DataArray) -> Key:
+    """The name and colour of each code of a class map; nothing for any other raster."""
+    codes, names, colours = (listed(raster.attrs, f"class_{part}") for part in ("codes", "names", "colours"))
+    return dict(zip(codes, zip(names or map(str, codes), map(str.lower, colours), strict=False), strict=False))
+
+
+def _key(raster: xr.DataArray) -> Key | None:
+    """The legend, which may be empty, of a raster that is written as bytes."""
     if "class_colours" in raster.attrs:
-        codes, colours = listed(raster.attrs, "class_codes"), listed(raster.attrs, "class_colours")
-        return dict(zip(codes, map(str.lower, colours), strict=True))
+        return class_key(raster)
     return {} if raster.dtype in (bool, np.uint8) else None
 
 
@@ -142,16 +149,17 @@ def _stored(block: np.ndarray, file: DatasetWriter) -> np.ndarray:
 
 
 @contextmanager
-def _create(path: Path, grid: Grid, colours: Colours | None) -> Iterator[DatasetWriter]:
-    floating = colours is None
+def _create(path: Path, grid: Grid, key: Key | None) -> Iterator[DatasetWriter]:
+    floating = key is None
     layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "bigtiff": "if_safer"}
     packing = {"compress": "deflate", "zlevel": 1, "num_threads": threads()}
     place = {"crs": grid.crs, "transform": grid.transform, "height": grid.height, "width": grid.width}
     values = {"count": 1, "dtype": "float32" if floating else "uint8", "nodata": np.nan if floating else NO_CLASS}
     try:
         with rasterio.open(path, "w", driver="GTiff", **layout, **packing, **place, **values) as dataset:
-            if colours:
-                dataset.write_colormap(1, {code: (*bytes.fromhex(rgb[1:]), 255) for code, rgb in colours.items()})
+            if key:
+                dataset.write_colormap(1, {code: (*bytes.fromhex(rgb[1:]), 255) for code, (_, rgb) in key.items()})
+                dataset.update_tags(1, **{NAME_TAG.format(code): name for code, (name, _) in key.items()})
             yield dataset
     except RasterioIOError:
         if path.exists():

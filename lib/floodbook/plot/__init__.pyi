@@ -21,6 +21,7 @@ from .maps import layer as layer
 from .maps import samples as samples
 from .maps import score_sheet as score_sheet
 from .maps import split_maps as split_maps
+from .maps import surface_sheet as surface_sheet
 from .maps import susceptibility as susceptibility
 from .maps import trust_sheet as trust_sheet
 from .models import class_evidence as class_evidence

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from floodbook.evaluation.curves import trace
 from floodbook.evaluation.scores import METRICS, supported
-from floodbook.mapping import CLASS_COLOURS, CLASS_NAMES
+from floodbook.mapping import FULL_KEY
 from floodbook.plot import style
 from floodbook.plot.style import COLOURS, PAGE_WIDTH, labels_of, legend, name_rows, panels, shorten, styled
 
@@ -28,7 +28,7 @@ def class_shares(table: pd.DataFrame, labels: Mapping[str, str] | None = None, a
     Parameters
     ----------
     table : pandas.DataFrame
-        A row for each `model` and `class` (1 to 5), with its `share` of the area, from 0 to 1.
+        A row for each `model` and `class` (1 to 5, and 6 for water), with its `share` of the area, from 0 to 1.
     labels : dict, optional
         Each model's name in the figure, by its name in the table.
     ax : matplotlib.axes.Axes, optional
@@ -38,17 +38,18 @@ def class_shares(table: pd.DataFrame, labels: Mapping[str, str] | None = None, a
     -------
     matplotlib.axes.Axes
     """
-    shares = 100 * table.pivot(index="model", columns="class", values="share").loc[table["model"].unique()]
+    shares = 100 * table.pivot(index="model", columns="class", values="share").loc[table["model"].unique()].fillna(0)
     axes = style.panel(ax, height=1.1 + 0.26 * len(shares))
     names, left = [(labels or {}).get(name, name) for name in shares.index], np.zeros(len(shares))
-    for code, name in CLASS_NAMES.items():
-        bars = axes.barh(range(len(names)), shares[code], left=left, color=CLASS_COLOURS[code], label=name, **OUTLINE)
+    for code in shares:
+        name, colour = FULL_KEY[code]
+        bars = axes.barh(range(len(names)), shares[code], left=left, color=colour, label=name, **OUTLINE)
         texts = [f"{share:.0f}" if share >= 3 else "" for share in shares[code]]
         axes.bar_label(bars, texts, label_type="center", fontsize=7, color="white" if code > 3 else "black")
         left = left + shares[code].to_numpy()
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Share of the area (%)", xlim=(0, 100), ylim=(len(shares) - 0.5, -0.5))
-    legend(axes, ax is None, ncols=len(CLASS_NAMES))
+    legend(axes, ax is None, ncols=len(shares.columns))
     return axes
 
 
@@ -146,24 +147,26 @@ def transfer_grids(scores: pd.DataFrame, labels: Mapping[str, str] | None = None
 def exposure_bars(table: pd.DataFrame) -> Figure:
     """An `exposure_table`: the whole area by class and, below, the fifteen districts with most high-class land."""
     measures = [name for name in MEASURES if name in table]
-    whole, districts = table[: len(CLASS_NAMES)], table[len(CLASS_NAMES) :]
-    names = districts[districts["class"] >= 4].groupby("district")["area_km2"].sum().nlargest(MOST_DISTRICTS).index
+    key = {code: FULL_KEY[code] for code in table["class"].unique()}
+    whole, districts = table[: len(key)], table[len(key) :]
+    high = districts[districts["class"].isin([4, 5])]
+    names = high.groupby("district")["area_km2"].sum().nlargest(MOST_DISTRICTS).index
     rows, width = 2 if len(names) else 1, min(3 + 3 * len(measures), PAGE_WIDTH)
     figure, axes = panels(rows * len(measures), len(measures), max(2.2, 1 + 0.15 * len(names)), width)
     for panel, measure in zip(axes, measures, strict=False):
-        bars = panel.barh(range(len(whole)), whole[measure], color=list(CLASS_COLOURS.values()), **OUTLINE)
+        bars = panel.barh(range(len(whole)), whole[measure], color=[colour for _, colour in key.values()], **OUTLINE)
         panel.bar_label(bars, fmt=_amount, padding=2, fontsize=8)
         panel.set_xlim(0, 1.35 * whole[measure].max() or 1)
-    name_rows(axes[: len(measures)], CLASS_NAMES.values())
+    name_rows(axes[: len(measures)], [name for name, _ in key.values()])
     axes[0].set_ylabel("Whole area")
     for panel, measure in zip(axes[len(measures) :], measures, strict=False):
         amounts = districts.pivot_table(measure, "district", "class", "sum").loc[names].iloc[:, ::-1]
         starts = amounts.cumsum(axis=1) - amounts
         for code, own in amounts.items():
-            panel.barh(range(len(names)), own, left=starts[code], color=CLASS_COLOURS[code], **OUTLINE)
+            panel.barh(range(len(names)), own, left=starts[code], color=key[code][1], **OUTLINE)
     if len(names):
         name_rows(axes[len(measures) :], [shorten(str(name), 28) for name in names])
-        keys = [Patch(facecolor=CLASS_COLOURS[code], label=name, **OUTLINE) for code, name in CLASS_NAMES.items()]
+        keys = [Patch(facecolor=colour, label=name, **OUTLINE) for name, colour in key.values()]
         figure.legend(handles=keys[::-1], loc="outside lower center", ncols=len(keys))
     for panel, measure in zip(axes, measures * rows, strict=True):
         panel.set_xlabel(MEASURES[measure])

@@ -11,23 +11,29 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize, to_hex
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from floodbook.catalogue import Factor, describe, listed
 from floodbook.grid import Grid, Key, each_block
-from floodbook.mapping import CLASS_KEY
+from floodbook.io.geotiff import class_key
+from floodbook.mapping import CLASS_KEY, FULL_KEY, class_meanings
 from floodbook.messages import FloodbookError, suggest
 from floodbook.plot.basemap import PAGE_SIDE, SCORES, Basemap
 from floodbook.plot.basemap import title as set_title
+from floodbook.plot.courses import rivers as draw_rivers
 from floodbook.plot.factors import factor_norm, factor_title
 from floodbook.plot.style import COLOURS, DRY, FLOODED, legend, shorten, styled
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
     from floodbook.sampling.splits import Split
 
 Maps = Mapping[str, xr.DataArray] | xr.Dataset
 
+RISE = "How much higher the water would have to stand"
+LEGEND_LETTERS = 125
+"""How many letters of a legend fit across the page."""
 MOST_NAMED = 12
 MOST_GROUPS = 50
 MOST_DOTS = 12_000
@@ -41,6 +47,7 @@ def susceptibility(
     dem: xr.DataArray | None = None,
     *,
     outside: xr.DataArray | None = None,
+    rivers: "GeoDataFrame | None" = None,
     title: str = "Flood susceptibility",
     label: str | None = None,
     ax: Axes | None = None,
@@ -50,11 +57,13 @@ def susceptibility(
     Parameters
     ----------
     scores : xarray.DataArray
-        Scores from 0 to 1, from `predict_map`; or classes, from `classify_map`.
+        Scores from 0 to 1, from `predict_map`; or classes, from `classify_map` or `classify_freeboard`.
     dem : xarray.DataArray, optional
         The elevation, for hillshade.
     outside : xarray.DataArray of bool, optional
         Cells to hatch, as lying outside the model's area of applicability.
+    rivers : GeoDataFrame, optional
+        Lines to draw, from `main_rivers`.
     title, label : str, optional
         The map's title, and that of its colour bar or legend.
     ax : matplotlib.axes.Axes, optional
@@ -75,7 +84,9 @@ def susceptibility(
     values = basemap.thin(scores)
     if not classes and ((values < -0.001) | (values > 1.001)).any():
         raise FloodbookError("Scores lie from 0 to 1, and come before the DEM. Draw other rasters with fb.plot.layer.")
-    axes, entries = basemap.panel(ax, 0.55), []
+    in_metres = bool(class_meanings(scores))
+    axes = basemap.panel(ax, 1.1 if in_metres else 0.55)
+    entries: list[Any] = []
     if classes:
         entries = basemap.draw_classes(axes, values, _key_of(scores))
     else:
@@ -83,8 +94,11 @@ def susceptibility(
         axes.figure.colorbar(scale, ax=axes, label="Susceptibility score" if label is None else label, **BAR)
     if outside is not None:
         entries.append(basemap.hatch(axes, basemap.thin(outside) == 1))
+    if rivers is not None:
+        entries += draw_rivers(rivers.to_crs(basemap.grid.crs), axes)
     if entries:
-        _legend(axes, entries, ("Susceptibility" if label is None else label) * classes, ax is None)
+        heading = RISE if in_metres else "Susceptibility"
+        _legend(axes, entries, (heading if label is None else label) * classes, ax is None)
     return _framed(basemap, axes, title)
 
 
@@ -170,8 +184,13 @@ def score_sheet(
 
 @styled
 def class_sheet(maps: Maps, dem: xr.DataArray | None = None, key: Key | None = None, label: str = "") -> Figure:
-    """Class maps, by title, that share one legend. `key` gives each code's name and colour, in place of the maps'."""
+    """Class maps, by title, that share one legend. `key` gives each code's name and colour, in place of the maps'.
+
+    Where only some maps' classes are in metres, the legend keeps the plain names, which hold for all.
+    """
     first = next(iter(maps.values()))
+    if key is None and len({tuple(class_meanings(raster).items()) for raster in maps.values()}) > 1:
+        key = {code: FULL_KEY[code] for code in _key_of(first)}
     basemap = Basemap(dem, like=first)
     figure, axes = basemap.sheet(len(maps), 3 if len(maps) < 10 else 4, margin=0.55)
     for panel, (name, raster) in zip(axes, maps.items(), strict=True):
@@ -199,6 +218,24 @@ def trust_sheet(
     figure.legend(handles=[basemap.hatch(left, basemap.thin(applicability) == 0, 12)], loc="outside lower center")
     set_title(left, "Uncertainty")
     set_title(right, "Agreement")
+    return figure
+
+
+@styled
+def surface_sheet(surface: xr.Dataset, dem: xr.DataArray | None = None, flood: str = "recorded") -> Figure:
+    """The depth of a `water_surface`, beside its freeboard. `flood` says in the titles which flood it is."""
+    basemap = Basemap(dem, like=surface)
+    figure, (left, right) = basemap.sheet(2, margin=1.2)
+    bar: dict[str, Any] = {"location": "bottom", "shrink": 0.8, "aspect": 30, "pad": 0.02}
+    depth = basemap.thin(surface["recorded_depth"])
+    deep = max(float(np.quantile(depth[depth > 0], 0.98)) if (depth > 0).any() else 0, 1)
+    scale = basemap.draw(left, np.where(depth > 0, depth, np.nan), "viridis_r", Normalize(0, deep))
+    figure.colorbar(scale, ax=left, label="Depth (m)", extend="max", **bar)
+    reach = float(np.clip(2 * deep, 3, 10))
+    scale = basemap.draw(right, basemap.thin(surface["freeboard"]), "BrBG_r", Normalize(-reach, reach))
+    figure.colorbar(scale, ax=right, label="Freeboard (m); negative under the water's level", extend="both", **bar)
+    set_title(left, f"Depth of the {flood} flood")
+    set_title(right, f"Height above the {flood} flood")
     return figure
 
 
@@ -335,15 +372,16 @@ def _factor_map(
 
 
 def _key_of(classes: xr.DataArray) -> Key:
-    """A class map's names and colours. A GeoTIFF keeps only the colours, by which the five classes are known."""
-    codes, names, colours = (listed(classes.attrs, f"class_{part}") for part in ("codes", "names", "colours"))
-    key = dict(zip(codes, zip(names, colours, strict=False), strict=False))
+    """A class map's names and colours. In a GeoTIFF that has no names, the five classes are known by colour."""
+    key = class_key(classes)
     unnamed = {code: (str(code), colour) for code, (_, colour) in CLASS_KEY.items()}
     return CLASS_KEY if key in ({}, unnamed) else key
 
 
-def _legend(axes: Axes, entries: list[Patch], label: str, alone: bool) -> None:
-    legend(axes, alone, "lower", handles=entries, title=label, ncols=min(len(entries), 6))
+def _legend(axes: Axes, entries: list[Any], label: str, alone: bool) -> None:
+    widths = [len(entry.get_label()) + 7 for entry in entries]
+    columns = len(entries) if sum(widths) <= LEGEND_LETTERS else max(LEGEND_LETTERS // max(widths), 2)
+    legend(axes, alone, "lower", handles=entries, title=label, ncols=min(columns, 7))
 
 
 def _framed(basemap: Basemap, axes: Axes, title: str) -> Axes:

@@ -8,7 +8,7 @@ import xarray as xr
 from rasterio.windows import Window
 
 from floodbook.grid import map_blocks, with_classes
-from floodbook.mapping import CLASS_KEY
+from floodbook.mapping import CLASS_KEY, with_water
 from floodbook.messages import FloodbookError
 
 SAFE_METRES = (2.5, 10.0)
@@ -27,7 +27,11 @@ def freeboard_bounds(mean_depth_m: float) -> list[float]:
 
 
 def classify_freeboard(
-    surface: xr.Dataset, bounds: Sequence[float] | None = None, *, predicted: xr.DataArray | None = None
+    surface: xr.Dataset,
+    bounds: Sequence[float] | None = None,
+    *,
+    predicted: xr.DataArray | None = None,
+    water: Any = None,
 ) -> xr.DataArray:
     """Cut a flood's freeboard into five classes of susceptibility, by how much higher the water would have to stand.
 
@@ -44,6 +48,8 @@ def classify_freeboard(
     predicted : xarray.DataArray, optional
         1 where a model calls the land flooded. Such land is "high" at least, since rain or groundwater may flood what
         no surface reaches.
+    water : str, Path, GeoDataFrame or xarray.DataArray, optional
+        Permanent water, as `read_mask` takes or gives it. It becomes class 6.
 
     Returns
     -------
@@ -72,7 +78,7 @@ def classify_freeboard(
     near, middle, far = (f"{limit:g}" for limit in limits)
     spans = f"over {far}", f"{middle} to {far}", f"{near} to {middle}", f"up to {near}"
     meanings = [*(f"{span} m above the flood" for span in spans), "under the flood's level"]
-    key = {code: (f"{name}: {meanings[code - 1]}", colour) for code, (name, colour) in CLASS_KEY.items() if code <= 5}
-    return with_classes(map_blocks(classes, rasters, ["classes"])["classes"], key).assign_attrs(
-        freeboard_m=limits.tolist()
-    )
+    meanings[HIGH - 1] += ", or flooded in the model" * (predicted is not None)
+    key = {code: (f"{name}: {meanings[code - 1]}", colour) for code, (name, colour) in CLASS_KEY.items()}
+    land = with_classes(map_blocks(classes, rasters, ["classes"])["classes"], key)
+    return with_water(land, water).assign_attrs(freeboard_m=limits.tolist())

@@ -3,6 +3,7 @@ from .steps.evaluation import BASELINES as BASELINES
 from .steps.evaluation import baseline_models as baseline_models
 from .steps.evaluation import by_kind as by_kind
 from .steps.evaluation import class_bounds as class_bounds
+from .steps.evaluation import class_labels as class_labels
 from .steps.evaluation import compare_dry_designs as compare_dry_designs
 from .steps.evaluation import flooded_shares as flooded_shares
 from .steps.evaluation import fold_spread as fold_spread
@@ -36,6 +37,7 @@ from .steps.inundation import simulation_dem as simulation_dem
 from .steps.inundation import study_land as study_land
 from .steps.inundation import study_options as study_options
 from .steps.inundation import study_rain as study_rain
+from .steps.layers import read_study_dem as read_study_dem
 from .steps.layers import study_stations as study_stations
 from .steps.models import ahp_tables as ahp_tables
 from .steps.models import fit_facts as fit_facts
@@ -56,7 +58,11 @@ from .steps.samples import screen_settings as screen_settings
 from .steps.samples import screen_splits as screen_splits
 from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
+from .steps.water import open_rivers as open_rivers
+from .steps.water import permanent_water as permanent_water
 from .steps.water import surface_options as surface_options
+from .steps.water import surface_record as surface_record
+from .steps.water import surface_within as surface_within
 from .study.models import MODELS as MODELS
 from .study.models import build_models as build_models
 from .study.models import given_names as given_names

@@ -3,8 +3,9 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -18,24 +19,41 @@ from floodbook.evaluation.explanations import permutation_importance
 from floodbook.evaluation.scores import COMPARED, score_all, supported
 from floodbook.evaluation.validation import Fit, final_fits, training_rows, validate
 from floodbook.grid import Grid, overview, values_at
+from floodbook.io.rivers import write_rivers
+from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookError, note
 from floodbook.sampling.samples import FEWEST, sample_cells, with_factors
 from floodbook.sampling.splits import Split, is_extent
+from floodbook.terrain import main_rivers
+from floodbook.water.classes import classify_freeboard
+from floodbook.water.surface import water_surface
 from floodbook.workflow import scenarios
 from floodbook.workflow.runs.folder import MANIFEST, Manifest
 from floodbook.workflow.runs.job import Job, folder_name
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import APPLY
-from floodbook.workflow.steps.evaluation import class_bounds, labels_of, map_title, method_facts, outside_share
+from floodbook.workflow.steps.evaluation import (
+    class_bounds,
+    class_labels,
+    labels_of,
+    map_title,
+    method_facts,
+    outside_share,
+)
 from floodbook.workflow.steps.experiments import screened
 from floodbook.workflow.steps.factors import factor_facts, open_factors, study_factors
+from floodbook.workflow.steps.layers import read_study_dem
 from floodbook.workflow.steps.models import model_maps
 from floodbook.workflow.steps.samples import open_samples, open_splits, refuse_leaks, study_inventory
+from floodbook.workflow.steps.water import RIVERS, permanent_water, surface_options, surface_within, without
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
 from floodbook.workflow.study.models import build_models, training_designs
 from floodbook.workflow.study.plan import choose_factors, like, main_model, needed_factors
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 
 def apply_run(
@@ -97,7 +115,9 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
             note(f"In {source.study.name}: {text}")
 
     samples = cells if fits[main].design == "cells" else points
-    maps, figures, areas = _map(step, fits, factors, samples, source.study.simulated_record)
+    rivers = main_rivers(read_study_dem(study), **surface_options(study))
+    rises = source.facts.get("freeboard_m") if scenario else study.classes.freeboard_m  # a scenario keeps its legend
+    maps, figures, areas, of_water = _map(step, fits, factors, rivers, rises, samples, source.study.simulated_record)
     tables = {"class_areas": areas}
     if changed is not None:
         differences = step.cache(scenarios.differences(maps, fits, today))
@@ -113,34 +133,65 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
         **method_facts(fits, points, cells, background),
         "applied": {"source": source.study.name, "scenario": scenario, "elevation": keep_elevation or scenario},
         "simulated_record": source.study.simulated_record,
+        **of_water,
+        "main_rivers_given": study.main_rivers is not None,
         "lead": main,
         "scored": list(fits),
         "labels": labels_of(fits),
         "outside_share": outside_share(maps["applicability"]),
     }
-    return step.save(factors=made, maps=maps, tables=tables, figures=figures, facts=facts)
+    files = {RIVERS: partial(write_rivers, rivers)}
+    return step.save(factors=made, maps=maps, tables=tables, figures=figures, files=files, facts=facts)
 
 
 def _map(
-    step: Step, fits: Mapping[str, Fit], factors: xr.Dataset, samples: pd.DataFrame, simulated_record: bool
-) -> tuple[dict[str, xr.DataArray], dict[str, Any], pd.DataFrame]:
-    """The maps as notebook 08 names them, their figures, and the classes' areas. `samples` trained the main model."""
+    step: Step,
+    fits: Mapping[str, Fit],
+    factors: xr.Dataset,
+    rivers: "GeoDataFrame",
+    rises: list[float] | None,
+    samples: pd.DataFrame,
+    simulated_record: bool,
+) -> tuple[dict[str, xr.DataArray], dict[str, Any], pd.DataFrame, dict[str, Any]]:
+    """The maps as notebook 08 names them, their figures, the classes' areas, and the facts of any water surface.
+
+    `samples` trained the main model, and `rises` bound its classes of freeboard.
+    """
     main, method, dem = main_model(step.study), step.study.classes.method, factors["elevation"]
     maps = {str(name): raster for name, raster in step.cache(model_maps(fits, factors, main)).items()}
-    bounds = {name: class_bounds(name, maps[name], method, fit.cutoff) for name, fit in fits.items()}
-    classes = step.cache({name: mapping.classify_map(maps[name], bounds[name]) for name in fits})
-    maps |= {f"{name}_classes": raster for name, raster in classes.items()}
-    maps[f"{main}_extent"] = mapping.flood_extent(maps[main], fits[main].cutoff)
+    maps[f"{main}_extent"] = extent = mapping.flood_extent(maps[main], fits[main].cutoff)
     maps["applicability"] = step.cache(_applicability(fits[main], samples, step.study.seed).map(factors))
+    water, figures, facts = step.cache(permanent_water(step.study, dem)), {}, {}
+    bounds = {name: class_bounds(name, maps[name], method, fit.cutoff) for name, fit in fits.items()}
+    classes = {name: mapping.classify_map(maps[name], bounds[name], water=water) for name in fits}
+    if method == "freeboard":
+        surface = step.cache(surface_within(_predicted_surface(step.study, extent, water, rivers), dem))
+        classes[main] = classify_freeboard(surface, rises, predicted=extent, water=water)
+        maps |= {str(name).replace("recorded", "predicted"): raster for name, raster in surface.items()}
+        figures["water_surface"] = plot.surface_sheet(surface, dem, "predicted")
+        facts = {"water_surface": surface.attrs, "freeboard_m": classes[main].attrs["freeboard_m"]}
+    classes = step.cache(classes)
+    maps |= {f"{name}_classes": raster for name, raster in classes.items()}
 
-    areas, labels = mapping.class_areas(classes, bounds), labels_of(fits)
-    outside, title = maps["applicability"] == 0, map_title(main, simulated_record)
-    figures = {
-        "susceptibility": plot.susceptibility(classes[main], dem, outside=outside, title=title),
+    areas, labels = mapping.class_areas(classes), class_labels(labels_of(fits), classes)
+    outside, title = maps["applicability"] == 0, map_title(main, simulated_record, method, "predicted")
+    figures |= {
+        "susceptibility": plot.susceptibility(classes[main], dem, outside=outside, rivers=rivers, title=title),
         "classes": plot.class_sheet({labels[name]: classes[name] for name in fits}, dem, label="Susceptibility"),
         "class_areas": plot.class_shares(areas, labels),
     }
-    return maps, figures, areas
+    return maps, figures, areas, facts
+
+
+def _predicted_surface(
+    study: Study, extent: xr.DataArray, water: xr.DataArray | None, rivers: "GeoDataFrame"
+) -> xr.Dataset:
+    """The surface of the flood that a model predicts on land; or, if it predicts none, that of the main rivers."""
+    flood = extent if water is None else without(extent, water)
+    if no_flood := not mapping.count_codes(flood)[1]:
+        flood = read_mask(rivers, Grid.of(extent))
+    surface = water_surface(read_study_dem(study), flood, **surface_options(study))
+    return surface.assign_attrs(no_flood=no_flood)
 
 
 def _applicability(fit: Fit, samples: pd.DataFrame, seed: int) -> AreaOfApplicability:

@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from floodbook import mapping
-from floodbook.breaks import Method
 from floodbook.evaluation.curves import correct_prior, presumed_share
 from floodbook.evaluation.experiments import Outcome, Variant, run_experiment
 from floodbook.evaluation.scores import FEWEST_FLOODS, HeldOut
@@ -51,16 +50,23 @@ def labels_of(names: Iterable[str]) -> dict[str, str]:
     return {name: label_of(name) for name in names}
 
 
-def map_title(name: str, simulated_record: bool) -> str:
+def class_labels(labels: Mapping[str, str], classes: Mapping[str, xr.DataArray]) -> dict[str, str]:
+    """The labels for figures that compare class maps. One whose classes are not of its scores says so."""
+    return {name: labels[name] + ", by freeboard" * bool(mapping.class_meanings(classes[name])) for name in classes}
+
+
+def map_title(name: str, simulated_record: bool, method: str = "equal", flood: str = "recorded") -> str:
     """The title of the figure that opens the report."""
+    if method == "freeboard":
+        return f"Flood susceptibility: height above the {flood} flood" + " (simulated record)" * bool(simulated_record)
     return f"Flood susceptibility: {label_of(name)}" + " (trained on a simulated flood)" * bool(simulated_record)
 
 
-def class_bounds(name: str, scores: xr.DataArray, method: Method, cutoff: float) -> np.ndarray:
+def class_bounds(name: str, scores: xr.DataArray, method: str, cutoff: float) -> np.ndarray:
     """A map's class bounds. A baseline's scale is arbitrary, so its equal intervals lie either side of its cut-off."""
-    if method == "equal" and name in BASELINES:
+    if mapping.score_method(method) == "equal" and name in BASELINES:
         return mapping.bounds_around(cutoff)
-    return mapping.class_bounds(scores, method)
+    return mapping.class_bounds(scores, mapping.score_method(method))
 
 
 def flooded_shares(name: str, fit: Fit, cells: pd.DataFrame, seed: int) -> tuple[float, float] | None:

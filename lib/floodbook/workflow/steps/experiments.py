@@ -38,6 +38,7 @@ from floodbook.workflow.steps.samples import (
     study_inventory,
     study_samples,
 )
+from floodbook.workflow.steps.water import permanent_water
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.models import MODELS, build_model, build_models
@@ -92,7 +93,8 @@ def compare_maps(name: str, outcome: Outcome | None, factors: xr.Dataset, step: 
     """Draw an experiment's first model's map in each variant as `<name>_maps`, and its shares as `<name>_classes`."""
     if outcome is None:
         return {}
-    maps = class_maps(outcome.fits_of(outcome.scores["model"][0]), factors, step.study.classes.method)
+    water = permanent_water(step.study, factors["elevation"])
+    maps = class_maps(outcome.fits_of(outcome.scores["model"][0]), factors, step.study.classes.method, water)
     areas = class_areas(maps, area_km2=step.run.facts["area_km2"])
     return {
         f"{name}_maps": plot.class_sheet(maps, factors["elevation"], label="Susceptibility"),

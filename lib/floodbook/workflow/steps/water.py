@@ -2,10 +2,57 @@
 
 from typing import Any
 
+import geopandas
+import numpy as np
+import xarray as xr
+
+from floodbook.grid import Grid, map_blocks
+from floodbook.io.vectors import read_mask
+from floodbook.mapping import mask_map, within
+from floodbook.terrain import prepare_dem
+from floodbook.workflow.runs.run import Run
+from floodbook.workflow.steps.layers import read_study_dem
+from floodbook.workflow.steps.samples import study_inventory
 from floodbook.workflow.study import Study
+
+RIVERS = "maps/main_rivers.gpkg"
 
 
 def surface_options(study: Study) -> dict[str, Any]:
     """The study's rivers, water and area, as arguments of `water_surface` for the DEM of `read_study_dem`."""
     maps = {name: getattr(study, name) for name in ("rivers", "water", "main_rivers", "area")}
     return maps | {"sea_level": study.dem.sea_level, "valley_cells": study.grid.valley_cells}
+
+
+def surface_record(study: Study, dem: xr.DataArray) -> dict[str, xr.DataArray | None]:
+    """The study's `flood` and any measured `depths`, in the area of `dem` but outside the hold-out area."""
+    record = {"flood": study_inventory(study, dem), "depths": None}
+    if study.evaluation.holdout:
+        dem = without(dem, read_mask(study.evaluation.holdout, Grid.of(dem)))
+    return {name: None if raster is None else within(raster, dem) for name, raster in record.items()}
+
+
+def surface_within(surface: xr.Dataset, dem: xr.DataArray) -> xr.Dataset:
+    """A water surface in the area of `dem`, which an `outlet` makes smaller than the one that was fitted."""
+    return xr.Dataset({name: within(raster, dem) for name, raster in surface.items()}, attrs=surface.attrs)
+
+
+def without(raster: xr.DataArray, mask: xr.DataArray) -> xr.DataArray:
+    """A raster with NaN where a mask is 1."""
+    return map_blocks(lambda _, values, marks: [np.where(marks > 0, np.nan, values)], [raster, mask], ["rest"])["rest"]
+
+
+def permanent_water(study: Study, dem: xr.DataArray) -> xr.DataArray | None:
+    """1 on the study's `water` and on the sea, in the area of `dem`; None if it has neither."""
+    grid = Grid.of(dem)
+    masks = [read_mask(study.water, grid).to_numpy()] if study.water else []
+    if study.dem.sea_level != "none" and dem.min() <= (study.dem.sea_level or 0):
+        whole = read_study_dem(study, grid)
+        sea = prepare_dem(whole, area=study.area, water=study.water, sea_level=study.dem.sea_level)[2]
+        masks += [] if sea is None else [sea]
+    return mask_map(within(grid.raster(np.any(masks, axis=0), "water"), dem)) if masks else None
+
+
+def open_rivers(run: Run) -> geopandas.GeoDataFrame | None:
+    """The main rivers that notebook 01 saved, if it did."""
+    return geopandas.read_file(run.folder / RIVERS) if run.has(RIVERS) else None

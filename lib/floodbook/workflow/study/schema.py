@@ -125,10 +125,20 @@ class Screening(Settings):
 
 
 class Classes(Settings):
-    """The five classes of each map."""
+    """The five classes of each map. Permanent water is a sixth."""
 
-    method: Literal["equal", "quantile", "natural"] = "equal"
-    """Equal intervals, quantiles (which always paint a fifth of the area "very high") or natural breaks."""
+    method: Literal["freeboard", "equal", "quantile", "natural"] = "freeboard"
+    """`freeboard` classes the main map by how much higher the water would have to stand, and the others by equal
+    intervals. The rest cut every map's scores: quantiles always paint a fifth of the area "very high"."""
+    freeboard_m: list[Annotated[float, Field(allow_inf_nan=False)]] | None = None
+    """For `freeboard`, the three rises in metres that end "high", "moderate" and "low". By default, from the depth."""
+
+    @field_validator("freeboard_m")
+    @classmethod
+    def _rising(cls, bounds: list[float] | None) -> list[float] | None:
+        if bounds is not None and not (len(bounds) == 3 and 0 < bounds[0] < bounds[1] < bounds[2]):
+            raise ValueError(f"give three rising heights in metres, all over 0, such as [0.5, 1, 3]; not {bounds}.")
+        return bounds
 
 
 Check = Literal["importance", "response", "shap", "dry_designs", "thresholds", "rates", "densities"]

@@ -28,15 +28,23 @@ figures/reliability: Reliability of the probabilities on the spatial split.
 tables/boyce: The Boyce index of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
 figures/boyce: >-
   The density, against the score, of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
-figures/susceptibility: Flood susceptibility in five classes, by the model {{ labels[lead] }}, over hillshade.
-figures/classes: Every model's five classes of susceptibility, in order of spatial AUC.
-figures/class_areas: The share of the area in each class.
+figures/susceptibility: >-
+  Flood susceptibility in five classes, by {{ "height above the recorded flood and by " if facts.get("freeboard_m") }}the
+  model {{ labels[lead] }}, over hillshade.
+figures/water_surface: The recorded flood's depth, and the height of the land above its fitted water level (freeboard).
+figures/classes: >-
+  Every model's five classes of susceptibility, in order of spatial AUC.
+  {{ "The main map's are of freeboard, and the others' of scores, so it differs from them by more than its model."
+  if facts.get("freeboard_m") }}
+figures/class_areas: >-
+  The share of the area in each class.
+  {{ "The main map's classes are of freeboard, and the others' of scores." if facts.get("freeboard_m") }}
 figures/trust: The uncertainty of {{ labels[lead] }}, and the agreement between the models.
 figures/importance: Permutation importance in {{ labels[lead] }}.
 figures/response: Response curves of {{ labels[lead] }}.
 figures/shap_*: SHAP values of {{ labels[match] }}.
 tables/dry_designs: An untuned LightGBM under each design of dry points, on one test set.
 figures/dry_designs: An untuned LightGBM under each design of dry points, on one test set.
-tables/exposure: What lies in each class of {{ labels[lead] }}.
-figures/exposure: What lies in each class of {{ labels[lead] }}.
-tables/sites: Each model's score at your own sites.
+tables/exposure: What lies in each class of the main map.
+figures/exposure: What lies in each class of the main map.
+tables/sites: Each model's score at your own sites, with the main map's class, and the freeboard and depth in metres.

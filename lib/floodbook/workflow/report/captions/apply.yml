@@ -1,6 +1,13 @@
-figures/susceptibility: Flood susceptibility in five classes, by the model {{ labels[lead] }}, over hillshade.
-figures/classes: Every model's map.
-figures/class_areas: The share of the area in each class.
+figures/susceptibility: >-
+  Flood susceptibility in five classes, by {{ "height above the flood predicted by " if facts.get("freeboard_m") }}the
+  model {{ labels[lead] }}, over hillshade.
+figures/water_surface: The predicted flood's depth, and the height of the land above its fitted water level (freeboard).
+figures/classes: >-
+  Every model's map.
+  {{ "The main map's classes are of freeboard, and any others' of scores." if facts.get("freeboard_m") }}
+figures/class_areas: >-
+  The share of the area in each class.
+  {{ "The main map's classes are of freeboard, and any others' of scores." if facts.get("freeboard_m") }}
 figures/differences: The change in each model's score under the scenario.
 tables/transfer: Scores on this area's own floods, which trained nothing.
 figures/factor_densities: Each factor where the models were trained, and where applied.

@@ -8,6 +8,7 @@ sampling: {points: 10000}
 screening: {vif: null, vsurf: interpretation}
 models:
   random_forest: {n_estimators: 500}
+classes: {method: equal}
 evaluation:
   checks: [importance, densities]
 experiments:

@@ -6,6 +6,7 @@ models:
   ann: {members: 50, hidden: [10], solver: scg, smote: true, train_on: cells}
   ahp: {}
   entropy: {}
+classes: {method: equal}
 evaluation:
   checks: [thresholds, densities]
 experiments: {design_points: 400, repeats: 2}

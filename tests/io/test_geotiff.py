@@ -74,7 +74,7 @@ def test_classes_carry_colours_and_nodata(tmp_path):
     with rasterio.open(path) as file:
         assert (file.nodata, file.colormap(1)[1], file.read(1).tolist()) == (255, (10, 20, 30, 255), [[1, 255]])
     np.testing.assert_array_equal(open_raster(path), [[1, np.nan]])
-    assert open_raster(path).attrs == {"class_codes": [1], "class_names": '["1"]', "class_colours": '["#0a141e"]'}
+    assert open_raster(path).attrs == {"class_codes": [1], "class_names": '["wet"]', "class_colours": '["#0a141e"]'}
     for wrong in (classes / 2, classes * 300, -classes):
         with pytest.raises(FloodbookError, match="whole numbers"):
             write_rasters({path: wrong})

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from floodbook.grid import Grid
 from floodbook.places import NOTEBOOKS
 from floodbook.runs import Run, run_study
+from floodbook.water.surface import LAYERS
 from floodbook.workflow.report.page import render_report
 from floodbook.workflow.runs.steps import NAMES
 from floodbook.workflow.steps.factors import open_factors
@@ -88,11 +89,14 @@ def test_every_model_maps_every_cell(run, raster):
         scores, classes = raster(run, f"maps/{name}.tif"), raster(run, f"maps/{name}_classes.tif")
         assert (scores.mask == outside).all() and (classes.mask == outside).all()
         assert scores.min() >= 0 and scores.max() <= 1
-        if name in run.study.models:
+        if name == "recommended":
+            assert ((classes == 5) == (raster(run, "maps/freeboard.tif") < 0)).all()
+            assert classes[raster(run, "maps/recommended_extent.tif") == 1].min() >= 4
+        elif name in run.study.models:
             assert (classes == np.digitize(scores, np.float32([0.2, 0.4, 0.6, 0.8]), right=True) + 1).all()
         else:
             assert ((classes >= 4) == (scores > np.float32(run.facts["cutoffs"][name]))).all()
-    for name in ("uncertainty", "agreement", "applicability", "recommended_extent"):
+    for name in ("uncertainty", "agreement", "applicability", "recommended_extent", *LAYERS):
         assert (raster(run, f"maps/{name}.tif").mask == outside).all()
 
 
@@ -111,6 +115,13 @@ def test_trained_models_hold_on_unseen_ground(run):
     assert (ranking.auc[["recommended", "logistic", "ann", "svm_rbf", "random_forest"]] > 0.85).all()
     assert (ranking.low <= ranking.auc).all() and (ranking.auc <= ranking.high).all()
     assert {"train", "random", "spatial"} == set(run.table("metrics").split)
+
+
+def test_the_recorded_flood_is_very_high(run, raster):
+    flooded = run.table("cells").query("flooded == 1")
+    places = Grid.of(open_factors(run)).cells(flooded.x, flooded.y)
+    assert (raster(run, "maps/recommended_classes.tif")[places] == 5).all()
+    assert (raster(run, "maps/recorded_depth.tif")[places] > 0).all()
 
 
 def test_class_areas_add_up(run):

@@ -49,7 +49,7 @@ def test_classes_keep_their_names_through_a_file(tmp_path):
     write_rasters({tmp_path / "classes.tif": fb.classify_map(SCORES), tmp_path / "extent.tif": flood_extent(SCORES, 1)})
     axes = fb.plot.susceptibility(open_raster(tmp_path / "classes.tif"), DEM, outside=SCORES > 0.9)
     assert legend(axes) == [*CLASS_NAMES.values(), OUTSIDE]
-    assert legend(fb.plot.layer(open_raster(tmp_path / "extent.tif"))) == ["0", "1"]
+    assert legend(fb.plot.layer(open_raster(tmp_path / "extent.tif"))) == ["no", "yes"]
 
 
 def test_overviews_parts_and_coarser_grids_are_placed_by_their_coordinates():

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize, to_hex
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize, to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 
 Maps = Mapping[str, xr.DataArray] | xr.Dataset
 
+FREEBOARD = LinearSegmentedColormap.from_list(
+    "freeboard", [(0, "#08306b"), (0.499, "#9ecae1"), (0.5, "#d7301f"), (0.7, "#fdae61"), (1, "#ffffcc")]
+)
 RISE = "How much higher the water would have to stand"
 LEGEND_LETTERS = 125
 """How many letters of a legend fit across the page."""
@@ -94,8 +97,9 @@ def susceptibility(
         axes.figure.colorbar(scale, ax=axes, label="Susceptibility score" if label is None else label, **BAR)
     if outside is not None:
         entries.append(basemap.hatch(axes, basemap.thin(outside) == 1))
-    if rivers is not None:
-        entries += draw_rivers(rivers.to_crs(basemap.grid.crs), axes)
+    for line in [] if rivers is None else draw_rivers(rivers.to_crs(basemap.grid.crs), axes):
+        line.set(color="#e7298a", linewidth=0.6, path_effects=[])  # a wider one would hide a narrow valley's class
+        entries.append(line)
     if entries:
         heading = RISE if in_metres else "Susceptibility"
         _legend(axes, entries, (heading if label is None else label) * classes, ax is None)
@@ -232,8 +236,9 @@ def surface_sheet(surface: xr.Dataset, dem: xr.DataArray | None = None, flood: s
     scale = basemap.draw(left, np.where(depth > 0, depth, np.nan), "viridis_r", Normalize(0, deep))
     figure.colorbar(scale, ax=left, label="Depth (m)", extend="max", **bar)
     reach = float(np.clip(2 * deep, 3, 10))
-    scale = basemap.draw(right, basemap.thin(surface["freeboard"]), "BrBG_r", Normalize(-reach, reach))
-    figure.colorbar(scale, ax=right, label="Freeboard (m); negative under the water's level", extend="both", **bar)
+    freeboard = basemap.thin(surface["freeboard"])
+    scale = basemap.draw(right, np.where(freeboard < reach, freeboard, np.nan), FREEBOARD, Normalize(-reach, reach))
+    figure.colorbar(scale, ax=right, label="Freeboard (m); higher land is grey", extend="min", **bar)
     set_title(left, f"Depth of the {flood} flood")
     set_title(right, f"Height above the {flood} flood")
     return figure

@@ -8,7 +8,9 @@ is what puts the land behind a levee under the river's level, however its ditche
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
+from floodbook._kernels.flow import OUTSIDE, grow, neighbour_steps
 from floodbook.factors.rivers import Rivers
 from floodbook.factors.routing import carry_up
 from floodbook.water.points import point_stages
@@ -19,7 +21,11 @@ from floodbook.water.stages import Channels, stage_spread
 BROOK_KM2 = 1.0
 MARK_ERROR = 0.15
 LEAST_DEM_ERROR = 0.15
+CELLS_PER_ERROR = 30
+"""With no shoreline to show the DEM's error, a cell is taken to be this many times as wide: 1 m for 30 m."""
 FEWEST_MARKS = 3
+LEVEE_METRES = 150
+POND_SHARE = 0.05
 MOST_POINTS = 100_000
 
 
@@ -60,16 +66,19 @@ def fit_levels(
         flood, scatter = shoreline_levels(dem, labels, coarse, marks)
         of_main, of_brooks = _outline_stages(main, brooks, flood.level, dry)
     else:
-        flood, scatter = Levels(*np.full((2, *coarse.shape), np.nan, np.float32)), 0.0
+        flood = Levels(*np.full((2, *coarse.shape), np.nan, np.float32))
+        scatter = min(coarse.cell_size / coarse.step / CELLS_PER_ERROR, 2)
         of_main, of_brooks = _point_stages(main, brooks, heights_of(labels == 1), heights_of(labels == 0), marks)
     of_main = of_main._replace(typical=max(of_main.typical, of_brooks.typical))
 
     wet, along_main = ~np.isnan(flood.level), main.profile(*of_main)
     level, error = (np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True))
+    sources = _without_ponds(~np.isnan(level), main.mask | brooks.mask)
     weights = np.where(wet, level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)  # deep water counts for more
-    beside, error = coarse.spread(level, weights).astype(np.float32), coarse.spread(error, weights)
-    backwater = _drained_to(rivers, level, beside)
-    level = np.where(np.isnan(level) & brooks.mask, np.maximum(brooks.profile(*of_brooks).level, backwater), level)
+    beside, error = (coarse.spread(np.where(sources, own, np.nan), weights) for own in (level, error))
+    beside = _within_valleys(rivers, beside.astype(np.float32), sources)
+    along_brooks = np.maximum(brooks.profile(*of_brooks).level, _drained_to(rivers, level, beside))
+    level = np.where(np.isnan(level), along_brooks, level)
     level = np.where(wet, level, np.maximum(_drained_to(rivers, level, beside), beside))
 
     scatter, depth = max(scatter, LEAST_DEM_ERROR), (level - coarse.mean)[wet | water if outline else ...]
@@ -125,6 +134,28 @@ def _point_stages(
         with_marks(Stages(readings, of_main), above[reached]),
         with_marks(Stages(readings[:0], of_brooks), brooks.above(marks[~reached])),
     )
+
+
+def _without_ponds(water: np.ndarray, channels: np.ndarray) -> np.ndarray:
+    """The bodies of water that are large or lie on a channel. A pond on a hill is no threat to the slopes below."""
+    bodies, count = ndimage.label(water, np.ones((3, 3)))
+    on_channel = np.bincount(bodies[channels], minlength=count + 1) > 0
+    return water & (on_channel | (np.bincount(bodies.ravel()) > POND_SHARE * water.sum()))[bodies]
+
+
+def _within_valleys(rivers: Rivers, level: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """A level, lowered behind each ridge until water from the sources would have to rise as far as its pass.
+
+    A levee or an embankment is too narrow to count as a ridge.
+    """
+    side = rivers.coarse.side(LEVEE_METRES)
+    ground = ndimage.grey_opening(np.nan_to_num(rivers.heights, nan=np.nanmax(rivers.heights)), side)
+    rises = np.pad(np.where(np.isnan(rivers.heights), np.nan, ground - level), 1, constant_values=np.nan)
+    seeds, passes = np.flatnonzero(np.pad(sources, 1)), rises.copy()
+    ways = np.full(rises.size, OUTSIDE, np.uint8)
+    grow(rises.ravel(), seeds, 0.0, neighbour_steps(rises.shape[1]), ways, passes.ravel())
+    passes = passes[1:-1, 1:-1]
+    return np.where(passes > 0, np.minimum(ground - passes, level), level)
 
 
 def _drained_to(rivers: Rivers, level: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

@@ -65,6 +65,8 @@ class Field:
             first = np.flatnonzero(mask & joined)
             ties.append(np.column_stack([self.places(first), self.places(first + step)]))
         ends = np.vstack(ties)
+        self.starts, self.sides = self.squares[ends[:, 0]], np.repeat(np.arange(4), [len(each) for each in ties])
+        """Each tie's first square, and which way it runs: east, south, south-east or south-west."""
         signs, starts = np.tile([1.0, -1.0], len(ends)), np.arange(0, ends.size + 1, 2)
         self.steps = sparse.csr_array((signs, ends.ravel(), starts), (len(ends), len(self.squares)))
         """Turns the unknowns into the difference across each tie."""
@@ -73,14 +75,15 @@ class Field:
         """Where these squares of the mask stand among the unknowns."""
         return np.searchsorted(self.squares, squares)
 
-    def solve(self, readings: Readings, stiffness: np.ndarray | float) -> np.ndarray:
-        """The likeliest values, if the difference across each tie has a variance of 1 / `stiffness`."""
+    def solve(self, readings: Readings, stiffness: np.ndarray | float, falls: np.ndarray | float = 0) -> np.ndarray:
+        """The likeliest values, if the drop across each tie has a mean of `falls` and a variance of 1 / `stiffness`."""
         places, count = self.places(readings.squares), len(self.squares)
         self._held = np.bincount(places, readings.weights, count)
         self._stiffness = np.broadcast_to(stiffness, self.steps.shape[:1])
         precision = self.steps.T @ sparse.diags_array(self._stiffness) @ self.steps + sparse.diags_array(self._held)
         self._factors = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        return self._factors.solve(np.bincount(places, readings.weights * readings.values, count))
+        pull = np.bincount(places, readings.weights * readings.values, count)
+        return self._factors.solve(pull + self.steps.T @ (self._stiffness * falls))
 
     def errors(self) -> np.ndarray:
         """The standard errors of the last solution, from its answers to seeded noise (Papandreou and Yuille 2010)."""

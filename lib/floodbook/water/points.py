@@ -30,7 +30,7 @@ def point_stages(
     radii = KDTree(reaches[floods]).query(reaches[centres], [GROUP])[0][:, 0]
     near = KDTree(reaches[own]).query_ball_point(reaches[centres], radii)
     stages = [likeliest_stages(heights[[0, 0]][:, own][:, rows], wet[own][rows]) for rows in near]
-    weights = np.full(groups, (stage_spread(typical) / 2) ** -2)
+    weights = np.full(groups, stage_spread(typical) ** -2)
     return Readings(above.squares[centres], np.array([max(pair) for pair in stages]), weights), typical, of_brooks
 
 

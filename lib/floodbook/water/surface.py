@@ -40,6 +40,7 @@ def water_surface(
     area: Any = None,
     sea_level: SeaLevel = None,
     valley_cells: int | None = None,
+    clip: bool = True,
 ) -> xr.Dataset:
     """Fit the level of a recorded flood along its rivers, brooks and coasts, and carry it over the land around them.
 
@@ -56,6 +57,8 @@ def water_surface(
         Measured depths in metres, and NaN elsewhere: a few high-water marks, or a whole map. They are kept as they are.
     rivers, water, main_rivers, area, sea_level, valley_cells : optional
         As for `terrain_factors`.
+    clip : bool
+        With False, the rasters cover the whole DEM, so that a higher flood can come by way of land outside `area`.
 
     Returns
     -------
@@ -111,7 +114,7 @@ def water_surface(
         source = (said == 1) | (coarse.enlarge(channels, window) > 0.5)
         return np.where(source, SEED, OPEN) * (under & (said != 0))
 
-    wet, cells = reachable(grid, open_to_water), Area(inside)
+    wet, cells = reachable(grid, open_to_water), Area(inside if clip else dem)
     readers: dict[str, Reader] = {
         "water_level": level,
         "recorded_depth": lambda window: np.where(wet(window), -freeboard(window), 0),

@@ -7,6 +7,7 @@ from .evaluation.validation import held_out as held_out
 from .evaluation.validation import validate as validate
 from .inundation.simulation import simulate_flood as simulate_flood
 from .io.dem import read_dem as read_dem
+from .io.depths import read_depths as read_depths
 from .io.inventory import read_inventory as read_inventory
 from .io.layers import read_layer as read_layer
 from .io.vectors import read_mask as read_mask

@@ -96,13 +96,13 @@ def label_rows(table: pd.DataFrame, inventory: Inventory, are_points: bool, cove
     where = re.sub(r"'[^']*'|[][()]", " ", inventory.where or "")
     values = {name: _distinct(_with_few_numbers(table[name])) for name in table}
     check_decoded(table[[name for name, found in values.items() if 1 < len(found) <= 3 and len(table) > 9]], inventory)
-    labels = [name for name, found in values.items() if _is_label(_words(name), found)]
+    labels = [name for name, found in values.items() if _is_label(words_of(name), found)]
     if len(labels) == 1:
         note(f"The column {labels[0]} of {file_name(inventory)} is taken to say flooded or dry.")
         return _read_column(table[labels[0]], inventory)
-    doubts = labels or [name for name, found in values.items() if _may_mix(_words(name), found, are_points, cover)]
-    picked_by = [name for name in table if _words(name) and f" {_words(name)} " in f" {_words(where)} "]
-    if doubts and not any(name in doubts or _names_classes(_words(name), are_points) for name in picked_by):
+    doubts = labels or [name for name, found in values.items() if _may_mix(words_of(name), found, are_points, cover)]
+    picked_by = [name for name in table if words_of(name) and f" {words_of(name)} " in f" {words_of(where)} "]
+    if doubts and not any(name in doubts or _names_classes(words_of(name), are_points) for name in picked_by):
         check_decoded(table[doubts], inventory)
         columns = "; ".join(f"{name} holds {listing(_distinct(table[name]))}" for name in doubts[:4])
         raise FloodbookError(
@@ -186,10 +186,10 @@ def _names_classes(name: str, are_points: bool) -> bool:
     return bool(re.search(names, name)) and not re.search(DETAIL_NAME, name)
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     """A column's name as words, without what is in brackets.
 
-    >>> _words("FloodZone_2 (m)")
+    >>> words_of("FloodZone_2 (m)")
     'flood zone 2'
     """
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|\(.*?\)|\[.*?\]", " ", str(name)))).casefold()

@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from floodbook.io.units import DEPTH
 from floodbook.messages import FloodbookError, suggest
 from floodbook.places import cache_folder
 
@@ -191,6 +192,26 @@ class Inventory(Source):
     """The column that names each feature's flood event, for leave-one-event-out scores."""
     mapped: Mask | None = None
     """The area that was surveyed: polygons, or a raster's footprint. By default, the surroundings of the floods."""
+    depth: bool | str | None = None
+    """The column of measured depths, or `true` for a raster of them. By default, used if plain; `false` uses none."""
+    level: bool | str | None = None
+    """The column of high-water marks or other water levels, in the DEM's datum; or `true` for a raster of them."""
+    units: str | None = None
+    """The unit of those depths or levels, such as `ft` or `cm`, where no heading, tag or the DEM shows it."""
+
+    @field_validator("level")
+    @classmethod
+    def _refuse_two_measures(cls, level: bool | str | None, info: ValidationInfo) -> bool | str | None:
+        if level and info.data.get("depth"):
+            raise ValueError("`depth` is set too. Keep one of them.")
+        return level
+
+    @field_validator("units")
+    @classmethod
+    def _refuse_other_units(cls, units: str | None) -> str | None:
+        if units is not None and not DEPTH.conversion(units):
+            raise ValueError(f"'{units}' is not a unit of length. Give one such as m, ft or cm.")
+        return units
 
     @field_validator("flooded", "dry", mode="before")
     @classmethod

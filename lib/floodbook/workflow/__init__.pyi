@@ -60,6 +60,7 @@ from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
 from .steps.water import open_rivers as open_rivers
 from .steps.water import permanent_water as permanent_water
+from .steps.water import study_depths as study_depths
 from .steps.water import surface_options as surface_options
 from .steps.water import surface_record as surface_record
 from .steps.water import surface_within as surface_within

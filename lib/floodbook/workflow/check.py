@@ -30,6 +30,7 @@ from floodbook.workflow.steps.factors import check_gaps, study_factors
 from floodbook.workflow.steps.inundation import check_simulation
 from floodbook.workflow.steps.layers import read_study_dem, study_dem, study_layer, study_stations
 from floodbook.workflow.steps.samples import refuse_leaks, sources_of, study_samples
+from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import check_models
 from floodbook.workflow.study.plan import check_named_factors, choose_factors, layer_files, needed_factors
@@ -194,6 +195,8 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
     grid, name, made = Grid.of(area), setting.removeprefix("layers.").removeprefix("precomputed."), findings.factors
     if isinstance(source, Inventory):
         findings.records[setting] = _read_record(source, study, area, findings.grid or grid)
+        if setting != "evaluation.inventory" and "elevation" in made:
+            study_depths(study, made["elevation"], source)
         return _describe_record(findings.records[setting])
     is_layer = source is layer_files(study).get(name)
     if is_layer and name not in made:

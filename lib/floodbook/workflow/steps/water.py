@@ -7,10 +7,14 @@ import numpy as np
 import xarray as xr
 
 from floodbook.grid import Grid, map_blocks
+from floodbook.io.depths import read_depths
+from floodbook.io.sources import Inventory
 from floodbook.io.vectors import read_mask
 from floodbook.mapping import mask_map, within
+from floodbook.messages import note
 from floodbook.terrain import prepare_dem
 from floodbook.workflow.runs.run import Run
+from floodbook.workflow.steps.inundation import settings_of, simulate_study, simulation_dem
 from floodbook.workflow.steps.layers import read_study_dem
 from floodbook.workflow.steps.samples import study_inventory
 from floodbook.workflow.study import Study
@@ -56,3 +60,16 @@ def permanent_water(study: Study, dem: xr.DataArray) -> xr.DataArray | None:
 def open_rivers(run: Run) -> geopandas.GeoDataFrame | None:
     """The main rivers that notebook 01 saved, if it did."""
     return geopandas.read_file(run.folder / RIVERS) if run.has(RIVERS) else None
+
+
+def study_depths(study: Study, dem: xr.DataArray, inventory: Inventory | None = None) -> xr.DataArray | None:
+    """`read_depths` for this inventory or the study's own, or else the simulated flood's; None if it holds none."""
+    record = inventory or study.inventory
+    if record != "simulation":
+        return None if record is None else read_depths(record, dem, water=study.water)
+    depths = simulate_study(study, *simulation_dem(study)).peak_depth
+    flooded = depths.to_numpy() > settings_of(study).flooded_m
+    if study.water:
+        flooded &= ~read_mask(study.water, dem).to_numpy()
+    note("The water surface uses the simulation's peak depths, which are not measurements.")
+    return depths.where(flooded).assign_attrs(origin="the simulation's peak depths")

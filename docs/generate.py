@@ -25,6 +25,7 @@ TOPICS = {
     "Samples and screening": ["sampling", "screening"],
     "Models": ["models"],
     "Scores and maps": ["evaluation", "mapping"],
+    "Water levels": ["water"],
     "Studies": ["workflow", "messages"],
 }
 INTRODUCTION = f"""\

@@ -1,12 +1,13 @@
 """Accuracy on unseen land: prints the tables of docs/accuracy.md, and fails if a target is missed.
 
-FLOODBOOK_DATA=folder python tests/benchmarks/accuracy.py [AREA ...] [--seeds 3]
+FLOODBOOK_DATA=folder python tests/benchmarks/accuracy.py [AREA ...] [--seeds 3] [--only PART]
 """
 
 import argparse
 import warnings
 from dataclasses import dataclass
 
+import accuracy_water
 import numpy as np
 import pandas as pd
 from harness import data_folder
@@ -160,23 +161,33 @@ def print_table(corner, rows, columns):
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("areas", nargs="*", default=list(TARGETS), metavar="AREA", help=", ".join(TARGETS))
-    parser.add_argument("--seeds", type=int, default=3)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", FloodbookWarning)
-    areas = {name: read_area(name) for name in options.areas}
-    rows = {name: compare(name, area, options.seeds) for name, area in areas.items()}
+def unseen_land(names, seeds):
+    areas = {name: read_area(name) for name in names or TARGETS if name in TARGETS}
+    rows = {name: compare(name, area, seeds) for name, area in areas.items()}
     missed = [name for name, row in rows.items() if np.less(row["recommended"], row["target"]).any()]
     models = ["papers' practice", "`river_height` alone", "recommended"]
     print_table("AP / CSI", rows, [*models, "target"])
     print_table("AP / CSI", rows, ["recommended", "DEM alone", "`regional: false`", "1 km gap"])
     if set(TRANSFER_PAIR) <= set(areas):
         pairs = [TRANSFER_PAIR, TRANSFER_PAIR[::-1]]
-        rows = {f"{one} to {other}": compare_transfer(areas[one], areas[other], options.seeds) for one, other in pairs}
+        rows = {f"{one} to {other}": compare_transfer(areas[one], areas[other], seeds) for one, other in pairs}
         missed += [name for name, row in rows.items() if row["recommended"][1] < TRANSFER_TARGET]
         print_table("AP / CSI", rows, models)
+    return missed
+
+
+def main():
+    parts = {
+        "water": accuracy_water.main,
+        "models": lambda names: unseen_land(names, options.seeds),
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("areas", nargs="*", metavar="AREA", help="by default, all")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--only", choices=parts)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", FloodbookWarning)
+    missed = [name for part, run in parts.items() if options.only in (None, part) for name in run(options.areas)]
     if missed:
         raise SystemExit(f"\nTargets missed: {', '.join(missed)}.")
 

@@ -54,10 +54,12 @@ def read_flood(name, event, like):
     return fb.read_inventory(data_folder() / "benchmark" / name / file, like, flooded=[1], dry=[0])
 
 
-def read_depths(name, event, like):
-    """A flood's modelled depths in metres."""
+def read_depths(name, event, like, aligned=True):
+    """A flood's modelled depths in metres. Muncy's are published 7.5 m east and 2.5 m south of its DEM's banks."""
     if name == "muncy":
-        return fb.read_layer(_muncy_depths(event), like, kind="continuous") * FOOT
+        east, south = (7.5 / FOOT, 2.5 / FOOT) if aligned else (0, 0)
+        moved = like.assign_coords(x=like.x + east, y=like.y - south)
+        return like.copy(data=fb.read_layer(_muncy_depths(event), moved, kind="continuous").to_numpy() * FOOT)
     file = data_folder() / "benchmark" / name / f"depth_{event}.tif"
     return fb.read_layer(file, like, kind="continuous", nodata=-9999)
 

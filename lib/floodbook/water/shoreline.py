@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from floodbook.factors.coarse import Coarse
 from floodbook.water.smoothing import Field, Levels, Readings, quantile, tail_weights
@@ -18,7 +19,8 @@ EDGE_DEPTH = 0.1
 SLIP = 0.3
 """A reading's error, in cells along the ground's slope. So a gentle shore counts for more than a bank or a wall."""
 DOUBTFUL = 0.01
-"""The weight of an outline that may be no shore: the ground beyond it is lower, or the record says nothing of it."""
+"""The weight of an outline that may be no shore: the ground beyond it is lower, or the record says nothing of it.
+It rises where there is little else to go by."""
 LEAST_SCATTER, MOST_ERROR = 0.1, 3.0
 GROUND_WEIGHT = 1e-5
 """Holds water that has no shore in the record to its own ground."""
@@ -57,12 +59,13 @@ def shoreline_levels(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks:
             weights = shore.weights * trust / variances / coarse.step  # a square's readings err together
             readings = Readings(squares, heights, weights) + exact.weighed(faith) + fallback
             levels = field.solve(readings, stiffness * (slack if done > LOOSE_ROUNDS else LOOSE), falls)
+            drops = field.steps @ levels
             if LOOSE_ROUNDS <= done < ROUNDS:
-                falls = _valley_falls(field, levels, coarse, window)
+                falls = _valley_falls(field, drops, tail_weights((drops - falls) ** 2 * stiffness), window, coarse)
             misses = heights - levels[on_shore]
             trust = tail_weights(misses**2 / variances)
             faith = tail_weights((exact.values - levels[field.places(exact.squares)]) ** 2 * exact.weights)
-            slack = tail_weights((field.steps @ levels - falls) ** 2 * stiffness)
+            slack = tail_weights((drops - falls) ** 2 * stiffness)
             scatter = max(quantile(np.abs(misses) - shore.rises / 2, shore.weights, 0.75), 0) + LEAST_SCATTER
         return levels, scatter
 
@@ -92,16 +95,24 @@ def find_shore(dem: np.ndarray, labels: np.ndarray) -> Shore:
     left, right, behind, beyond = (dem.take(cells, mode="clip") for cells in around)
     sure = (labels.flat[outer] == 0) & (high >= low) & ~(beyond < behind)
     rises = np.hypot(high - low, np.nan_to_num(left - right) / 2)
-    return Shore(inner, (low + high) / 2, rises, np.where(sure, 1, DOUBTFUL))
+    return Shore(
+        inner, (low + high) / 2, rises, np.where(sure, 1, DOUBTFUL / max(sure.sum() / max(len(sure), 1), DOUBTFUL))
+    )
 
 
-def _valley_falls(field: Field, levels: np.ndarray, coarse: Coarse, metres: float) -> np.ndarray:
-    """The drop across each tie that follows from the water's mean gradient in a window, where that is clear."""
-    drops, means = field.steps @ levels, []
+def _valley_falls(field: Field, drops: np.ndarray, weights: np.ndarray, metres: float, coarse: Coarse) -> np.ndarray:
+    """The drop across each tie that follows from the water's mean gradient in a window, where that is clear.
+
+    The `weights` keep a steep brook from tilting the river that it joins.
+    """
+    means = []
     for side in 0, 1:
-        own = np.full(field.shape, np.nan, np.float32)
-        own.flat[field.starts[field.sides == side]] = drops[field.sides == side]
-        means.append(np.nan_to_num(coarse.average(own, metres).flat[field.starts]))
+        sums, own = [], field.sides == side
+        for values in weights * drops, weights:
+            layer = np.zeros(field.shape, np.float32)
+            layer.flat[field.starts[own]] = values[own]
+            sums.append(ndimage.uniform_filter(layer, coarse.side(metres), mode="constant").flat[field.starts])
+        means.append(sums[0] / np.maximum(sums[1], 1e-9))
     east, south = means
     clear = (east**2 + south**2) / (east**2 + south**2 + (LEAST_FALL * coarse.cell_size / metres) ** 2)
     return clear * np.choose(field.sides, [east, south, south + east, south - east])

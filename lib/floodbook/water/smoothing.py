@@ -79,7 +79,7 @@ class Field:
         """The likeliest values, if the drop across each tie has a mean of `falls` and a variance of 1 / `stiffness`."""
         places, count = self.places(readings.squares), len(self.squares)
         self._held = np.bincount(places, readings.weights, count)
-        self._stiffness = np.broadcast_to(stiffness, self.steps.shape[:1])
+        self._stiffness = np.broadcast_to(np.float64(stiffness), self.steps.shape[:1])
         precision = self.steps.T @ sparse.diags_array(self._stiffness) @ self.steps + sparse.diags_array(self._held)
         self._factors = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
         pull = np.bincount(places, readings.weights * readings.values, count)

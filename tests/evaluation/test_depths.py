@@ -37,6 +37,11 @@ def test_class_areas_stand_side_by_side_where_there_are_depths():
     assert list(areas["area_km2"]) == pytest.approx([0, 0.7, 0, 0, 0.2, 0.5, 0.1, 0.1, 0.1, 0.1])
 
 
+def test_the_maps_permanent_water_is_no_class_of_depth():
+    areas = depth_class_areas({"mine": stripes(*[2] * 8, 6, 6)}, DEPTH, depth_bounds())
+    assert areas.query("name == 'permanent water'").share.tolist() == pytest.approx([0.2, 0.2])
+
+
 def test_depth_classes_start_at_the_depth_of_a_flood():
     assert list(depth_bounds()) == [0.15, 0.5, 1, 2]
     assert list(depth_bounds(1)) == [1, 2, 4, 8]

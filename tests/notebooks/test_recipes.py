@@ -2,13 +2,16 @@
 
 import html
 
+import numpy as np
 import pytest
 
+from floodbook.breaks import class_breaks, classify
 from floodbook.runs import run_study
 from floodbook.workflow.study.papers import paper_of
 
 SMALLER = {"sampling": {"points": 300, "folds": 2, "cells": 3000}, "evaluation": {"bootstrap": 20, "baselines": False}}
 ONCE = {"experiments.repeats": 1}
+CLASSES = {"brisbane": "quantile", "nigeria": "quantile", "vietnam": "natural"}
 RECIPES = {
     "ontario": (
         ONCE | {"models.ann.members": 4, "experiments.design_points": 100, "transfer.watersheds": 2},
@@ -41,5 +44,9 @@ def test_a_recipe_makes_its_papers_results(recipe, make_valley, raster, tmp_path
     page = html.unescape((run.folder / "report.html").read_text(encoding="utf-8"))
     assert paper_of(recipe).reference in page and paper_of(recipe).departures[0].here in page
     assert ("(tuned)" in page) == (recipe in ("brisbane", "vietnam"))
+    scores, method = raster(run, f"maps/{run.facts['lead']}.tif").data, CLASSES.get(recipe, "equal")
+    bounds = np.asarray(class_breaks([0, 1] if method == "equal" else scores, 5, method), float)
+    assert (raster(run, f"maps/{run.facts['lead']}_classes.tif") == classify(scores, bounds)).all()
+    assert run.has("maps/freeboard.tif") and "What the classes mean" not in page
     if recipe == "ontario":
         assert run.facts["probability"] == "ann_probability"

@@ -58,16 +58,15 @@ def test_a_record_of_southern_york_does_not_call_the_north_safe(shared_data, ras
     assert run.table("cells").y.max() < cut + 500
     floodplain = burn_shapes(outlines.clip((west, cut, east, north)).geometry, Grid.of(open_factors(run)))
     very_low = raster(run, "maps/recommended_classes.tif")[floodplain] == 1
-    assert (
-        very_low.mean() < 0.15 and (very_low & (raster(run, "maps/applicability.tif")[floodplain] == 1)).mean() < 0.05
-    )
+    assert very_low.mean() < 0.05
 
 
 def test_plain_papermill_gives_the_runners_maps(valley, run, raster, tmp_path):
-    for notebook in sorted(NOTEBOOKS.glob("0[12367]*.ipynb")):  # 06 has no model here, and must still run
+    for notebook in sorted(NOTEBOOKS.glob("0[1235678]*.ipynb")):  # 06 has no model here, and must still run
         command = [sys.executable, "-m", "papermill", notebook, tmp_path / "out.ipynb"]
         subprocess.run([*command, "-p", "study", valley / "study.yml", "-p", "runs", tmp_path], check=True)
-    assert (raster(Run(tmp_path / "valley"), "maps/lightgbm.tif") == raster(run, "maps/lightgbm.tif")).all()
+    for name in ("lightgbm", "logistic_classes", "freeboard"):
+        assert (raster(Run(tmp_path / "valley"), f"maps/{name}.tif") == raster(run, f"maps/{name}.tif")).all()
 
 
 class KillsAWorker(SchedulerPlugin):
@@ -91,7 +90,7 @@ def test_a_cluster_gives_the_same_maps_though_a_worker_is_killed(valley, run, ra
         cluster.scheduler.add_plugin(killer)
         remote = run_study(valley, tmp_path, overrides={"transfer": None}, scheduler=cluster.scheduler_address)
         assert killer.killed and cluster.scheduler.n_tasks > 10
-    for name in ("logistic", "lightgbm", "lightgbm_classes", "applicability", "uncertainty"):
+    for name in ("logistic", "lightgbm", "lightgbm_classes", "logistic_classes", "applicability", "uncertainty"):
         assert (raster(remote, f"maps/{name}.tif") == raster(run, f"maps/{name}.tif")).all()
     pd.testing.assert_frame_equal(remote.table("metrics"), run.table("metrics"))
 
@@ -165,6 +164,9 @@ def test_flood_points_and_hostile_names(make_valley, raster, tmp_path):
     assert str(tmp_path) not in page
     assert "<script" not in page and "<b>$x$" not in page and "&lt;script&gt;" in page
     assert "scores, not probabilities" in page and run.table("boyce").boyce.item() > 0
+    classes = raster(run, "maps/random_forest_classes.tif")
+    assert (classes[rows, columns] == 5).all() and (classes[raster(folder, "flood.tif") == 1] >= 4).mean() > 0.9
+    assert (classes == 1).mean() > 0.2 and "The water level comes from flooded points" in page
     tables = [path.read_text(encoding="utf-8") for path in (run.folder / "tables").glob("*.csv")]
     figures = [path.read_text(encoding="utf-8") for path in (run.folder / "figures").glob("*.svg")]
     for text in (page, *tables, *figures):

@@ -5,8 +5,9 @@ from floodbook.plot.comparisons import exposure_bars
 
 
 @pytest.mark.filterwarnings("error")
-def test_bars_show_the_whole_area_and_the_most_exposed_districts():
-    rows = [(f"District {size}", code, size * code) for size in range(20) for code in range(1, 6)]
+@pytest.mark.parametrize("classes", [5, 6])
+def test_bars_show_the_whole_area_and_the_most_exposed_districts(classes):
+    rows = [(f"District {size}", code, size * code) for size in range(20) for code in range(1, classes + 1)]
     districts = pd.DataFrame(rows, columns=["district", "class", "area_km2"])
     whole = districts.groupby("class", as_index=False)["area_km2"].sum().assign(district="whole area")
     above, below = exposure_bars(pd.concat([whole, districts])).axes

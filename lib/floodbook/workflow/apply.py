@@ -161,7 +161,8 @@ def _map(
     maps = {str(name): raster for name, raster in step.cache(model_maps(fits, factors, main)).items()}
     maps[f"{main}_extent"] = extent = mapping.flood_extent(maps[main], fits[main].cutoff)
     maps["applicability"] = step.cache(_applicability(fits[main], samples, step.study.seed).map(factors))
-    water, figures, facts = step.cache(permanent_water(step.study, dem)), {}, {}
+    figures: dict[str, Any] = {}
+    water, facts = step.cache(permanent_water(step.study, dem)), {}
     bounds = {name: class_bounds(name, maps[name], method, fit.cutoff) for name, fit in fits.items()}
     classes = {name: mapping.classify_map(maps[name], bounds[name], water=water) for name in fits}
     if method == "freeboard":

@@ -78,7 +78,8 @@ def map_explorer(run: Run) -> ipywidgets.Widget:
         if run.folder / chosen in by_path:
             return plot.layer(by_path[run.folder / chosen].isel(view), dem).figure, ""
         raster = overview(open_raster(run.folder / chosen, "map").isel(view), 700)
-        scale = Normalize(float(raster.fillna(0).min().clip(max=0)), float(raster.fillna(0).max().clip(min=1)))
+        lowest = raster.min().fillna(0) if Path(chosen).stem == "water_level" else raster.fillna(0).min().clip(max=0)
+        scale = Normalize(float(lowest), float(raster.fillna(0).max().clip(min=1)))
         return plot.layer(raster, dem, title=Path(chosen).stem, cmap="YlGnBu", norm=scale).figure, ""
 
     return _live("Open the map", [layer, zoom, east, north], draw)

@@ -73,6 +73,10 @@ def test_windows_paths(load, tmp_path):
     ("text", "line"),
     [
         ("samplng: {}", "'samplng' is not a setting. Did you mean 'sampling'?"),
+        (
+            "classes: {freeboard_m: [2, 1, 3]}",
+            "classes.freeboard_m: give three rising heights in metres, all over 0, such as [0.5, 1, 3].",
+        ),
         ("SEED: 1", "'SEED' is not a setting. Did you mean 'seed'?"),
         ("sampling: {point: 9}", "sampling: 'point' is not a setting. Did you mean 'points'?"),
         ("inventory: {pth: f}", "inventory: 'pth' is not a setting. Did you mean 'path'?"),

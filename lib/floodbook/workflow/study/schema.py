@@ -137,7 +137,7 @@ class Classes(Settings):
     @classmethod
     def _rising(cls, bounds: list[float] | None) -> list[float] | None:
         if bounds is not None and not (len(bounds) == 3 and 0 < bounds[0] < bounds[1] < bounds[2]):
-            raise ValueError(f"give three rising heights in metres, all over 0, such as [0.5, 1, 3]; not {bounds}.")
+            raise ValueError("give three rising heights in metres, all over 0, such as [0.5, 1, 3].")
         return bounds
 
 
@@ -169,7 +169,7 @@ class Exposure(Settings):
     districts: Layer | None = None
     """Polygons to sum by, named by their `field`."""
     points: Source | None = None
-    """Your own sites, which get every model's score."""
+    """Your own sites, which get their class, freeboard and depth, and every model's score."""
     polygons: bool = False
     """Also write the classes as polygons, in a GeoPackage."""
 

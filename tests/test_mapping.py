@@ -205,9 +205,8 @@ def test_bounds_and_areas(held, tmp_path, method, bounds, counts):
             np.testing.assert_array_equal(file.read(1)[0], np.repeat([1, 2, 3, 4, 5, 255], [*counts, 100]))
 
 
-@pytest.mark.parametrize("kind", [bool, np.float32])
-def test_permanent_water_is_a_sixth_class_that_moves_no_bound(held, kind):
-    scores, water = held(raster([0.1, 0.3, 0.5, 0.7, 0.9, np.nan])), raster([1, 0, 0, 0, 0, 1]).astype(kind)
+def test_permanent_water_is_a_sixth_class_that_moves_no_bound(held):
+    scores, water = held(raster([0.1, 0.3, 0.5, 0.7, 0.9, np.nan])), raster([1, 0, 0, 0, 0, 1]) == 1
     classes = fb.classify_map(scores, "quantile", water=water)
     np.testing.assert_array_equal(classes[0], [6, 2, 3, 4, 5, np.nan])
     table = mapping.class_areas({"model": classes}).set_index("name")

@@ -30,7 +30,7 @@ def surface_options(study: Study) -> dict[str, Any]:
 
 def surface_record(study: Study, dem: xr.DataArray) -> dict[str, xr.DataArray | None]:
     """The study's `flood` and any measured `depths`, in the area of `dem` but outside the hold-out area."""
-    record = {"flood": study_inventory(study, dem), "depths": None}
+    record = {"flood": study_inventory(study, dem), "depths": study_depths(study, dem)}
     if study.evaluation.holdout:
         dem = without(dem, read_mask(study.evaluation.holdout, Grid.of(dem)))
     return {name: None if raster is None else within(raster, dem) for name, raster in record.items()}

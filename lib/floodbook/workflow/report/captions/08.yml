@@ -31,7 +31,9 @@ figures/boyce: >-
 figures/susceptibility: >-
   Flood susceptibility in five classes, by {{ "height above the recorded flood and by " if facts.get("freeboard_m") }}the
   model {{ labels[lead] }}, over hillshade.
-figures/water_surface: The recorded flood's depth, and the height of the land above its fitted water level (freeboard).
+figures/water_surface: >-
+  The recorded flood's depth, and the height of the land above its fitted water level (freeboard). Where the record says
+  nothing, the depth covers the land that the water could have reached.
 figures/classes: >-
   Every model's five classes of susceptibility, in order of spatial AUC.
   {{ "The main map's are of freeboard, and the others' of scores, so it differs from them by more than its model."

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from rasterio.windows import Window
 
-from floodbook.grid import SMALL, Grid, Reader, each_block, map_blocks, masked
-from floodbook.io.coordinates import raster_like
+from floodbook.grid import Grid, Reader, load, masked
+from floodbook.io.coordinates import cells, raster_like
 from floodbook.io.files import file_name, form_of
 from floodbook.io.marks import Reading, metres_per, misfit, read_marks, stated_kind
 from floodbook.io.rasters import Raster
@@ -15,6 +15,7 @@ from floodbook.io.sources import Above, Inventory, reading
 from floodbook.io.vectors import read_mask
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, note
+from floodbook.parallel import thread_map
 
 UNITS = ("m", "ft", "cm", "mm")
 LAGS = (4, 8, 16, 32)
@@ -76,7 +77,7 @@ def read_depths(
             return None
         if not isinstance(like, xr.DataArray) or like.dtype == bool:
             raise FloodbookError("Depths are checked against the ground, so `like` must be the DEM, from fb.read_dem.")
-        dem, name = masked(like), file_name(inventory)
+        dem, name = load(masked(like)), file_name(inventory)
         lakes = np.broadcast_to(False, dem.shape) if water is None else read_mask(water, Grid.of(dem)).to_numpy()
         found = (_read_raster if form_of(inventory) == "raster" else read_marks)(inventory, dem, lakes)
         if isinstance(found, Reading):
@@ -111,7 +112,8 @@ def _read_raster(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> 
     def read(window: Window) -> np.ndarray:
         return np.where(lakes[window.toslices()], np.nan, flooded.read(window))
 
-    values, ground = _pairs(read, dem)
+    heights = dem.to_numpy()
+    values, ground = _pairs(read, heights, grid)
     if not values.size:
         return ""
     shown = [
@@ -120,7 +122,7 @@ def _read_raster(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> 
         for other, size in zip(UNITS, map(metres_per, UNITS), strict=True)
         if _is_water(values * size - ground * (own == "level"), ground, distinct * size, shallow)
     ]
-    if len(shown) == 1:
+    if shown:
         own, other = shown[0]
         if kind not in ("", own) or metres_per(unit or other) != metres_per(other) or getattr(inventory, own) is False:
             return f"The DEM shows {raster.name} to hold {own}s in {other}. Set `{own}: true` and `units: {other}`."
@@ -131,30 +133,31 @@ def _read_raster(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> 
             "and a unit such as `units: m`."
         )
     size = metres_per(unit)
-    depths = values[0] * size - ground[0] * (kind == "level")
-    if fault := misfit(depths, kind):
+    if not shown and (fault := misfit(values[0] * size - ground[0] * (kind == "level"), kind)):
         return f"As {kind}s in {unit}, the values of {raster.name} {fault}"
 
-    def in_metres(window: Window, heights: np.ndarray) -> list[np.ndarray]:
-        own = read(window) * size - heights * (kind == "level")
-        return [np.where(np.abs(own) <= DEEPEST, own, np.nan)]
+    def in_metres(window: Window) -> np.ndarray:
+        depths = read(window) * size - heights[window.toslices()] * (kind == "level")
+        return np.where(np.abs(depths) <= DEEPEST, depths, np.nan)
 
-    origin = f"the {kind}s in {raster.name}, read in {unit}" + ", as they fit the DEM" * (len(shown) == 1)
-    large = dem.chunk() if grid.height * grid.width > SMALL else dem
-    return Reading(map_blocks(in_metres, [large], ["depth"])["depth"].data, origin)
+    origin = f"the {kind}s in {raster.name}, read in {unit}" + ", which the DEM bears out" * bool(shown)
+    return Reading(cells(in_metres, grid), origin)
 
 
-def _pairs(read: Reader, dem: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
-    """The values and the heights at a sample of flooded cells, in the first row, and at their neighbours below."""
+def _pairs(read: Reader, heights: np.ndarray, grid: Grid) -> np.ndarray:
+    """The values and the heights of some flooded cells: theirs in the first row, their neighbours' in the others."""
     steps = np.array([(0, 0), *((0, lag) for lag in LAGS), *((lag, 0) for lag in LAGS)])
-    quota, parts = max(SAMPLE // len(Grid.of(dem).blocks()), FEWEST_PAIRS), []
-    for window, (heights,) in each_block([dem], local=True):
-        both = np.pad([read(window), heights], [(0, 0), *[(0, max(LAGS))] * 2], constant_values=np.nan)
+    quota = max(SAMPLE // len(grid.blocks()), FEWEST_PAIRS)
+
+    def sample(window: Window) -> np.ndarray:
+        both = np.pad(
+            [read(window), heights[window.toslices()]], [(0, 0), *[(0, max(LAGS))] * 2], constant_values=np.nan
+        )
         places = np.argwhere(~np.isnan(both.sum(axis=0)))
         places = places[:: len(places) // quota + 1] + steps[:, None]
-        parts.append(both[:, places[..., 0], places[..., 1]])
-    values, ground = np.concatenate(parts, axis=2)
-    return values, ground
+        return both[:, places[..., 0], places[..., 1]]
+
+    return np.concatenate(list(thread_map(sample, grid.blocks())), axis=2)
 
 
 def _is_water(depths: np.ndarray, ground: np.ndarray, distinct: np.ndarray, shallow: float) -> bool:
@@ -165,13 +168,13 @@ def _is_water(depths: np.ndarray, ground: np.ndarray, distinct: np.ndarray, shal
     falls, rises, means = depths[0] - depths[1:], ground[1:] - ground[0], (depths[0] + depths[1:]) / 2
     known, (shore, usual) = ~np.isnan(falls) & (rises != 0), np.quantile(depths[0], [0.02, 0.5])
 
-    def is_level(pairs: np.ndarray) -> bool:
+    def is_level(pairs: np.ndarray, least: float) -> bool:
         if pairs.sum() < FEWEST_PAIRS:
             return False
         steep = pairs & (np.abs(rises) >= np.quantile(np.abs(rises[pairs]), 0.75))
         slopes = falls[steep] / rises[steep]
-        return bool(0.75 < np.median(slopes) < 1.15 and np.mean(np.abs(slopes - 1) < 0.5) > 0.5)
+        return bool(least < np.median(slopes) < 1.15 and np.mean(np.abs(slopes - 1) < 0.5) > 0.5)
 
     is_fine = len(distinct) > 1 and np.median(np.diff(distinct)) < 0.11 and distinct[-1] > 1
-    halves = known & (means < usual), known & (means >= usual)
-    return bool(is_fine and abs(shore) < min(usual / 2, shallow) and all(map(is_level, halves)))
+    halves = {0.6: known & (means < usual), 0.85: known & (means >= usual)}  # the DEM's errors blur shallow water
+    return bool(is_fine and abs(shore) < min(usual / 2, shallow) and all(map(is_level, halves.values(), halves)))

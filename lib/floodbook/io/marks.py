@@ -10,7 +10,7 @@ import shapely
 import xarray as xr
 from rasterio.windows import Window
 
-from floodbook.grid import Grid, values_at
+from floodbook.grid import Grid
 from floodbook.io.columns import as_names, need_column
 from floodbook.io.coordinates import cells
 from floodbook.io.files import file_name, listing
@@ -33,9 +33,8 @@ SURELY_LEVEL = r"wse|elev|surface"
 LIKELY = r"dept|\bwse|\bhwm\b|(flood|water) ?(level|height|mark|surface)"
 EVENT = r"(flood )?(event( name| id)?|year)"
 
-HIGHEST = 10
-"""The typical mark stands less than this many metres above the ground."""
-POSSIBLE = {"depth": (0, 30), "level": (-5, 30)}
+USUAL, SHALLOW, POSSIBLE = (-0.5, 20), 5, (-5, 30)
+"""In metres above the DEM: where the median mark lies, the most that the lowest tenth reach, and where any can lie."""
 NEAR_M, NEIGHBOURS, LOWER_M = 1000, 16, 0.2
 
 
@@ -58,8 +57,8 @@ def metres_per(unit: str) -> float:
 
 def misfit(depths: np.ndarray, kind: str) -> str:
     """Why these heights above the DEM are not a flood's, or "". Some part of every flood is shallow."""
-    low, usual = np.quantile(depths, [0.1, 0.5])
-    if usual >= -0.5 and low <= HIGHEST / (2 if kind == "level" else 1):
+    low, usual = np.quantile(depths, [0.1, 0.5], method="lower")
+    if USUAL[0] <= usual <= USUAL[1] and (low <= SHALLOW or kind == "depth"):
         return ""
     fix = "Check `units`" + ", and that they are in the DEM's vertical datum" * (kind == "level")
     return f"lie about {abs(usual):,.1f} m {'above' if usual > 0 else 'under'} the DEM. {fix}."
@@ -70,20 +69,18 @@ def read_marks(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> Re
     grid, name = Grid.of(dem), file_name(inventory)
     table, x, y = _read_rows(inventory, grid)
     if np.isnan(x).all():
-        return (
-            f"{name} holds no points, and polygons are not measurements. Remove `depth`, `level` and `units`."
-            * bool(stated_kind(inventory))
-        )
+        why = f"{name} holds only polygons, which are not measurements. Remove `depth`, `level` and `units`."
+        return why if stated_kind(inventory) else ""
     if not (headings := _headings(table, inventory)):
         likely = [column for column in table if re.search(LIKELY, words_of(column))]
         return f"If {listing(likely)} holds depths or water levels, name it in `depth` or `level`." * bool(likely)
     with collected(any_thread=False):  # `read_inventory` says which column is the label
-        others = table if inventory.field else table.drop(columns=list(headings))
+        others = table if inventory.field or inventory.where else table.drop(columns=list(headings))
         flooded = label_rows(others, inventory, are_points=not np.isnan(x).any()) == 1
     rows, columns = grid.cells(x, y)
     used, ground = flooded & grid.contains(rows, columns), np.full(len(table), np.nan)
     used[used] = ~lakes[rows[used], columns[used]]
-    ground[used] = values_at(dem.rename("height"), rows[used], columns[used])["height"]
+    ground[used] = dem.to_numpy()[rows[used], columns[used]]
 
     settled, doubts = {}, []
     for heading, kind in headings.items():
@@ -101,7 +98,7 @@ def read_marks(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> Re
     marks = pd.DataFrame({"row": rows, "column": columns, "depth": depths, "level": ground + depths})
     marks["event"] = _events(table, inventory)
     marks = marks[marks.depth.notna()]
-    possible = marks[marks.depth.between(*POSSIBLE[kind])]
+    possible = marks[marks.depth.between(*POSSIBLE)]
     kept = possible[~possible.event.isin(_lower_events(possible, grid.cell_size))]
     left = {"too far from the ground": len(marks) - len(possible), "of lower floods": len(possible) - len(kept)}
     origin = (
@@ -133,7 +130,7 @@ def _read_rows(inventory: Inventory, grid: Grid) -> tuple[pd.DataFrame, np.ndarr
 
 
 def _unit_of(heading: str) -> str:
-    return heading_unit(heading, DEPTH) or heading_unit(words_of(heading), DEPTH)
+    return heading_unit(str(heading), DEPTH) or heading_unit(words_of(heading), DEPTH)
 
 
 def _headings(table: pd.DataFrame, inventory: Inventory) -> dict[str, str]:
@@ -169,7 +166,7 @@ def _in_metres(column: pd.Series, kind: str, ground: np.ndarray, inventory: Inve
     if not fitting:
         raise FloodbookError(f"{what} does not fit: as {kind}s in {units[0]}, its values {faults[units[0]]}{other}")
     unit, sure = fitting[0], kind == "depth" or inventory.level or re.search(SURELY_LEVEL, words_of(heading))
-    if not sure and np.nanmedian(values) * metres_per(unit) < HIGHEST:
+    if not sure and np.nanmedian(values) * metres_per(unit) < USUAL[1]:
         raise FloodbookError(f"{what} may hold levels in the DEM's datum; if so, set `level: {heading}`.{other}")
     return readings[unit], unit
 

@@ -23,6 +23,7 @@ from floodbook.workflow.steps.inundation import (
     study_land,
 )
 from floodbook.workflow.steps.layers import study_dem
+from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.schema import Inundation
 
@@ -357,3 +358,11 @@ def test_such_agreement_is_noted_and_captioned_and_leaves_water_out(valley):
         depth = reference_depth(study, valley.grid.raster(valley.heights))
     assert "not validation" in depth.attrs["reference"]["caveat"]
     np.testing.assert_array_equal(depth.isnull(), river)
+
+
+def test_a_simulated_inventory_gives_its_depths_where_it_flooded(valley):
+    study = valley.study(SEALED | {"hours": 1}, inventory="simulation")
+    dem, area = study_dem(study)
+    expected = simulate_study(study, dem, area).peak_depth.where(simulated_inventory(study) == 1)
+    assert expected.notnull().any()
+    np.testing.assert_array_equal(study_depths(study, dem), expected)

@@ -16,14 +16,13 @@ from floodbook.factors.routing import carry_up
 from floodbook.water.points import point_stages
 from floodbook.water.shoreline import EDGE_DEPTH, shoreline_levels
 from floodbook.water.smoothing import Levels, Readings, quantile
-from floodbook.water.stages import Channels, stage_spread
+from floodbook.water.stages import Channels, Stages, stage_spread
 
 BROOK_KM2 = 1.0
 MARK_ERROR = 0.15
 LEAST_DEM_ERROR = 0.15
 CELLS_PER_ERROR = 30
 """With no shoreline to show the DEM's error, a cell is taken to be this many times as wide: 1 m for 30 m."""
-FEWEST_MARKS = 3
 LEVEE_METRES = 150
 POND_SHARE = 0.05
 MOST_POINTS = 100_000
@@ -37,13 +36,6 @@ class Fit(NamedTuple):
     around: Levels
     """In every square. The errors include the DEM's."""
     facts: dict[str, Any]
-
-
-class Stages(NamedTuple):
-    """What a record says of one size of river: its stage in some reaches, and the typical one."""
-
-    readings: Readings
-    typical: float
 
 
 def fit_levels(
@@ -68,7 +60,8 @@ def fit_levels(
     else:
         flood = Levels(*np.full((2, *coarse.shape), np.nan, np.float32))
         scatter = min(coarse.cell_size / coarse.step / CELLS_PER_ERROR, 2)
-        of_main, of_brooks = _point_stages(main, brooks, heights_of(labels == 1), heights_of(labels == 0), marks)
+        points = heights_of(labels == 1), heights_of(labels == 0)
+        of_main, of_brooks = point_stages(main, brooks, *points, marks)
     of_main = of_main._replace(typical=max(of_main.typical, of_brooks.typical))
 
     wet, along_main = ~np.isnan(flood.level), main.profile(*of_main)
@@ -116,24 +109,6 @@ def _outline_stages(main: Channels, brooks: Channels, level: np.ndarray, dry: np
     beds = main.above(Readings(squares, brooks.beds.flat[squares], flooded.weights)).values
     own = flooded[~np.isnan(flooded.values) & (beds > typical)]
     return Stages(of_main, typical), Stages(own[:0], max(quantile(own.values, own.weights), 0))
-
-
-def _point_stages(
-    main: Channels, brooks: Channels, flooded: Readings, others: Readings, marks: Readings
-) -> tuple[Stages, Stages]:
-    """A mark belongs to a main river if that could have reached it, and else to a brook."""
-    readings, of_main, of_brooks = point_stages(main, brooks, flooded, others)
-    above = main.above(marks)
-    reached = above.values <= of_main + 3 * stage_spread(of_main)
-
-    def with_marks(stages: Stages, own: Readings) -> Stages:
-        enough = len(own.values) >= FEWEST_MARKS
-        return Stages(stages.readings + own, max(quantile(own.values, own.weights), 0) if enough else stages.typical)
-
-    return (
-        with_marks(Stages(readings, of_main), above[reached]),
-        with_marks(Stages(readings[:0], of_brooks), brooks.above(marks[~reached])),
-    )
 
 
 def _without_ponds(water: np.ndarray, channels: np.ndarray) -> np.ndarray:

@@ -4,34 +4,54 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import xlogy
 
-from floodbook.water.smoothing import Readings
-from floodbook.water.stages import Channels, stage_spread
+from floodbook.water.smoothing import Readings, quantile
+from floodbook.water.stages import Channels, Stages, stage_spread
 
 CANDIDATES = 100
+PENALTY = 2
+"""The gain in log-likelihood by which a second kind of water earns its place."""
 GROUP, MOST_GROUPS = 40, 200
 """A reach gets a stage of its own from this many flooded points."""
+FEWEST_MARKS = 3
 
 
 def point_stages(
-    main: Channels, brooks: Channels, flooded: Readings, others: Readings
-) -> tuple[Readings, float, float]:
-    """Stages along the main rivers, their typical one, and that of the brooks; from the heights of the points."""
+    main: Channels, brooks: Channels, flooded: Readings, others: Readings, marks: Readings
+) -> tuple[Stages, Stages]:
+    """The main rivers' and the brooks' stages, from the heights of the points and the levels measured at `marks`."""
     points = flooded + others
-    wet = np.arange(len(points.values)) < len(flooded.values)
-    above = main.above(points)
+    wet, above = np.arange(len(points.values)) < len(flooded.values), main.above(points)
     heights = np.stack([above.values, brooks.above(points).values])
     typical, of_brooks = likeliest_stages(heights, wet)
 
     own = (heights[1] > of_brooks) | (heights[0] <= typical)
-    reaches = np.column_stack(np.unravel_index(above.squares, main.mask.shape))
-    floods = np.flatnonzero(wet & (heights[0] <= typical))
-    groups = min(2 * len(floods) // GROUP, MOST_GROUPS) if len(floods) >= 2 * GROUP else 0
-    centres = np.random.default_rng(0).choice(floods, groups, replace=False)
+    reaches = _reach_stages(above[own], wet[own], typical, main.mask.shape)
+    at_marks = main.above(marks)
+    reached = at_marks.values <= typical + 3 * stage_spread(typical)  # any other mark is a brook's
+    return (
+        _with_marks(Stages(reaches, typical), at_marks[reached]),
+        _with_marks(Stages(reaches[:0], of_brooks), brooks.above(marks[~reached])),
+    )
+
+
+def _reach_stages(above: Readings, wet: np.ndarray, typical: float, shape: tuple[int, ...]) -> Readings:
+    """The stage around each of some flooded points, from the points beside the same reach."""
+    reaches, floods = (
+        np.column_stack(np.unravel_index(above.squares, shape)),
+        np.flatnonzero(wet & (above.values <= typical)),
+    )
+    if len(floods) < 2 * GROUP:
+        return above[:0]
+    centres = np.random.default_rng(0).choice(floods, min(2 * len(floods) // GROUP, MOST_GROUPS), replace=False)
     radii = KDTree(reaches[floods]).query(reaches[centres], [GROUP])[0][:, 0]
-    near = KDTree(reaches[own]).query_ball_point(reaches[centres], radii)
-    stages = [likeliest_stages(heights[[0, 0]][:, own][:, rows], wet[own][rows]) for rows in near]
-    weights = np.full(groups, stage_spread(typical) ** -2)
-    return Readings(above.squares[centres], np.array([max(pair) for pair in stages]), weights), typical, of_brooks
+    groups = KDTree(reaches).query_ball_point(reaches[centres], radii)
+    stages = [max(likeliest_stages(np.tile(above.values[rows], (2, 1)), wet[rows])) for rows in groups]
+    return Readings(above.squares[centres], np.array(stages), np.full(len(centres), stage_spread(typical) ** -2))
+
+
+def _with_marks(stages: Stages, marks: Readings) -> Stages:
+    enough = len(marks.values) >= FEWEST_MARKS
+    return Stages(stages.readings + marks, max(quantile(marks.values, marks.weights), 0) if enough else stages.typical)
 
 
 def likeliest_stages(heights: np.ndarray, flooded: np.ndarray) -> tuple[float, float]:
@@ -56,7 +76,7 @@ def likeliest_stages(heights: np.ndarray, flooded: np.ndarray) -> tuple[float, f
     caught, inside = flooded.sum() - missed, len(flooded) - outside
     fits = likelihood(caught, inside) + likelihood(missed, outside)
     fits[caught * outside < missed * inside] = -np.inf
-    fits[1:] -= 1  # each stage must earn its place, as by Akaike's criterion
-    fits[:, 1:] -= 2
+    fits[1:] -= PENALTY / 2
+    fits[:, 1:] -= PENALTY
     first, second = np.unravel_index(np.argmax(fits), fits.shape)
     return max(float(bounds[0][first]), 0), max(float(bounds[1][second]), 0)

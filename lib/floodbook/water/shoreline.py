@@ -95,9 +95,8 @@ def find_shore(dem: np.ndarray, labels: np.ndarray) -> Shore:
     left, right, behind, beyond = (dem.take(cells, mode="clip") for cells in around)
     sure = (labels.flat[outer] == 0) & (high >= low) & ~(beyond < behind)
     rises = np.hypot(high - low, np.nan_to_num(left - right) / 2)
-    return Shore(
-        inner, (low + high) / 2, rises, np.where(sure, 1, DOUBTFUL / max(sure.sum() / max(len(sure), 1), DOUBTFUL))
-    )
+    doubtful = min(DOUBTFUL * len(sure) / max(sure.sum(), 1), 1)
+    return Shore(inner, (low + high) / 2, rises, np.where(sure, 1, doubtful))
 
 
 def _valley_falls(field: Field, drops: np.ndarray, weights: np.ndarray, metres: float, coarse: Coarse) -> np.ndarray:

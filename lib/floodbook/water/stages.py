@@ -1,5 +1,7 @@
 """The stage, or the flood's height above the channel, along each river and brook. Unrecorded reaches borrow theirs."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -10,6 +12,13 @@ REACH_METRES = 3000
 """The distance along a river over which a recorded stage gives way to the typical one."""
 BESIDE_METRES = 300
 STAGE_ERROR = 0.3
+
+
+class Stages(NamedTuple):
+    """What a record says of one size of river: its stage in some reaches, and the typical one."""
+
+    readings: Readings
+    typical: float
 
 
 def stage_spread(typical: float) -> float:

@@ -33,3 +33,4 @@ exposure:
   population: {path: "demo:population.tif", simulated: true}
   buildings: {path: "demo:buildings.gpkg", simulated: true}
   districts: {path: "demo:districts.geojson", field: name, simulated: true}
+rises_m: [0.5, 1, 2]

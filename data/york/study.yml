@@ -21,3 +21,4 @@ inventory:
       prj: d97d276680377a05a19a8b8030ae04c4a87e883a9e5c07d0c646e5402e773a89
       cpg: 3ad3031f5503a4404af825262ee8232cc04d4ea6683d42c5dd0a2f2a27ac9824
     credit: Brouwer et al. (2017)
+rises_m: [0.5, 1, 2]

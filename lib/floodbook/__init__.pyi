@@ -35,6 +35,8 @@ from .terrain import main_rivers as main_rivers
 from .terrain import terrain_factors as terrain_factors
 from .water.classes import classify_freeboard as classify_freeboard
 from .water.periods import annual_probability as annual_probability
+from .water.profiles import cross_section as cross_section
+from .water.profiles import long_profile as long_profile
 from .water.rises import raise_flood as raise_flood
 from .water.surface import water_surface as water_surface
 from .workflow.demo import demo_file as demo_file

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from affine import Affine
 from matplotlib import pyplot as plt
 from rasterio.crs import CRS
@@ -13,7 +14,7 @@ from floodbook.evaluation.scores import HeldOut
 from floodbook.grid import Grid
 from floodbook.io.geotiff import open_raster, write_rasters
 from floodbook.mapping import classify_map
-from floodbook.workflow.widgets import cutoff_slider, map_explorer
+from floodbook.workflow.widgets import cutoff_slider, map_explorer, rise_slider
 
 GRID = Grid(CRS.from_epsg(32632), Affine(10, 0, 500_000, 0, -10, 5_000_000), 40, 600)
 SCORES = GRID.raster(np.random.default_rng(0).random(GRID.shape, np.float32))
@@ -66,3 +67,14 @@ def test_the_slider_counts_and_never_shows_a_replaced_map(run):
     run.save({"maps/a.tif": SCORES * 0})
     slider.value = 0.7
     assert "replaced" in widget.children[-1].value
+
+
+def test_the_rise_slider_counts_the_land_that_floods():
+    freeboard = GRID.raster(np.tile(np.arange(600, dtype=np.float32) / 100 - 0.995, (40, 1)))
+    surface = xr.Dataset({"freeboard": freeboard, "recorded_depth": (-freeboard).clip(0)})
+    widget = rise_slider(surface, freeboard, freeboard.where(freeboard > -0.5))
+    widget.children[0].click()
+    before = bytes(widget.children[-1].value)
+    widget.children[0].children[0].value = 2
+    assert "1.00 km² of land floods, against 0.20" in widget.children[1].value
+    assert bytes(widget.children[-1].value) != before

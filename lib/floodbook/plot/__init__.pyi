@@ -44,5 +44,10 @@ from .scores import reliability_plot as reliability_plot
 from .scores import roc_and_precision as roc_and_precision
 from .scores import score_densities as score_densities
 from .scores import threshold_curves as threshold_curves
+from .water import annual_probability as annual_probability
+from .water import cross_section as cross_section
+from .water import flood_depth as flood_depth
+from .water import long_profile as long_profile
+from .water import rise_sheet as rise_sheet
 
 __all__: list[str]

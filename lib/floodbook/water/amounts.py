@@ -1,7 +1,8 @@
 """Rises and return periods, as users write them. Study files are read with these, so nothing heavy is imported."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -9,8 +10,9 @@ from floodbook.messages import FloodbookError
 
 Flood = TypeVar("Flood")
 
-HIGHEST_RISE = 30
+LEAST_RISE, HIGHEST_RISE = 0.01, 30
 LONGEST_PERIOD = 100_000
+USUAL_PERIODS = (2, 5, 10, 20, 50, 100, 200, 500, 1000, 10_000)
 _YEARS = re.compile(r"(?:(?:rp|t|h?q|1[ -]in)[ _-]?)?(-?\d*\.?\d+)[ _-]?(?:y|yrs?|years?)?", re.IGNORECASE)
 
 
@@ -26,6 +28,19 @@ def rise_metres(given: Any) -> float:
             "flood, not centimetres or a water level."
         )
     return float(given)
+
+
+def distinct_rises(given: Sequence[float]) -> list[float]:
+    """A study's rises in order. Each names a file, and the recorded flood has its own."""
+    rises = sorted(map(rise_metres, given))
+    if rises[0] < LEAST_RISE:
+        raise FloodbookError(
+            f"A rise of {rises[0]:g} m is the recorded flood itself, which is always mapped. Give {LEAST_RISE} m or "
+            "more, with a decimal point and not a comma."
+        )
+    if twice := [low for low, high in pairwise(rises) if f"{low:g}" == f"{high:g}"]:
+        raise FloodbookError(f"The rise of {twice[0]:g} m is given twice. Keep one.")
+    return rises
 
 
 def by_years(floods: Mapping[Any, Flood]) -> dict[float, Flood]:
@@ -45,6 +60,15 @@ def by_years(floods: Mapping[Any, Flood]) -> dict[float, Flood]:
             raise FloodbookError(f"The return period of {years:g} years is given twice. Keep one.")
         found[years] = flood
     return {years: found[years] for years in sorted(found)}
+
+
+def usual_periods(given: Sequence[float]) -> list[float]:
+    """These return periods, and the round ones between them.
+
+    >>> usual_periods([30, 200])
+    [30, 50, 100, 200]
+    """
+    return sorted({*given, *(years for years in USUAL_PERIODS if min(given) < years < max(given))})
 
 
 def _years(key: Any) -> float:

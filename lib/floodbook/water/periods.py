@@ -69,12 +69,11 @@ def annual_probability(floods: Mapping[Any, xr.Dataset]) -> xr.DataArray:
 def check_order(floods: Mapping[float, xr.DataArray]) -> None:
     """Refuse a flood that is clearly smaller than the more frequent one before it. Each is over 0 where wet, else 0."""
     for (frequent, one), (rare, other) in pairwise(floods.items()):
-        wet, lost, gained = sum(
-            np.count_nonzero(
-                [(small > 0) & (large >= 0), (small > 0) & (large == 0), (small == 0) & (large > 0)], (1, 2)
-            )
-            for _, (small, large) in each_block([one, other], local=True)
-        )
+        counts = np.zeros(3, int)
+        for _, (small, large) in each_block([one, other], local=True):
+            kinds = (small > 0) & (large >= 0), (small > 0) & (large == 0), (small == 0) & (large > 0)
+            counts += [np.count_nonzero(cells) for cells in kinds]
+        wet, lost, gained = counts
         crossing = f"{lost / max(wet, 1):.0%} of the {frequent:g}-year flood is dry in the {rare:g}-year flood"
         if lost > max(CROSSING * wet, 2 * gained):
             raise FloodbookError(

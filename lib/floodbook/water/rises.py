@@ -25,8 +25,8 @@ def raise_flood(surface: xr.Dataset, metres: float) -> xr.DataArray:
     Some land beside the flood stayed dry though it lies under the fitted level: the fit is too high there, or the DEM
     misses a wall. Such land floods once the rise passes its depth under that level, and at 0.5 m at the latest.
 
-    Water does not cross cells that are NaN. Where it could come by way of land outside your area, fit the surface to
-    the whole DEM, and mask the depths afterwards. A level surface knows nothing of volume, speed or defences that fail.
+    Water does not cross cells that are NaN. Where it could come by way of land outside your area, fit the surface with
+    `clip=False`, and mask the depths afterwards. A level surface knows nothing of volume, speed or defences that fail.
 
     Parameters
     ----------

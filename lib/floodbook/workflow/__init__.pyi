@@ -48,6 +48,13 @@ from .steps.models import model_maps as model_maps
 from .steps.models import parameter_table as parameter_table
 from .steps.models import titled as titled
 from .steps.models import weight_table as weight_table
+from .steps.next_flood import next_flood_facts as next_flood_facts
+from .steps.next_flood import period_floods as period_floods
+from .steps.next_flood import period_table as period_table
+from .steps.next_flood import planned_rises as planned_rises
+from .steps.next_flood import profile_river as profile_river
+from .steps.next_flood import rise_table as rise_table
+from .steps.next_flood import study_dry_land as study_dry_land
 from .steps.samples import note_screening as note_screening
 from .steps.samples import open_samples as open_samples
 from .steps.samples import open_splits as open_splits
@@ -74,3 +81,4 @@ from .study.plan import needed_factors as needed_factors
 from .study.plan import storms as storms
 from .widgets import cutoff_slider as cutoff_slider
 from .widgets import map_explorer as map_explorer
+from .widgets import rise_slider as rise_slider

@@ -26,6 +26,7 @@ from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import make_splits
+from floodbook.water.periods import check_order
 from floodbook.workflow.steps.factors import check_gaps, study_factors
 from floodbook.workflow.steps.inundation import check_simulation
 from floodbook.workflow.steps.layers import read_study_dem, study_dem, study_layer, study_stations
@@ -124,6 +125,9 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
             check_gaps(xr.Dataset(findings.factors))
     with findings.gathering():
         check_simulation(study, findings.grid)
+    with findings.gathering("return_periods"):
+        floods = {float(years): findings.records.get(f"return_periods.{years}") for years in study.return_periods or {}}
+        check_order({years: flood for years, flood in floods.items() if flood is not None})
     if (flood := findings.records.get("inventory")) is not None:
         with findings.gathering():
             points, cells = study_samples(

@@ -15,11 +15,13 @@ from matplotlib.colors import Normalize
 
 from floodbook import plot
 from floodbook.confusion import Confusion
-from floodbook.grid import load, overview
+from floodbook.grid import Grid, load, overview
 from floodbook.io.geotiff import open_raster
+from floodbook.mapping import within
 from floodbook.messages import FloodbookError
 from floodbook.plot.basemap import SHEET_SIDE
 from floodbook.plot.style import FLOODED
+from floodbook.water.rises import raise_flood
 from floodbook.workflow.runs.run import Run
 
 if TYPE_CHECKING:
@@ -46,6 +48,23 @@ def cutoff_slider(
         return plot.class_sheet(called, dem, {1: ("called flooded", FLOODED)}), f"{table.to_html()}{main}, {rates}"
 
     return _live("Try other cut-offs", [slider], draw)
+
+
+def rise_slider(surface: xr.Dataset, dem: xr.DataArray, land: xr.DataArray) -> ipywidgets.Widget:
+    """Raise a flood, and see its depth over `dem`, and how much it covers of the cells where `land` is not NaN."""
+    slider = ipywidgets.FloatSlider(1, min=0, max=10, step=0.1, description="Rise (m)", continuous_update=False)
+
+    def land_km2(depth: xr.DataArray) -> float:
+        return int((within(depth, land) > 0).sum()) * Grid.of(dem).cell_km2
+
+    recorded_km2 = cache(lambda: land_km2(surface["recorded_depth"]))
+
+    def draw() -> tuple[Any, str]:
+        depth = within(raise_flood(surface, round(slider.value, 2)), dem)
+        text = f"{land_km2(depth):,.2f} km² of land floods, against {recorded_km2():,.2f} km² in the recorded flood."
+        return plot.flood_depth(depth, dem).figure, text
+
+    return _live("Raise the flood", [slider], draw)
 
 
 def map_explorer(run: Run) -> ipywidgets.Widget:

@@ -4,13 +4,14 @@ from contextlib import closing
 
 import pytest
 
+from floodbook.messages import collected
 from floodbook.workflow.runs import steps
 from floodbook.workflow.runs.folder import Folder
 from floodbook.workflow.runs.job import Fingerprints, Job, code_checksum
 from floodbook.workflow.study import Study
 
-BASE = ["experiments={}", "transfer.watersheds=2", "inundation.hours=1"]
-ALL = ("01", "02", "03", "05", "07", "08", "09", "10", "11")
+BASE = ["experiments={}", "transfer.watersheds=2", "inundation.hours=1", "rises_m=1"]
+ALL = ("01", "02", "03", "05", "07", "08", "09", "10", "11", "12")
 
 
 def stale(valley, *overrides):
@@ -26,16 +27,17 @@ def test_a_setting_makes_stale_just_the_steps_that_it_touches(valley):
         "seed=0": "",
         "routing=mfd": " ".join(ALL),
         "evaluation.baselines=false": " ".join(ALL),  # through the list of factors
-        "seed=1": " ".join(ALL[1:]),
+        "seed=1": " ".join(ALL[1:-1]),
         "evaluation.holdout=floods.csv": " ".join(ALL[1:]),
-        "screening.vif=3": " ".join(ALL[2:]),
+        "screening.vif=3": " ".join(ALL[2:-1]),
         "models.random_forest.n_estimators=7": "07 08 09 10 11",
         "models=[random_forest, logistic]": "05 07 08 09 10 11",  # another model leads
-        "classes.method=quantile": "08 09 10 11",
-        "description=Other": "08 09 10 11",
-        "exposure.polygons=true": "08 11",
+        "classes.method=quantile": "08 09 10 11 12",
+        "description=Other": "08 09 10 11 12",
+        "exposure.polygons=true": "08 11 12",
         "experiments.repeats=9": "09",
         "inundation.hours=2": "11",
+        "rises_m=2": "12",
     }
     assert {change: stale(valley, change) for change in expected} == expected
 
@@ -82,6 +84,17 @@ def test_transfer_follows_the_other_studies(valley):
 def test_a_simulated_inventory_follows_the_simulation(valley):
     valley.do(*ALL, overrides=[*BASE, "inventory=simulation"])
     assert stale(valley, "inventory=simulation", "inundation.hours=2") == " ".join(ALL[1:])
+
+
+def test_the_rarest_flood_stands_in_for_a_missing_inventory(valley):
+    (valley.home / "rare.csv").write_text("x,y\n1,1\n")
+    floods = ["inventory=null", "return_periods={10: floods.csv, 100: rare.csv}"]
+    with collected():
+        valley.do(*ALL, overrides=[*BASE, *floods])
+        (valley.home / "floods.csv").write_text("x,y\n2,2\n")
+        assert stale(valley, *floods) == "12"
+        (valley.home / "rare.csv").write_text("x,y\n1,2\n")
+        assert stale(valley, *floods) == " ".join(ALL[1:])
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("50")])

@@ -144,8 +144,8 @@ def test_only_and_force(valley):
         run(valley, only="02")
     with pytest.raises(FloodbookError, match="no `experiments` setting"):
         run(valley, only="9")
-    with pytest.raises(FloodbookError, match="'12' is not a step"):
-        run(valley, only="12")
+    with pytest.raises(FloodbookError, match="'13' is not a step"):
+        run(valley, only="13")
     assert run(valley, only="04") == ""
     assert run(valley, only="2,1") == "01 02"
     assert run(valley, only=["01"], force=True) == "01"

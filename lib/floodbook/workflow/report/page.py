@@ -21,6 +21,7 @@ MOST_ROWS = 48
 MAIN_MAP = "figures/susceptibility.png"
 SECTIONS = {
     "08": "Scores, maps and checks",
+    "12": "The next flood",
     "apply": "Maps",
     "01": "Factors",
     "02": "The flood record and the samples",
@@ -104,7 +105,7 @@ def render_report(run: Any) -> str:
 def _table(run: Any, path: str) -> pd.DataFrame:
     """A table as the report shows it, with people in whole numbers."""
     table = run.table(Path(path).stem)
-    if Path(path).stem == "exposure" and "population" in table:
+    if Path(path).stem in ("exposure", "rises", "return_periods") and "population" in table:
         return table.assign(population=table["population"].round().astype("Int64"))
     return table
 

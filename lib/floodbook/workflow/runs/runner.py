@@ -94,7 +94,8 @@ def run_study(
     >>> run.table("ranking")[["label", "auc"]]  # doctest: +SKIP
     """
     look_again()
-    job = notebook_job(study, runs, recipe, overrides)
+    with collected(any_thread=False):  # each step makes these notes again, and keeps them
+        job = notebook_job(study, runs, recipe, overrides)
     if notebooks:
         job = _following(job, Path(notebooks), say)
     numbers = None if only is None else _chosen(only.split(",") if isinstance(only, str) else only, job, say)

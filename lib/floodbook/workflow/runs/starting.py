@@ -35,7 +35,7 @@ def start(
     Parameters
     ----------
     number : str
-        The step, from "01" to "11".
+        The step, from "01" to "12".
     study, runs, recipe
         As for `run_study`.
     overrides : str, list or dict, optional

@@ -18,11 +18,12 @@ NAMES = {
     "09": "09_experiments",
     "10": "10_transfer",
     "11": "11_inundation",
+    "12": "12_next_flood",
 }
 APPLY = "apply"  # the step of `floodbook apply`, which has no notebook and uses every setting
 MODEL_STEPS = ("04", "05", "06", "07")
-REPORT_STEPS = ("08", "09", "10", "11", APPLY)
-ASKED_BY = {"09": "experiments", "10": "transfer", "11": "inundation"}
+REPORT_STEPS = ("08", "09", "10", "11", "12", APPLY)
+ASKED_BY = {"09": ["experiments"], "10": ["transfer"], "11": ["inundation"], "12": ["rises_m", "return_periods"]}
 
 _LAND = (
     "dem area outlet rivers main_rivers water roads railways land_cover soil soil_group geology curve_numbers layers "
@@ -33,15 +34,17 @@ _USERS = {
     _LAND: "01 11",
     "factors default_factors": "01",
     "sampling evaluation.holdout evaluation.inventory": "02",
-    "inventory seed": "02 11",
+    "inventory": "02 11 12",
+    "seed": "02 11",
     "screening": "03",
     "models": "04 05 06 07 08 09 10",
     "tuning_trials": "05 06 07 08 09 10",
-    "name description recipe classes evaluation": "08 09 10 11",
-    "exposure": "08",
+    "name description recipe classes evaluation": "08 09 10 11 12",
+    "exposure": "08 12",
     "experiments": "09",
     "transfer": "10",
     "inundation": "11",
+    "rises_m return_periods": "12",
 }
 USERS = {setting: steps.split() for settings, steps in _USERS.items() for setting in settings.split()}
 
@@ -53,7 +56,7 @@ def settings_used(number: str, study: Study) -> list[str]:
     if number in MODEL_STEPS:
         used.remove("models")
         used += [f"models.{name}" for name in models_of(number, study)]
-    if number == "02" and study.inventory == "simulation":
+    if number in ("02", "12") and study.inventory == "simulation":
         used.append("inundation")
     if number == "01" and "simulated_depth" in (study.factors or study.default_factors):
         used.append("inundation")
@@ -74,8 +77,8 @@ def lacks_inventory(number: str, study: Study) -> bool:
 
 def why_unwanted(number: str, study: Study) -> str:
     """Why a study has no use for a step, or "" if it has."""
-    if number in ASKED_BY and getattr(study, ASKED_BY[number]) is None:
-        return f"the study has no `{ASKED_BY[number]}` setting"
+    if number in ASKED_BY and all(getattr(study, setting) is None for setting in ASKED_BY[number]):
+        return f"the study has no `{'` or `'.join(ASKED_BY[number])}` setting"
     if lacks_inventory(number, study):
         return "the study has no `inventory`, the record of floods that models learn from and are scored on"
     if number in MODEL_STEPS and not models_of(number, study):
@@ -92,6 +95,8 @@ def needs(number: str, study: Study) -> list[str]:
     """Every step that must be current before this one starts, in order."""
     if number in ("11", APPLY):
         return []
+    if number == "12":
+        return ["01"]
     models = [step for step in MODEL_STEPS if number == "08" and models_of(step, study)]
     return [step for step in ("01", "02", "03") if step < number] + models
 

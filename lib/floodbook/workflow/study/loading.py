@@ -11,7 +11,7 @@ from bs4 import UnicodeDammit
 from pydantic import ValidationError
 
 from floodbook.io.sources import bare_items
-from floodbook.messages import FloodbookError, suggest
+from floodbook.messages import FloodbookError, note, suggest
 from floodbook.places import PACKAGE, STUDIES, cache_folder
 from floodbook.workflow.study.plan import sparing_named_factors
 from floodbook.workflow.study.schema import Study
@@ -157,13 +157,13 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
     """The study that a file at `path` with this text describes. Its dotted keys change single settings."""
     written, dotted = _written(text, path)
     for key in dotted:
-        if _is_set(written, key.split(".")):
+        if _is_set(written, _parts(key)):
             raise FloodbookError(f"{path}: '{key}' is set twice, once under '{key.split('.')[0]}'. Keep one.")
     given = {"name": path.parent.name if path.stem == "study" else path.stem} | written
     changes = [*dotted.items(), *read_overrides(overrides)]
     recipe = str(recipe or dict(changes).get("recipe") or given.get("recipe") or "standard")
     settings = _changed(_merge(read_settings(_recipe_file(recipe, path.parent)), given), changes)
-    loaded = sparing_named_factors(_validate(settings | {"recipe": recipe}, path))
+    loaded = _with_record(sparing_named_factors(_validate(settings | {"recipe": recipe}, path)))
     if loaded.transfer:
         others = [str(study_file(other.replace("\\", "/"), path.parent)) for other in loaded.transfer.studies]
         loaded = loaded.model_copy(update={"transfer": loaded.transfer.model_copy(update={"studies": others})})
@@ -186,10 +186,29 @@ def sound_part(path: Path, overrides: Overrides) -> Study | None:
     return study
 
 
+def _with_record(study: Study) -> Study:
+    """The study with the rarest of its `return_periods` as its `inventory`, if it has no other."""
+    if study.inventory is not None or not study.return_periods:
+        return study
+    years, flood = [*study.return_periods.items()][-1]
+    note(f"'{study.name}' has no `inventory`, so its rarest flood, of {years} years, is taken as the recorded flood.")
+    return study.model_copy(update={"inventory": flood})
+
+
+def _parts(key: str) -> list[str]:
+    """The names in a dotted key. The point in a number, as in `return_periods.2.5`, parts nothing."""
+    return re.split(r"(?<!\d)\.|\.(?!\d)", key)
+
+
+def _own_key(settings: dict, key: Any) -> Any:
+    """A key as the settings have it: YAML reads 10 as a number, where a dotted key has it as text."""
+    return next((own for own in settings if str(own) == str(key)), key)
+
+
 def _is_set(settings: Any, keys: list[str]) -> bool:
     if not keys:
         return settings is not None and not isinstance(settings, dict)
-    return isinstance(settings, dict) and _is_set(settings.get(keys[0]), keys[1:])
+    return isinstance(settings, dict) and _is_set(settings.get(_own_key(settings, keys[0])), keys[1:])
 
 
 def _recipe_file(recipe: str, folder: Path) -> Path:
@@ -212,13 +231,14 @@ def _written(text: str, path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _changed(settings: dict[str, Any], changes: list[tuple[str, Any]]) -> dict[str, Any]:
     for key, value in changes:
-        settings = _change(settings, key.split("."), value)
+        settings = _change(settings, _parts(key), value)
     return settings
 
 
 def _merge(under: Any, over: Any, key: str = "") -> Any:
     if not (isinstance(under, dict) and isinstance(over, dict)) or key in REPLACED:
         return over
+    over = {_own_key(under, name): value for name, value in over.items()}
     return under | {name: _merge(under.get(name), value, name) for name, value in over.items()}
 
 
@@ -228,7 +248,7 @@ def _change(settings: Any, keys: list[str], value: Any, parent: str = "") -> dic
         settings = dict.fromkeys(bare_items(settings) if isinstance(settings, str) else map(str, settings))
     elif not isinstance(settings, dict):
         settings = {"path": settings} if isinstance(settings, str | Path) else {}
-    key, *rest = keys
+    key, rest = _own_key(settings, keys[0]), keys[1:]
     under = settings.get(key)
     return settings | {key: _change(under, rest, value, key) if rest else _merge(under, value, key)}
 
@@ -255,8 +275,8 @@ def _setting(settings: Any, problem: Any) -> str:
     """The dotted key of a pydantic error, without the names of union members."""
     keys = []
     for part in problem["loc"]:
-        if isinstance(settings, dict) and part in settings:
-            settings = settings[part]
+        if isinstance(settings, dict) and (own := _own_key(settings, part)) in settings:
+            settings = settings[own]
             keys.append(str(part))
     return ".".join([*keys, problem["loc"][-1]] if problem["type"] == "missing" else keys)
 

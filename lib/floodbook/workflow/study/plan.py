@@ -144,7 +144,8 @@ def like(study: Study, source: Study, factors: Iterable[str]) -> Study:
     methods = ("recipe", "routing", "streams", "sampling", "screening", "models", "tuning_trials", "classes", "seed")
     changes = {name: getattr(source, name) for name in methods} | {"factors": None, "default_factors": list(factors)}
     checks = source.evaluation.model_copy(update={"holdout": None, "inventory": None})
-    return study.model_copy(update=changes | {"evaluation": checks, "experiments": None, "transfer": None})
+    unasked = dict.fromkeys(("experiments", "transfer", "rises_m", "return_periods"))
+    return study.model_copy(update=changes | unasked | {"evaluation": checks})
 
 
 def _check_names(study: Study) -> None:

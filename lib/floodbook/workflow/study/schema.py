@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
@@ -20,6 +21,8 @@ from floodbook.io.sources import (
     Table,
     bare_items,
 )
+from floodbook.messages import FloodbookError
+from floodbook.water.amounts import by_years, distinct_rises
 
 DryDesign = Literal["random", "buffered", "matched"]
 Limit = Literal["gain_ratio", "correlation", "vif"]
@@ -397,6 +400,10 @@ class Study(Settings):
     """Asks for notebook 10."""
     inundation: Inundation | None = None
     """Asks for notebook 11."""
+    rises_m: list[float] | None = Field(None, max_length=20)
+    """Asks for notebook 12: the depth and exposure of floods that stand this many metres above the recorded one."""
+    return_periods: dict[str, Inventory] | None = None
+    """Asks for notebook 12: annual probability, from two or more floods by years. The rarest is the default record."""
     seed: int = Field(0, ge=0, lt=2**31 - 10_000)
     """The seed of everything random."""
 
@@ -418,6 +425,18 @@ class Study(Settings):
             for name, parameters in models.items()
         }
 
+    @field_validator("rises_m")
+    @classmethod
+    def _refuse_idle_rises(cls, rises: list[float] | None) -> list[float] | None:
+        with _as_value_error():
+            return distinct_rises(rises) if rises else None
+
+    @field_validator("return_periods", mode="before")
+    @classmethod
+    def _by_plain_years(cls, given: Any) -> Any:
+        with _as_value_error():
+            return None if given is None else {f"{years:g}": flood for years, flood in by_years(given).items()}
+
     @property
     def simulated_record(self) -> bool:
         """Whether the record of floods is simulated, so that no score on it is a validation."""
@@ -431,6 +450,15 @@ class Study(Settings):
         text = yaml.safe_dump(self.model_dump(mode="json", exclude_defaults=True), sort_keys=False, allow_unicode=True)
         summary = f"<summary><b>{html.escape(self.name)}</b>: settings</summary>"
         return f"<details>{summary}<pre>{html.escape(text)}</pre></details>"
+
+
+@contextmanager
+def _as_value_error() -> Iterator[None]:
+    """Have pydantic list a refusal under its setting, beside the study's other problems."""
+    try:
+        yield
+    except FloodbookError as error:
+        raise ValueError(str(error)) from None
 
 
 def _sources(value: Any, key: str) -> Iterator[tuple[str, Source]]:

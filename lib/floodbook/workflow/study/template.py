@@ -48,10 +48,12 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # classes: {{method: equal}}  # or quantile, natural
 # seed: 0
 
-## Optional notebooks: 09, 10 and 11.
+## Optional notebooks: 09 to 12.
 # experiments: {{sizes: [200, 800], jackknife: true}}
 # transfer: {{watersheds: 4}}
 # inundation: {{rain_mm: 100, rain_hours: 1, hours: 12}}
+# rises_m: [0.5, 1, 2]  # floods this much higher than the recorded one
+# return_periods: {{10: ten.tif, 100: hundred.shp}}  # two or more floods by years, each written like `inventory`
 """
 
 

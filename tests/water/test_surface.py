@@ -154,6 +154,16 @@ def test_a_coast_floods_to_one_level_however_the_dem_holds_the_sea(sea, sea_leve
     surface = fitted(ground, labels, sea_level=sea_level)
     assert miss(surface, 2.5, (land > 0) & (land < 5) & (columns <= 140)) < 0.3
     assert (fb.classify_freeboard(surface).values[(land > 0) & (land < 2.5)] >= 4).all()
+    points = np.where((labels == 1) & (np.random.default_rng(0).random(land.shape) < 0.02), 1, labels * 0)
+    assert miss(fitted(ground, points, record="presence", sea_level=sea_level), 2.5, labels == 1) < 0.6
+    depths = np.where(ground < 2.5, 2.5 - ground, np.nan)
+    assert miss(fitted(ground, labels, sea_level=sea_level, depths=depths), 2.5, (land > 0) & (land < 5)) < 0.3
+
+
+def test_a_record_of_puddles_does_not_call_the_banks_of_the_main_river_safe():
+    valley = river()
+    classes = fb.classify_freeboard(fitted(valley.ground, np.hypot(valley.across - 55, valley.columns - 100) < 2))
+    assert (classes.values[valley.wet] > 1).all()
 
 
 def as_points(valley, record, count=60, misplaced=3):

@@ -23,6 +23,8 @@ MARK_ERROR = 0.15
 LEAST_DEM_ERROR = 0.15
 CELLS_PER_ERROR = 30
 """With no shoreline to show the DEM's error, a cell is taken to be this many times as wide: 1 m for 30 m."""
+LEAST_STAGE, UNKNOWN_STAGE = 0.25, 2.0
+"""A record in which the main rivers hardly rose says little of their floods, so their level gets this error."""
 LEVEE_METRES = 150
 POND_SHARE = 0.05
 MOST_POINTS = 100_000
@@ -39,13 +41,21 @@ class Fit(NamedTuple):
 
 
 def fit_levels(
-    dem: np.ndarray, labels: np.ndarray, depths: np.ndarray, rivers: Rivers, water: np.ndarray, outline: bool
+    dem: np.ndarray,
+    labels: np.ndarray,
+    depths: np.ndarray,
+    rivers: Rivers,
+    water: np.ndarray,
+    outline: bool,
+    tidal: bool,
 ) -> Fit:
     """The levels of a record: 1, 0 and -1 for unknown, as an `outline` or as points, with `depths` where measured.
 
-    `water` marks the squares of permanent water, which no record labels.
+    `water` marks the squares of permanent water, which no record labels. If `tidal`, a channel whose bed lies under 0 m
+    is an arm of the sea, and its stage is measured from 0 m.
     """
-    coarse, main, brooks = rivers.coarse, Channels(rivers, rivers.main), Channels(rivers, _brooks(rivers))
+    coarse, lowest = rivers.coarse, 0 if tidal else -np.inf
+    main, brooks = (Channels(rivers, mask, lowest) for mask in (rivers.main, _brooks(rivers)))
 
     def heights_of(mask: np.ndarray, extra: np.ndarray | None = None) -> Readings:
         cells = _some(mask)
@@ -61,26 +71,29 @@ def fit_levels(
         flood = Levels(*np.full((2, *coarse.shape), np.nan, np.float32))
         scatter = min(coarse.cell_size / coarse.step / CELLS_PER_ERROR, 2)
         points = heights_of(labels == 1), heights_of(labels == 0)
-        of_main, of_brooks = point_stages(main, brooks, *points, marks)
+        of_main, of_brooks = point_stages(main, brooks, *points, marks, heights_of(~np.isnan(depths)))
     of_main = of_main._replace(typical=max(of_main.typical, of_brooks.typical))
+    spread = stage_spread(of_main.typical) if of_main.typical >= LEAST_STAGE else UNKNOWN_STAGE
 
-    wet, along_main = ~np.isnan(flood.level), main.profile(*of_main)
+    wet, along_main = ~np.isnan(flood.level), main.profile(of_main, spread)
     level, error = (np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True))
     sources = _without_ponds(~np.isnan(level), main.mask | brooks.mask)
     weights = np.where(wet, level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)  # deep water counts for more
     beside, error = (coarse.spread(np.where(sources, own, np.nan), weights) for own in (level, error))
     beside = _within_valleys(rivers, beside.astype(np.float32), sources)
-    along_brooks = np.maximum(brooks.profile(*of_brooks).level, _drained_to(rivers, level, beside))
+    along_brooks = np.maximum(
+        brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level, _drained_to(rivers, level, beside)
+    )
     level = np.where(np.isnan(level), along_brooks, level)
     level = np.where(wet, level, np.maximum(_drained_to(rivers, level, beside), beside))
 
-    scatter, depth = max(scatter, LEAST_DEM_ERROR), (level - coarse.mean)[wet | water if outline else ...]
+    scatter, depth = max(scatter, LEAST_DEM_ERROR), (level - coarse.mean.clip(lowest))[wet | water if outline else ...]
     facts = {
         "evidence": "outline" if outline else "points",
         "marks": int(np.count_nonzero(~np.isnan(depths))),
         "stage_m": of_main.typical,
         "brook_stage_m": of_brooks.typical,
-        "borrowed": float(np.mean(along_main.error[main.mask] > 0.7 * stage_spread(of_main.typical))),
+        "borrowed": float(np.mean(along_main.error[main.mask] > 0.7 * spread)),
         "mean_depth_m": float(depth[depth > 0].mean()) if (depth > 0).any() else 0.0,
         "scatter_m": scatter,
     }

@@ -16,9 +16,12 @@ FEWEST_MARKS = 3
 
 
 def point_stages(
-    main: Channels, brooks: Channels, flooded: Readings, others: Readings, marks: Readings
+    main: Channels, brooks: Channels, flooded: Readings, others: Readings, marks: Readings, under: Readings
 ) -> tuple[Stages, Stages]:
-    """The main rivers' and the brooks' stages, from the heights of the points and the levels measured at `marks`."""
+    """The main rivers' and the brooks' stages, from the heights of the points and the levels measured at `marks`.
+
+    `under` is the ground at each mark, which is a main river's if that could have reached it, and else a brook's.
+    """
     points = flooded + others
     wet, above = np.arange(len(points.values)) < len(flooded.values), main.above(points)
     heights = np.stack([above.values, brooks.above(points).values])
@@ -27,7 +30,7 @@ def point_stages(
     own = (heights[1] > of_brooks) | (heights[0] <= typical)
     reaches = _reach_stages(above[own], wet[own], typical, main.mask.shape)
     at_marks = main.above(marks)
-    reached = at_marks.values <= typical + 3 * stage_spread(typical)  # any other mark is a brook's
+    reached = main.above(under).values <= typical + stage_spread(typical)
     return (
         _with_marks(Stages(reaches, typical), at_marks[reached]),
         _with_marks(Stages(reaches[:0], of_brooks), brooks.above(marks[~reached])),

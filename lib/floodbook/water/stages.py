@@ -27,10 +27,10 @@ def stage_spread(typical: float) -> float:
 
 
 class Channels:
-    """The squares of one size of river, and the heights of their bed."""
+    """The squares of one size of river, and the heights of their bed, which are taken to be `lowest` at least."""
 
-    def __init__(self, rivers: Rivers, mask: np.ndarray) -> None:
-        self.mask, self.field, self.beds = mask, Field(mask), rivers.beds(mask)
+    def __init__(self, rivers: Rivers, mask: np.ndarray, lowest: float) -> None:
+        self.mask, self.field, self.beds = mask, Field(mask), rivers.beds(mask).clip(lowest)
         self._ground, self._cell_size = rivers.heights, rivers.coarse.cell_size
         self._tree = KDTree(np.argwhere(mask))
 
@@ -53,9 +53,9 @@ class Channels:
         says = np.minimum(depths / stages, 1) ** 4 * np.exp(-gaps / BESIDE_METRES)
         return Readings(nearest, stages, says / STAGE_ERROR**2)
 
-    def profile(self, stages: Readings, typical: float) -> Levels:
-        """The level along the channels. It follows the `stages`, and comes back to the `typical` one away from them."""
-        spread, steps = stage_spread(typical), REACH_METRES / self._cell_size
+    def profile(self, known: Stages, spread: float) -> Levels:
+        """The level along the channels. Away from the readings it comes back to the typical stage, within `spread`."""
+        (stages, typical), steps = known, REACH_METRES / self._cell_size
         count = len(self.field.squares)
         usual = Readings(self.field.squares, np.full(count, typical), np.full(count, 1 / (2 * steps * spread**2)))
         places, fitted = self.field.places(stages.squares), np.full(count, typical)

@@ -80,16 +80,17 @@ def water_surface(
     True
     """
     maps = {"rivers": rivers, "water": water, "main_rivers": main_rivers, "area": area}
-    dem, inside, _, network = river_network(dem, **maps, sea_level=sea_level, valley_cells=valley_cells)
+    dem, inside, sea, network = river_network(dem, **maps, sea_level=sea_level, valley_cells=valley_cells)
     grid, ground, coarse = same_grid(dem, flood, depths), dem.to_numpy(), network.coarse
     record, labels = flood.attrs.get("record", "extent"), labels_of(masked(flood).transpose("y", "x"))
-    measured = np.broadcast_to(np.float32(np.nan), grid.shape) if depths is None else _measured(depths, ground)
+    measured = np.broadcast_to(np.float32(np.nan), grid.shape) if depths is None else _measured(depths, ground, sea)
     labels[~np.isnan(measured)] = 1
     labels[np.isnan(ground)] = -1
     if not (labels == 1).any():
         raise FloodbookError("A water surface needs a flood, and no flooded cell of this record has a height.")
     lakes = np.zeros(coarse.shape) if water is None else coarse.pool(read_mask(water, grid).to_numpy(), np.maximum)
-    fit = fit_levels(ground, labels, measured, network, lakes > 0, outline=record == "extent")
+    tidal = sea_level is None and np.quantile(ground[labels == 1], 0.1) >= 0
+    fit = fit_levels(ground, labels, measured, network, lakes > 0, outline=record == "extent", tidal=bool(tidal))
     if record == "presence":
         labels[labels == 0] = -1
 
@@ -125,11 +126,11 @@ def water_surface(
     return xr.Dataset(layers, attrs=fit.facts)
 
 
-def _measured(depths: xr.DataArray, ground: np.ndarray) -> np.ndarray:
-    """The depths that tell a level. One of 0 only says that the cell was dry."""
-    values = load(masked(depths)).to_numpy().astype(np.float32)
-    values[(values == 0) | np.isnan(ground)] = np.nan
-    if (np.abs(values) > DEEPEST).any():
+def _measured(depths: xr.DataArray, ground: np.ndarray, sea: np.ndarray | None) -> np.ndarray:
+    """The depths that tell a level. One of 0 only says that the cell was dry, and the sea's bed is no longer known."""
+    values = load(masked(depths)).to_numpy().astype(np.float32, copy=not depths.chunks)
+    values[(values == 0) | np.isnan(ground) | (False if sea is None else sea)] = np.nan
+    if (values > DEEPEST).any() or (values < -DEEPEST).any():
         raise FloodbookError(
             f"The depths run from {np.nanmin(values):,.4g} to {np.nanmax(values):,.4g}, which are not a flood's in "
             "metres. Convert them, set fill values to NaN, and subtract the DEM from water levels."

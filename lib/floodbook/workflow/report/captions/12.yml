@@ -2,14 +2,15 @@ figures/rises: >-
   The depth of the {{ "simulated" if next_flood.simulated else "recorded" }} flood{% if next_flood.rises_m %}, and of
   floods that stand higher, on the land that their water can reach{% endif %}.
 tables/rises: >-
-  All that each flood reaches, outside permanent water. A rise of 0 is the
+  All that each flood reaches, outside any permanent water that the study gives. A rise of 0 is the
   {{ "simulated" if next_flood.simulated else "recorded" }} flood, as its water surface was fitted.
 figures/annual_probability: >-
   The return period of flooding, interpolated between the {{ "simulated " if next_flood.simulated_periods }}floods of
   {% for years in next_flood.years %}{{ "%g" | format(years) }}{{ "" if loop.last else " and " if loop.revindex == 2 else ", " }}{% endfor %}
   years. Bare land lies above the rarest of them, and is not thereby safe.
 tables/return_periods: >-
-  All that the flood of each return period reaches, outside permanent water. Floods that were not given are interpolated.
+  All that the flood of each return period reaches, outside any permanent water that the study gives.
+  Floods that were not given are interpolated.
 figures/long_profile: >-
   The ground and the {{ "simulated" if next_flood.simulated else "recorded" }} flood along the main river or coast that
   has most flooding.

@@ -25,7 +25,7 @@ from floodbook.factors.streams import Network, catchment
 from floodbook.grid import Grid, Reader
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
-from floodbook.io.rivers import read_main_rivers
+from floodbook.io.rivers import read_main_rivers, read_rivers
 from floodbook.io.sources import Mask, Source, as_source
 from floodbook.io.units import HEIGHT, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
@@ -176,7 +176,8 @@ def main_rivers(
     dem : xarray.DataArray
         Heights in metres, from `read_dem`.
     rivers, water : path, GeoDataFrame or bool raster, optional
-        Mapped rivers of any size, and permanent water. They are evidence of where the main rivers run.
+        Mapped rivers of any size, and permanent water. Their courses, their widths and any column of
+        upstream area, discharge or stream order are evidence of where the main rivers run.
     main_rivers : path, GeoDataFrame or bool raster, optional
         The main rivers themselves, as lines or polygons: these and no others.
     area, sea_level, valley_cells : optional
@@ -208,7 +209,7 @@ def main_rivers(
         rows += [("river", "given", line) for line in given.lines]
         untraced = untraced & (network.coarse.pool(given.areas, np.maximum) > 0)
     for kind, mask in ("river", untraced & ~network.coast), ("coast", untraced & network.coast):
-        for squares in centre_lines(mask, network.upslope_km2):
+        for squares in centre_lines(mask, network.upslope_km2 if kind == "river" and main_rivers is None else None):
             reason = next(reason for reason, cells in network.reasons.items() if cells[*squares[0]])
             rows.append((kind, reason, shapely.linestrings(*grid.centres(*network.coarse.centres(*squares.T)))))
     lines = geopandas.GeoDataFrame(rows, columns=["kind", "chosen_by", "geometry"], crs=grid.crs)
@@ -238,10 +239,12 @@ def _find_rivers(
     grid = Grid.of(dem)
     place, step = grid.transform, valley_cells(grid, step)
     corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
-    masks = [read_mask(source, grid).to_numpy() for source in (rivers, water) if source is not None]
+    mapped, sizes = (None, None) if rivers is None else read_rivers(rivers, grid)
+    if water is not None:
+        mapped = read_mask(water, grid).to_numpy() | (False if mapped is None else mapped)
     given = None if main is None else read_main_rivers(main, dem).cells
     coarse = Coarse(dem.to_numpy(), grid.cell_size, step, corner)
-    return Rivers(coarse, np.any(masks, axis=0) if masks else None, sea, given)
+    return Rivers(coarse, mapped, sea, given, sizes)
 
 
 def prepare_dem(

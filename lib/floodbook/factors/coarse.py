@@ -38,7 +38,7 @@ class Coarse:
 
     def __init__(self, dem: np.ndarray, cell_size: float, step: int = 1, corner: tuple[int, int] = (0, 0)) -> None:
         self.step, self.cell_size = step, cell_size * step
-        self._cells = dem.shape
+        self.dem = dem
         self._skipped = [first % step for first in corner]
         self._starts = [
             np.arange(-skipped, length, step).clip(0) for skipped, length in zip(self._skipped, dem.shape, strict=True)
@@ -56,7 +56,7 @@ class Coarse:
 
     def centres(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The full grid's rows and columns, as fractions, at the centres of these squares."""
-        down, across = ((edges[:-1] + edges[1:] - 1) / 2 for edges in map(np.append, self._starts, self._cells))
+        down, across = ((edges[:-1] + edges[1:] - 1) / 2 for edges in map(np.append, self._starts, self.dem.shape))
         return down[rows], across[columns]
 
     def squares(self, cells: np.ndarray, width: int) -> np.ndarray:

@@ -11,11 +11,11 @@ BRANCH_WIDTHS = 2
 """A branch is longer than this many widths of the river that it joins. A shorter one is a bay in its bank."""
 
 
-def centre_lines(mask: np.ndarray, downstream: np.ndarray) -> list[np.ndarray]:
+def centre_lines(mask: np.ndarray, downstream: np.ndarray | None = None) -> list[np.ndarray]:
     """The rows and columns along each river of a mask, from its head to its mouth or to the longer one that it joins.
 
-    A connected body's mouth is where `downstream` is greatest. Every cell takes the way there that keeps furthest from
-    the banks, and the long ways are the rivers.
+    A connected body's mouth is where `downstream` is greatest, or else at one of its ends. Every cell takes the way
+    there that keeps furthest from the banks, and the long ways are the rivers.
     """
     cells = np.argwhere(mask)
     if not len(cells):
@@ -24,8 +24,10 @@ def centre_lines(mask: np.ndarray, downstream: np.ndarray) -> list[np.ndarray]:
     one, other = KDTree(cells).query_pairs(1.5, output_type="ndarray").T
     lengths = np.hypot(*(cells[one] - cells[other]).T)
     costs = sparse.csr_matrix((lengths / (widths[one] * widths[other]), (one, other)), (len(cells),) * 2)
-    order = np.argsort(-downstream[mask], kind="stable")
-    mouths = order[np.unique(ndimage.label(mask, np.ones((3, 3)))[0][mask][order], return_index=True)[1]]
+    bodies = ndimage.label(mask, np.ones((3, 3)))[0][mask]
+    mouths = _greatest(bodies, np.zeros(len(cells)) if downstream is None else downstream[mask])
+    if downstream is None:
+        mouths = _greatest(bodies, dijkstra(costs, False, mouths, min_only=True))
     far, below, _ = dijkstra(costs, False, mouths, return_predecessors=True, min_only=True)
 
     seen, drawn, lines = np.zeros(len(cells), bool), np.zeros(len(cells), bool), []
@@ -38,3 +40,9 @@ def centre_lines(mask: np.ndarray, downstream: np.ndarray) -> list[np.ndarray]:
             lines.append(cells[way])
         seen[way] = True
     return [line for line in lines if len(line) > 1]
+
+
+def _greatest(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The place of each group's greatest value."""
+    order = np.argsort(-values, kind="stable")
+    return order[np.unique(groups[order], return_index=True)[1]]

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from floodbook.factors.coarse import square_cells, window_mean, window_side
 from floodbook.factors.rivers import Rivers
+from floodbook.factors.routing import shore
 from floodbook.grid import Grid, Reader
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
@@ -88,7 +89,7 @@ class Relief:
 
     def main_density(self) -> np.ndarray:
         """Kilometres of main river per km², blurred over 3 km. It is greatest beside winding, sluggish reaches."""
-        cells = np.where(np.isnan(self.rivers.heights), np.nan, self.rivers.main)
+        cells = np.where(np.isnan(self.rivers.heights), np.nan, shore(self.rivers.main))  # a polygon by its banks
         return np.maximum(self.coarse.blur(cells, 3000), 0) * 1000 / self.coarse.cell_size
 
 

@@ -1,21 +1,59 @@
-"""Maps of rivers."""
+"""Maps of rivers: how large they say that each is, and the main rivers that a user gives."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import shapely
 import xarray as xr
+from rasterio.features import rasterize
 from scipy import ndimage
 
 from floodbook.grid import Grid
 from floodbook.io.files import file_name
-from floodbook.io.sources import Mask, as_source
-from floodbook.io.vectors import burn_shapes, is_raster, read_mask, read_shapes
+from floodbook.io.sources import Mask, as_source, reading
+from floodbook.io.vectors import burn_shapes, is_raster, place_shapes, read_features, read_mask, read_shapes
 from floodbook.messages import FloodbookError
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+
+SIZE_COLUMNS = {
+    "upland_skm totdasqkm uparea upstream_area": lambda km2: 0.7 * np.sqrt(km2),
+    "dscontarea uscontarea": lambda m2: 0.7 * np.sqrt(m2 / 1e6),
+    "dis_av_cms discharge": lambda m3_per_s: 7 * np.sqrt(m3_per_s),
+    "ord_stra strmorder streamorde streamorder stream_order strahler": lambda order: 2.2**order,
+    "width width_m": lambda metres: metres,
+}
+"""The columns that tell a river's size, the best first, and its rough width in metres by hydraulic geometry."""
+KNOWN_SHARE = 0.8
+"""The share of the rivers' length for which a column needs a value. OpenStreetMap has the widths of only a few."""
+
+
+def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray | None]:
+    """The cells of mapped rivers that may be main ones; and, if a column tells them apart, their widths up to 255 m.
+
+    Where OpenStreetMap's `waterway` names rivers on the grid, its streams, ditches and canals are left out.
+    """
+    if is_raster(path):
+        return read_mask(path, grid).to_numpy(), None
+    with reading(path, Mask, {}) as source:
+        features = place_shapes(read_features(source, grid), source, grid, every_part=True)
+    features = features[features.intersects(shapely.box(*grid.bounds))]
+    shapes, columns = features.geometry.to_numpy(), {str(name).lower(): features[name] for name in features}
+    cells = burn_shapes(shapes, grid)
+    for names, width_of in SIZE_COLUMNS.items():
+        for name in filter(columns.__contains__, names.split()):
+            values = pd.to_numeric(columns[name], errors="coerce").to_numpy(float, na_value=np.nan)
+            known, lengths = values > 0, shapely.length(shapes)
+            if len(set(values[known])) > 1 and lengths[known].sum() >= KNOWN_SHARE * lengths.sum():
+                widths = np.clip(width_of(values[known]), 1, 255).round()
+                largest_last = sorted(zip(shapes[known], widths, strict=True), key=lambda pair: pair[1])
+                return cells, rasterize(largest_last, grid.shape, transform=grid.transform, dtype="uint8")
+    if "waterway" in columns and (kinds := columns["waterway"]).isin(["river"]).any():
+        cells = burn_shapes(shapes[~kinds.isin(["stream", "brook", "ditch", "drain", "canal"]).to_numpy()], grid)
+    return cells, None
 
 
 class MainRivers(NamedTuple):

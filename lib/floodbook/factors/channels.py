@@ -1,0 +1,65 @@
+"""Wide channels: the flat water between steep banks that a DEM shows, or that a map does."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from floodbook._kernels.channels import best_runs, measure_widths
+from floodbook.factors.coarse import Coarse
+from floodbook.factors.ways import Ways
+
+STAGES_METRES = np.array([0.5, 1, 2, 4])
+WIDENING = 1.7
+"""How much wider a channel may be at four times the stage. A rounded valley is twice as wide, and a V four times."""
+LEAST_CELLS, LINE_CELLS = 1.5, 3
+"""A flat channel is wider than the first, and mapped water than the second, which a line may cover."""
+BLUR_CELLS = 0.75
+"""How much wider a sheer bank seems at its top than at its foot, since cells straddle it."""
+REACH_METRES = 4000
+AS_WIDE, WIDE_METRES = 1 / 3, 100
+"""The share of the widest river's width that another needs to rank with it, and the width that always suffices."""
+LONG_METRES = 5000
+"""A wide river is this long, or a third of the DEM's side. So a pond is none."""
+GAP = 2
+"""A stretch with no channel, such as a bridge or rapids, cancels this many times its length."""
+
+
+def channel_widths(coarse: Coarse, ways: Ways, mapped: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Along the ways, the width in metres of the flat channel or mapped water (0 if neither), and that of the bed."""
+    size = coarse.cell_size / coarse.step
+    reach = REACH_METRES / size
+    tops, lefts = np.ceil(np.subtract(coarse.centres(*ways.places.T), coarse.step / 2)).astype(np.int64)
+    banks = measure_widths(coarse.dem, tops, lefts, coarse.step, STAGES_METRES, reach)
+    flat = (banks[:, 2:] - BLUR_CELLS < WIDENING * banks[:, :2]) & (banks[:, :2] > LEAST_CELLS)
+    widths = np.where(flat, banks[:, :2], np.inf).min(axis=1)
+    if mapped is not None:
+        near = np.flatnonzero(ways.of(coarse.pool(mapped, np.maximum)))
+        shores = (~mapped).view(np.uint8)  # as a DEM in which the land stands 1 m over the water
+        water = measure_widths(shores, tops[near], lefts[near], coarse.step, STAGES_METRES[:1], reach)[:, 0]
+        wider = (water > LINE_CELLS) & np.isfinite(water)
+        widths[near[wider]] = water[wider]
+    return size * np.nan_to_num(widths, posinf=0), size * banks[:, 0]
+
+
+def widest(ways: Ways, widths: np.ndarray) -> tuple[np.ndarray, float]:
+    """The heads of the long rivers that rank with the widest, and its width in metres."""
+    long, width = min(ways.side / 3, LONG_METRES), 0.0
+    for least in WIDE_METRES / AS_WIDE / 1.5 ** np.arange(14):
+        if runs := _long_runs(ways, widths >= least, long):
+            width = float(np.median(widths[runs[0]]))
+            break
+    heads, taken = [], np.empty((0, 2))
+    for run in _long_runs(ways, widths >= min(AS_WIDE * width, WIDE_METRES), long) if width else []:
+        apart = KDTree(taken).query(ways.places[run])[0] > np.maximum(widths[run] / ways.cell_size, 4)
+        if ways.lengths[run[apart]].sum() >= long / 2:  # many ways run side by side down one wide channel
+            heads.append(run[0])
+            taken = np.vstack([taken, ways.places[run]])
+    return np.array(heads, int), width
+
+
+def _long_runs(ways: Ways, channel: np.ndarray, long: float) -> list[np.ndarray]:
+    """The channel's nodes in each run of this length, the longest first."""
+    heads, sums = best_runs(ways.below, np.where(channel, ways.lengths, -GAP * ways.lengths))
+    ends = np.flatnonzero(sums >= long)
+    longest = dict.fromkeys(heads[ends[np.argsort(-sums[ends], kind="stable")]].tolist())
+    nodes = np.flatnonzero(channel)
+    return [nodes[heads[nodes] == head] for head in longest]

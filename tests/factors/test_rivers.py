@@ -15,6 +15,7 @@ from floodbook.factors.rivers import Rivers
 from floodbook.grid import Grid
 from floodbook.io.rivers import write_rivers
 from floodbook.messages import collected
+from floodbook.workflow.check import check_study
 
 ROWS, COLUMNS = np.indices((120, 101))
 
@@ -64,7 +65,7 @@ def test_a_whole_catchment_has_no_river_over_its_divide():
 
 
 def test_a_gentle_river_that_enters_is_a_tributary():
-    dem = np.minimum(crossed(), np.float32(99.2 + 0.03 * np.abs(COLUMNS - 30) + 0.1 * np.abs(ROWS - 80)))
+    dem = np.minimum(crossed(), np.float32(99.2 + 0.03 * np.abs(COLUMNS - 30) + 0.4 * np.abs(ROWS - 80)))
     dem[:, :30] = crossed()[:, :30]
     rivers = find(dem)
     assert rivers.tributaries[80, 33:].all()
@@ -284,3 +285,17 @@ def test_real_rivers_hold_across_cell_sizes_and_crops(name, on_river, on_creek, 
     for dem in views(whole):
         *near, far = fb.main_rivers(dem).union_all().distance(places) / (grid.width * grid.cell_size)
         assert max(near) < 0.04 < far
+
+
+def test_check_refuses_main_rivers_that_miss_the_dem(files):
+    study = files.study(main_rivers=files.shapes("far", [shapely.LineString([(300, 0), (300, 80)])]))
+    (problem,) = check_study(study).problems
+    assert problem.startswith("main_rivers: No river of far.gpkg")
+
+
+def test_rivers_are_drawn_without_moving_the_map(city):
+    axes = fb.plot.layer(city)
+    limits = axes.axis()
+    (handle,) = fb.plot.rivers(shapes(RIVER, kind=["river"]), axes)
+    assert (handle.get_label(), axes.axis()) == ("main river", limits)
+    np.testing.assert_array_equal(handle.get_segments()[0], shapely.get_coordinates(RIVER))

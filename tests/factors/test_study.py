@@ -138,7 +138,7 @@ def everything(files):
     x, y = files.place(np.array([5, 50, 30, 12]), np.array([5, 10, 70, 40]))
     sites = files.table("sites", pd.DataFrame({"x": x, "y": y, "storm": [60, 70, 90, 120]}))
     numbers = pd.DataFrame({"code": [41, 82], "A": 50, "B": 60, "C": 70, "D": 80})
-    lines = {"rivers": 31, "roads": 10, "railways": 50}
+    lines = {"rivers": 31, "main_rivers": 28, "roads": 10, "railways": 50}
     return {name: files.shapes(name, [shapely.LineString([(at, -5), (at, 90)])]) for name, at in lines.items()} | {
         "water": files.shapes("water", [shapely.box(27, 40, 34, 50)]),
         "area": files.shapes("area", [shapely.box(4, 4, 56, 76)]),

@@ -20,7 +20,8 @@ BARRIER_METRES = (3.0, 15.0)
 """The bounds on how high a bridge, a weir or an error in the DEM may be, and not divide a river in two."""
 MAIN_KM2 = (50.0, 250.0)
 """The upslope area that a river needs to rank beside one that crosses the DEM, and the area that always suffices."""
-TRIBUTARY_KM2 = 100.0
+TRIBUTARY_KM2, TRIBUTARY_SCORE = 100.0, 1 / 3
+"""The upslope area that makes a large tributary, and the share of the best valley's score that does."""
 BRIDGE_METRES, VALLEY_METRES = 150, 1000
 ASTRAY_METRES = 100
 """How far a given river may be drawn from the DEM's channel, and still take its level from there."""
@@ -39,7 +40,7 @@ class Rivers:
     main : the given rivers; or else the largest by each kind of evidence, and the shore of the `sea`.
     coast : the squares of `main` that are the sea's shore.
     reasons : for each way in which main rivers were chosen, their squares.
-    tributaries : the main rivers, the gentle rivers that enter the DEM to join them, and lesser large ones.
+    tributaries : the main rivers, the lesser rivers that enter the DEM to join them, and lesser large ones.
     upslope_km2 : the area within the DEM that drains through each cell.
     """
 
@@ -58,7 +59,8 @@ class Rivers:
             np.zeros_like(land) if mask is None else coarse.pool(mask, np.maximum) > 0 for mask in (mapped, sea, given)
         )
         valleys = self._route(drawn | chosen)
-        found, crossing = self._find(valleys, valleys.ways.of(wet), mapped, sizes)
+        ways = valleys.ways
+        found, crossing = self._find(valleys, ways.of(wet), mapped, sizes)
         coast = wet & ndimage.binary_dilation(land & ~wet)
         self.reasons = {"sea shore": coast if coast.any() else wet} | {why: mask & ~wet for why, mask in found.items()}
         coast, rivers = self.reasons["sea shore"], np.any(list(self.reasons.values()), axis=0)
@@ -68,7 +70,8 @@ class Rivers:
             self._beds = np.where(chosen & land, beside, self.heights)
         self.main: np.ndarray = np.any(list(self.reasons.values()), axis=0)
         self.coast: np.ndarray = self.main & coast
-        joining = valleys.ways.mask(valleys.tributaries(valleys.ways.of(rivers), crossing))
+        lesser = valleys.joining(ways.of(rivers), TRIBUTARY_SCORE * crossing["score"].max())
+        joining = ways.mask(ways.down_from(np.append(crossing.index, lesser.index)))
         large = self.upslope_km2 >= min(self.upslope_km2.max() / 4, TRIBUTARY_KM2)
         self.tributaries: np.ndarray = self.main | rivers | joining | large
 

@@ -13,8 +13,6 @@ OPEN = 0.25
 """The share of its mean depth that a valley keeps where the rim cuts it. One that starts at a divide has less."""
 AS_LARGE, AS_LARGE_A_BRANCH = 0.5, 0.75
 """The share of the best score that ranks a river with that one: if it has its own outlet, and if it joins another."""
-STEEPEST_TRIBUTARY = 4.0
-"""How many times steeper than its river a large tributary may be."""
 MAPPED_SHARE = 0.8
 
 
@@ -102,18 +100,13 @@ class Valleys:
         picks = [_best(one[one["score"] >= AS_LARGE * one["score"].max()]).index for one in (likely, gentle)]
         trunks = likely.loc[np.union1d(*picks)]
         rivers = known | self.ways.down_from(trunks.index)
-        branches = self._far(rivers)
-        ranks = rivers[branches["end"]] & (branches["score"] >= AS_LARGE_A_BRANCH * best)
-        return pd.concat([trunks, _best(branches[ranks & (branches["mapped"] | (not shown))])])
+        branches = self.joining(rivers, AS_LARGE_A_BRANCH * best)
+        return pd.concat([trunks, branches[branches["mapped"] | (not shown)]])
 
-    def tributaries(self, main: np.ndarray, crossing: pd.DataFrame) -> np.ndarray:
-        """The nodes of rivers from the rim to a `main` one, that are not far steeper than the gentlest `crossing`."""
-        reaches, places = self.reaches(main), self.ways.places
-        reaches = reaches[main[reaches["end"]]]
-        apart = KDTree(places[main]).query(places[reaches.index])[0] * self.ways.cell_size
-        gentlest = _best(reaches.assign(score=apart / reaches["fall"]))
-        least = (crossing["span"] / crossing["fall"]).max() / STEEPEST_TRIBUTARY
-        return self.ways.down_from(gentlest.index[gentlest["score"] >= least])
+    def joining(self, rivers: np.ndarray, least: float) -> pd.DataFrame:
+        """The reaches that enter, run far to one of these rivers, and score this much."""
+        reaches = self._far(rivers)
+        return _best(reaches[rivers[reaches["end"]] & (reaches["score"] >= least)])
 
     def _far(self, stops: np.ndarray) -> pd.DataFrame:
         reaches = self.reaches(stops)

@@ -136,6 +136,16 @@ def test_a_brook_has_its_own_level_and_lends_it_to_one_with_no_record():
     assert surface.brook_stage_m == pytest.approx(1.2, abs=0.5)
 
 
+def test_a_torrent_in_the_hills_is_shallow_and_does_not_put_the_plain_below_under_water():
+    rows, columns = np.indices((160, 120))
+    hills = np.maximum(80 - rows, 0) * 8 + np.abs(columns % 30 - 15) * 12 * np.clip((80 - rows) / 10, 0, 1)
+    ground = 100 + hills + 0.3 * np.abs(rows - 150) - 0.02 * columns
+    torrents = (columns % 30 == 15) & (rows < 70)
+    surface = fitted(ground, torrents | (ground < 101 - 0.02 * columns), 90, main_rivers=rows == 150)
+    assert surface.recorded_depth.values[torrents].mean() < 1.5
+    assert surface.freeboard.values[80:140].min() > -2
+
+
 def test_the_floor_of_a_brook_that_stayed_dry_is_not_very_low():
     ground, level, rows, columns = with_brooks(-1)
     classes = fb.classify_freeboard(fitted(ground, ground < level, 30, main_rivers=rows == 190)).to_numpy()

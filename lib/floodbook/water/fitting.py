@@ -79,13 +79,14 @@ def fit_levels(
     level, error = (np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True))
     sources = _without_ponds(~np.isnan(level), main.mask | brooks.mask)
     weights = np.where(wet, level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)  # deep water counts for more
-    beside, error = (coarse.spread(np.where(sources, own, np.nan), weights) for own in (level, error))
+    beside, error, deep = (coarse.spread(np.where(sources, own, np.nan), weights) for own in (level, error, weights))
     beside = _within_valleys(rivers, beside.astype(np.float32), sources)
     along_brooks = np.maximum(
         brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level, _drained_to(rivers, level, beside)
     )
     level = np.where(np.isnan(level), along_brooks, level)
-    level = np.where(wet, level, np.maximum(_drained_to(rivers, level, beside), beside))
+    drained = _drained_to(rivers, level, beside)
+    level = np.where(wet, level, drained + _credible(beside - drained, deep))
 
     scatter, depth = max(scatter, LEAST_DEM_ERROR), (level - coarse.mean.clip(lowest))[wet | water if outline else ...]
     facts = {
@@ -144,6 +145,15 @@ def _within_valleys(rivers: Rivers, level: np.ndarray, sources: np.ndarray) -> n
     grow(rises.ravel(), seeds, 0.0, neighbour_steps(rises.shape[1]), ways, passes.ravel())
     passes = passes[1:-1, 1:-1]
     return np.where(passes > 0, np.minimum(ground - passes, level), level)
+
+
+def _credible(gaps: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """How much of a gap up to the level of the waters around counts: at most half their depth, plus a metre.
+
+    A far greater gap is no threat from beside, but a stream on the hills above, so it counts for nothing.
+    """
+    most = depths / 2 + 1
+    return np.minimum(gaps, 3 * most - gaps).clip(0, most)
 
 
 def _drained_to(rivers: Rivers, level: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ FALL_METRES, FALL_SQUARES, LEAST_FALL = 500, 17, 1.5
 """The least window in which a valley's fall is measured, and the drop across it that could be noise."""
 EDGE_DEPTH = 0.1
 """Floods are not mapped to their last centimetre, so the water is about this deep at the outline."""
+THIN_DEPTH = 1.0
+"""A flood one or two cells wide need not stand halfway up its valley's sides, so it reads no deeper than this."""
 SLIP = 0.3
 """A reading's error, in cells along the ground's slope. So a gentle shore counts for more than a bank or a wall."""
 DOUBTFUL = 0.01
@@ -96,7 +98,13 @@ def find_shore(dem: np.ndarray, labels: np.ndarray) -> Shore:
     sure = (labels.flat[outer] == 0) & (high >= low) & ~(beyond < behind)
     rises = np.hypot(high - low, np.nan_to_num(left - right) / 2)
     doubtful = min(DOUBTFUL * len(sure) / max(sure.sum(), 1), 1)
-    return Shore(inner, (low + high) / 2, rises, np.where(sure, 1, doubtful))
+    thin = (labels.take([inner + cells * (inner - outer) for cells in (1, 2)], mode="clip") == 0).any(axis=0)
+    return Shore(
+        inner,
+        low + np.minimum((high - low) / 2, np.where(thin, THIN_DEPTH, np.inf)),
+        rises,
+        np.where(sure, 1, doubtful),
+    )
 
 
 def _valley_falls(field: Field, drops: np.ndarray, weights: np.ndarray, metres: float, coarse: Coarse) -> np.ndarray:

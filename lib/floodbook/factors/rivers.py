@@ -6,7 +6,6 @@ size on a map, by its wide channel, or by its valley.
 """
 
 import numpy as np
-import pandas as pd
 from scipy import ndimage
 
 from floodbook._kernels.flow import OUTSIDE, grow, neighbour_steps
@@ -59,8 +58,7 @@ class Rivers:
             np.zeros_like(land) if mask is None else coarse.pool(mask, np.maximum) > 0 for mask in (mapped, sea, given)
         )
         valleys = self._route(drawn | chosen)
-        ways = valleys.ways
-        found, crossing = self._find(valleys, ways.of(wet), mapped, sizes)
+        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped, sizes)
         coast = wet & ndimage.binary_dilation(land & ~wet)
         self.reasons = {"sea shore": coast if coast.any() else wet} | {why: mask & ~wet for why, mask in found.items()}
         coast, rivers = self.reasons["sea shore"], np.any(list(self.reasons.values()), axis=0)
@@ -70,10 +68,8 @@ class Rivers:
             self._beds = np.where(chosen & land, beside, self.heights)
         self.main: np.ndarray = np.any(list(self.reasons.values()), axis=0)
         self.coast: np.ndarray = self.main & coast
-        lesser = valleys.joining(ways.of(rivers), TRIBUTARY_SCORE * crossing["score"].max())
-        joining = ways.mask(ways.down_from(np.append(crossing.index, lesser.index)))
         large = self.upslope_km2 >= min(self.upslope_km2.max() / 4, TRIBUTARY_KM2)
-        self.tributaries: np.ndarray = self.main | rivers | joining | large
+        self.tributaries: np.ndarray = self.main | rivers | (lesser & ~wet) | large
 
     def streams(self, area_km2: float) -> np.ndarray:
         """The main rivers, and every stream with this upslope area."""
@@ -111,8 +107,8 @@ class Rivers:
 
     def _find(
         self, valleys: Valleys, sea: np.ndarray, mapped: np.ndarray | None, sizes: np.ndarray | None
-    ) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
-        """The main rivers by their evidence, the surest first; and the reaches that cross the DEM."""
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The main rivers by their evidence, the surest first; and the lesser rivers that enter the DEM."""
         ways, km2 = valleys.ways, valleys.ways.of(self.upslope_km2)
         quarter, sized = km2.max() / 4, np.zeros_like(sea)
         if sizes is not None:
@@ -139,7 +135,10 @@ class Rivers:
             large &= ways.down_from(large & valleys.mapped)
         shown = _confirmed(ways, gentle | large, valleys.mapped)
         found = {"mapped size": sized, "wide channel": wide, "valley": gentle & shown, "upslope area": large & shown}
-        return {why: ways.mask(nodes) for why, nodes in found.items()}, crossing
+        best = np.max(crossing["score"].to_numpy(), initial=fed)
+        joining = valleys.joining(np.any([sea, *found.values()], axis=0), TRIBUTARY_SCORE * best)
+        lesser = ways.down_from(np.append(crossing.index, joining.index))
+        return {why: ways.mask(nodes) for why, nodes in found.items()}, ways.mask(lesser)
 
 
 def _confirmed(ways: Ways, found: np.ndarray, mapped: np.ndarray) -> np.ndarray:

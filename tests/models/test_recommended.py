@@ -13,7 +13,8 @@ from floodbook.factors.relief import RELIEF, Relief
 from floodbook.factors.rivers import Rivers
 from floodbook.messages import FloodbookError
 from floodbook.models import recommended
-from floodbook.models.recommended import Lattice, Recommended
+from floodbook.models.lattice import Lattice
+from floodbook.models.recommended import Recommended
 from floodbook.parallel import thread_map
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -71,6 +72,23 @@ def test_the_cutoff_is_nearly_the_best_on_unseen_land(model, valley, truth, sout
 
     best = max(csi(probability >= cutoff) for cutoff in np.linspace(0, 1, 51))
     assert csi(probability >= model.cutoff_) > best - 0.02
+
+
+def test_the_map_of_the_recorded_land_is_calibrated(valley, truth):
+    flooded, whole = drawn(truth), valley.copy()
+    whole.attrs["area_cells"] = len(valley)
+    probability = Recommended(extent=True, background=whole).fit(valley, flooded).susceptibility(valley)
+    for low, high in (0, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 1):
+        inside = (probability > low) & (probability <= high)
+        assert flooded[inside].mean() == pytest.approx(probability[inside].mean(), abs=0.05)
+
+
+def test_dry_ground_is_ranked_for_a_larger_flood_as_float32(valley, area):
+    height = valley["river_height"].to_numpy()
+    stored = np.float32(Recommended(**area).fit(valley[:4000], height[:4000] < 2).susceptibility(valley))
+    dry = height >= 2
+    assert roc_auc_score(height[dry] < 9, stored[dry]) > 0.9999
+    assert stored.min() > 0 and stored[height > 9].max() < 0.001
 
 
 def test_thinning_the_dry_cells_keeps_the_prevalence(valley, area, monkeypatch):

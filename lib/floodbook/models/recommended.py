@@ -1,9 +1,6 @@
-"""The recommended model: an ensemble on a cell's place in its valley, checked and corrected on inner spatial folds.
+"""The recommended model: an ensemble on a cell's place in its valley, corrected and calibrated on inner spatial folds.
 
 Each learner is fitted once without each of four folds, and gives a row of probabilities for each fit.
-
-Levees, backwater and errors in the DEM shift a flood over whole regions. A model's residuals on training cells show
-those shifts, and simple kriging carries them a short way beyond the training area, fading to nothing further out.
 """
 
 from collections.abc import Sequence
@@ -12,8 +9,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import linalg, ndimage
-from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
@@ -22,12 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 from floodbook.catalogue import Factor
 from floodbook.models import RECOMMENDED_FACTORS
 from floodbook.models.base import PLACE, AreaClassifier, ModelError, Seed, Table, has_places
+from floodbook.models.calibration import Curve, Tail
 from floodbook.models.compiled import CompiledForest
 from floodbook.models.encoding import fitted_encoder
+from floodbook.models.lattice import Lattice
 from floodbook.models.tuning import choose_cutoff, inner_quarters, probability_cutoff
 from floodbook.parallel import thread_map
 
 MOST_ROWS = 20_000
+SPARED, FEWEST_SPARED = 0.1, 30
+"""No member is fitted to this share of each class of an extent, if that makes enough rows to calibrate them on."""
+HEIGHT = "river_height"
 WEIGHTS = (2, 1)
 """Of the forests and of the smooth models."""
 
@@ -38,15 +38,6 @@ INDEPENDENT_ROWS = 300
 BINS = 8
 LEAST_GAIN = 0.05
 """The share by which a factor must lower the held-out squared error."""
-
-SQUARES = 32
-"""Residuals are pooled in squares, this many along the area's longer side."""
-REACH = 3.0
-"""The distance, in squares, at which two shifts' correlation has fallen to 0.4."""
-NUGGET = 0.3
-"""The variance that belongs to one square alone, as a share of the shifts' variance."""
-STEPS = 2
-"""The shift is tabulated this many times along a square's side."""
 
 
 class Recommended(AreaClassifier):
@@ -59,15 +50,20 @@ class Recommended(AreaClassifier):
     Each learner is fitted four times, without one fold of the training rows. The folds are spatial if X has columns x
     and y. What is predicted for the fold left out gives the cut-off, and the regional shift: the residuals, kriged.
 
+    From an `extent` the score is a probability. It is calibrated for unseen land on the folds left out, and for land
+    among the training rows (with the shift) on rows that no learner saw. Where it is small, it falls with
+    `river_height`, so that it ranks dry ground for a larger flood.
+
     Parameters
     ----------
     regional : bool
         Whether to use the shift, which needs x and y and an `extent`. Turn it off for a model meant for another area.
     extent : bool, optional
-        Whether the labels come from a map of flooded and dry land. Flood points get no shift, since they cluster where
-        people report them. By default, whether `X.attrs["record"]` is "extent", as `sample` sets it.
+        Whether the labels come from a map of flooded and dry land. Flood points get no calibration, and no shift, since
+        they cluster where people report them. By default, whether `X.attrs["record"]` is "extent", as `sample` sets it.
     background : DataFrame, optional
         Cells drawn evenly from the whole area, whose x and y say how far the shift must reach.
+        `attrs["area_cells"]` may say how many cells the area has; otherwise the rows are taken to be few of them.
     random_state : int, optional
         The seed of the trees and the draws of rows. None acts as 0.
 
@@ -116,7 +112,7 @@ class Recommended(AreaClassifier):
         return True
 
     def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
-        """Choose factors, fit the members, and learn the shift and the cut-off from their held-out predictions."""
+        """Choose factors, fit the members, and learn the shift, calibration and cut-off from held-out rows."""
         recorded = isinstance(X, pd.DataFrame) and X.attrs.get("record") == "extent"
         self.extent_ = recorded if self.extent is None else self.extent
         return super().fit(X, y)
@@ -132,7 +128,8 @@ class Recommended(AreaClassifier):
         if min(flooded.sum(), (~flooded).sum()) < 2:
             raise ModelError("The recommended model needs two flooded and two dry samples at least. Give it more.")
         folds = inner_quarters(places, flooded)
-        rows = _thinned(flooded, np.random.default_rng(self._seed))
+        spare = self.extent_ and SPARED * np.bincount(flooded).min() >= FEWEST_SPARED
+        rows = _thinned(flooded, SPARED * spare, np.random.default_rng(self._seed))
         self.rows_ = len(rows)
         self.odds_ = _odds(flooded) / _odds(flooded[rows])
         own = [name for name in self.own_factors if name in self.factors_]
@@ -145,13 +142,28 @@ class Recommended(AreaClassifier):
         self.smooth_ = Smooth(matrix[rows], flooded[rows], folds[rows])
         votes = np.average(self._votes(matrix), axis=0, weights=WEIGHTS)
         held_out = self._unthinned(votes[folds, np.arange(len(table))])
+        fitted = self._unthinned(_pooled(votes))
         self.lattice_: Lattice | None = None
         if self.regional and self.extent_ and places is not None:
-            held_out = self._fit_shift(table, flooded, folds, held_out, self._unthinned(votes.mean(axis=0)))
+            held_out = self._fit_shift(table, flooded, folds, held_out, fitted)
+            fitted = self._shifted(fitted, table)
         self.parameters_ = {"regional": self.lattice_ is not None}
-        self.cutoff_ = (
-            probability_cutoff(flooded, held_out) if self.extent_ else choose_cutoff(flooded, held_out, False)
-        )
+        if self.extent_:
+            self._calibrate(table, flooded, rows, held_out, fitted)
+            self.cutoff_ = float(self.unseen_(np.array(probability_cutoff(flooded, held_out))))
+        else:
+            self.cutoff_ = choose_cutoff(flooded, held_out, False)
+
+    def _calibrate(
+        self, table: pd.DataFrame, flooded: np.ndarray, rows: np.ndarray, held_out: np.ndarray, fitted: np.ndarray
+    ) -> None:
+        """The members know the land round their `rows` far better than any other, so each kind gets its own curve."""
+        cells = getattr(self.background, "attrs", {}).get("area_cells", 1e9)
+        spared = np.isin(np.arange(len(table)), rows, invert=True)
+        self.unseen_ = self.recorded_ = Curve.for_unseen_land(held_out, flooded)
+        if np.bincount(flooded[spared], minlength=2).min() >= FEWEST_SPARED:
+            self.recorded_ = Curve.for_recorded_land(fitted, flooded, spared, cells)
+        self.tail_ = Tail(self.recorded_(fitted), table[HEIGHT].to_numpy()) if HEIGHT in self.factors_ else None
 
     def _inputs(self, X: Table) -> pd.DataFrame:
         check_is_fitted(self)
@@ -161,10 +173,17 @@ class Recommended(AreaClassifier):
         return self._combined(self._votes(self.encoder_.encode(table)), table)
 
     def _combined(self, votes: np.ndarray, table: pd.DataFrame) -> np.ndarray:
-        probability = self._unthinned(np.average(votes.mean(axis=1), axis=0, weights=WEIGHTS))
+        probability = self._shifted(self._unthinned(_pooled(np.average(votes, axis=0, weights=WEIGHTS))), table)
+        if not self.extent_:
+            return probability
+        seen = self.lattice_.at(self.seen_, table[PLACE].to_numpy()) if self.lattice_ else 0
+        probability = seen * self.recorded_(probability) + (1 - seen) * self.unseen_(probability)
+        return self.tail_(probability, table[HEIGHT].to_numpy(), seen) if self.tail_ else probability
+
+    def _shifted(self, probability: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         if self.lattice_ is None:
             return probability
-        return self.lattice_.shifted(self.shift_, table[PLACE].to_numpy(), probability)
+        return self.lattice_.shifted(self.shift_, table[PLACE].to_numpy(), probability).clip(0, 1)
 
     def _votes(self, matrix: np.ndarray) -> np.ndarray:
         """Probabilities by learner, fold left out and row."""
@@ -184,7 +203,7 @@ class Recommended(AreaClassifier):
         """
         places, area = table[PLACE].to_numpy(), self._area(table, flooded, PLACE)[PLACE]
         self.lattice_ = lattice = Lattice(np.vstack([places, area]))
-        seen = lattice.covered(places)
+        self.seen_ = seen = lattice.covered(places)
         self.shift_ = seen * lattice.krige(places, flooded, fitted)
         self.shift_ += (1 - seen) * lattice.krige(places, flooded, held_out)
         shifted = np.empty_like(held_out)
@@ -195,14 +214,21 @@ class Recommended(AreaClassifier):
         return shifted
 
 
+def _pooled(votes: np.ndarray) -> np.ndarray:
+    """The folds' probabilities as one, by the geometric mean of their odds."""
+    wet, dry = (np.prod(own + 1e-12, axis=0) ** (1 / len(votes)) for own in (votes, 1 - votes))
+    return wet / (wet + dry)
+
+
 def _odds(flooded: np.ndarray) -> float:
     return float(flooded.sum() / (~flooded).sum())
 
 
-def _thinned(flooded: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """At most `MOST_ROWS` rows, of which the rarer class has a tenth if it can."""
+def _thinned(flooded: np.ndarray, spared: float, random: np.random.Generator) -> np.ndarray:
+    """At most `MOST_ROWS` rows, of which the rarer class has a tenth if it can. A share of each class is `spared`."""
     rare, common = sorted((random.permutation(np.flatnonzero(flooded == label)) for label in (True, False)), key=len)
-    rare = rare[: int(MOST_ROWS * max(len(rare) / len(flooded), 0.1))]
+    rare, common = (own[: len(own) - int(spared * len(own))] for own in (rare, common))
+    rare = rare[: int(MOST_ROWS * max(len(rare) / (len(rare) + len(common)), 0.1))]
     return np.sort(np.concatenate([rare, common[: MOST_ROWS - len(rare)]]))
 
 
@@ -291,51 +317,3 @@ def _errors_with_offsets(
     steps = elsewhere(flooded - probability) / (elsewhere(probability * (1 - probability)) + 2)
     raised = probability * np.exp(np.clip(steps, -2, 2))
     return np.bincount(folds, (flooded - raised / (raised + 1 - probability)) ** 2)
-
-
-class Lattice:
-    """Squares over the area that holds these places (rows of x and y)."""
-
-    def __init__(self, places: np.ndarray) -> None:
-        self.corner, sides = places.min(axis=0), np.ptp(places, axis=0)
-        self.side = (sides.max() or 1.0) / SQUARES
-        self.shape = tuple(np.ceil(sides / self.side * STEPS).astype(int) + 1)
-
-    def krige(self, places: np.ndarray, flooded: np.ndarray, probability: np.ndarray) -> np.ndarray:
-        """A table of the shift that these cells' Pearson residuals suggest."""
-        points, leverage = self._scaled(places), _leverage(probability)
-        _, squares = np.unique(points.astype(int) @ [SQUARES + 1, 1], return_inverse=True)
-        weights = leverage**2 + 1e-12
-        totals = np.bincount(squares, weights)
-        centres = np.column_stack([np.bincount(squares, axis * weights) / totals for axis in points.T])
-        shifts = np.bincount(squares, leverage * (flooded - probability)) / totals
-        covariance = _correlation(centres, centres) + np.diag(NUGGET + 1 / totals)
-        amounts = linalg.cho_solve(linalg.cho_factor(covariance), shifts)
-        nodes = np.indices(self.shape).reshape(2, -1).T / STEPS
-        return (_correlation(nodes, centres) @ amounts).reshape(self.shape)
-
-    def covered(self, places: np.ndarray) -> np.ndarray:
-        """A table of how far these places surround each node, from 0 to 1."""
-        held = np.zeros(self.shape)
-        held[tuple(np.rint(self._scaled(places) * STEPS).astype(int).T)] = 1
-        return ndimage.uniform_filter(held, 3)
-
-    def shifted(self, table: np.ndarray, places: np.ndarray, probability: np.ndarray) -> np.ndarray:
-        """Probabilities after the shift. It moves doubtful cells most, and leaves a hilltop dry."""
-        shift = ndimage.map_coordinates(table, self._scaled(places).T * STEPS, order=1, mode="grid-constant")
-        change = shift * _leverage(probability)
-        room = np.where(change > 0, 1 - probability, probability)
-        return probability + change * room / (np.hypot(room, change) + 1e-30)
-
-    def _scaled(self, places: np.ndarray) -> np.ndarray:
-        return (places - self.corner) / self.side
-
-
-def _leverage(probability: np.ndarray) -> np.ndarray:
-    return 2 * np.sqrt(probability * (1 - probability))
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Matérn's function of smoothness 3/2."""
-    distance = cdist(first, second) * (2 / REACH)
-    return (1 + distance) * np.exp(-distance)

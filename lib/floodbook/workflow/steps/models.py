@@ -40,6 +40,8 @@ SHIFT = (
     " Those predictions' residuals were kriged into a regional correction, so the map leans towards the recorded flood "
     "near the training area."
 )
+CALIBRATED = " The probabilities were calibrated on training rows that were held out of the members' fits."
+TAIL = " The smallest were then ranked by height above the main river."
 
 
 def label_of(name: str) -> str:
@@ -147,6 +149,7 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
         method, reference = _network_method(model), ADAM if model.solver == "adam" else MODELS["ann"].reference
     elif isinstance(model, Recommended):
         method = MODELS["recommended"].method + SHIFT * model.parameters_["regional"]
+        method += CALIBRATED + TAIL * bool(model.tail_) if model.extent_ else ""
     parameters = {key: value for key, value in _parameters(model).items() if not (listed and key in listed.fixed)}
     return {
         "method": method,

@@ -7,7 +7,7 @@ from shapely import box
 
 import floodbook as fb
 from floodbook.grid import Grid
-from floodbook.io.dem import read_dem, read_depths, read_hand, read_upslope_area
+from floodbook.io.dem import read_dem, read_hand, read_modelled_depths, read_upslope_area
 from floodbook.io.sources import Dem, Measurements
 from floodbook.messages import FloodbookError, FloodbookWarning
 
@@ -230,8 +230,8 @@ def test_upslope_area_in_cells_is_not_taken_for_km2(raster, hill):
 def test_depths_follow_their_tag_before_the_dems_unit(raster, grid, hill):
     dem, metres = Dem(path=raster(hill)), np.maximum(150 - hill, 0) / 10
     with pytest.raises(FloodbookError, match="`units: cm`"):
-        read_depths(Measurements(path=raster(metres * 100, "depth.tif")), grid, dem)
+        read_modelled_depths(Measurements(path=raster(metres * 100, "depth.tif")), grid, dem)
     tagged = Measurements(path=raster(metres * 100, "depth.tif", units=["cm"]))
-    np.testing.assert_allclose(read_depths(tagged, grid, dem), metres, atol=1e-5)
+    np.testing.assert_allclose(read_modelled_depths(tagged, grid, dem), metres, atol=1e-5)
     feet = Measurements(path=raster(metres / 0.3048, "feet.tif"))
-    np.testing.assert_allclose(read_depths(feet, grid, Dem(path=dem.path, units="ft")), metres, atol=1e-5)
+    np.testing.assert_allclose(read_modelled_depths(feet, grid, Dem(path=dem.path, units="ft")), metres, atol=1e-5)

@@ -269,7 +269,7 @@ def _precomputed(source: Measurements, dem: xr.DataArray, quantity: Quantity, le
     return np.maximum(values, least, out=values)
 
 
-def read_depths(source: Measurements, like: Like, dem_source: Dem) -> xr.DataArray:
+def read_modelled_depths(source: Measurements, like: Like, dem_source: Dem) -> xr.DataArray:
     """A hydraulic model's depths in metres. Nodata is dry within the raster's frame, and NaN beyond it or the area."""
     grid = grid_of(like)
     with collected(any_thread=False):  # `read_dem` has noted how it settles the unit

@@ -21,7 +21,7 @@ from floodbook.inundation.simulation import (
     pose,
     simulate_flood,
 )
-from floodbook.io.dem import analysis_grid, read_depths
+from floodbook.io.dem import analysis_grid, read_modelled_depths
 from floodbook.io.hydrology import read_hydrograph, read_hyetograph
 from floodbook.io.inventory import read_inventory
 from floodbook.io.legends import LEGENDS
@@ -161,7 +161,7 @@ def check_simulation(study: Study, grid: Grid | None = None) -> None:
     arguments["channels"] = False  # they refuse nothing, and take routing
     pose(dem, **arguments)
     if settings.depth:
-        read_depths(settings.depth, area, study.dem)
+        read_modelled_depths(settings.depth, area, study.dem)
 
 
 def simulated_depth(study: Study, dem: xr.DataArray, area: xr.DataArray) -> xr.DataArray:
@@ -205,7 +205,7 @@ def reference_depth(study: Study, simulated: xr.DataArray) -> xr.DataArray:
     depth = simulated.where(~read_mask(study.water, simulated)) if study.water else simulated
     if given := settings_of(study).depth:
         land = depth.notnull()
-        name, depth = "the given depth raster", read_depths(given, land, study.dem)
+        name, depth = "the given depth raster", read_modelled_depths(given, land, study.dem)
         if (beyond := np.isnan(depth.to_numpy()[land.to_numpy()]).mean()) > 0.01:
             note(f"`inundation.depth` does not cover {beyond:.0%} of the area, which is left out of the comparison.")
     caveat = "Agreement between two models shows that they are consistent, not that either is right."

@@ -7,6 +7,7 @@ import argparse
 import warnings
 from dataclasses import dataclass
 
+import accuracy_probability
 import accuracy_water
 import numpy as np
 import pandas as pd
@@ -179,6 +180,7 @@ def unseen_land(names, seeds):
 def main():
     parts = {
         "water": accuracy_water.main,
+        "probabilities": accuracy_probability.main,
         "models": lambda names: unseen_land(names, options.seeds),
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

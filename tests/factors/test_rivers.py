@@ -72,6 +72,17 @@ def test_a_gentle_river_that_enters_is_a_tributary():
     assert not rivers.main[80, 33:].any()
 
 
+def test_a_creek_in_a_wide_rivers_floodplain_is_a_tributary_though_they_meet_off_the_dem():
+    river = np.clip(np.abs(COLUMNS - 70) - 10, 0, 1) * 8
+    creek = 1 + 3.5 * np.abs(COLUMNS - 40)
+    rivers = find(
+        np.float32(100 - 0.01 * ROWS + np.minimum(river, creek) + 2 * np.maximum(np.abs(COLUMNS - 60) - 25, 0))
+    )
+    assert rivers.main[2:-2, 60:81].any(axis=1).all()
+    assert rivers.tributaries[2:-2, 40].all()
+    assert not rivers.main[:, :55].any()
+
+
 def test_mapped_brooks_do_not_become_main_rivers():
     mapped = (ROWS % 10 == 5) | (COLUMNS == 30)
     main = find(crossed(), mapped=mapped).main

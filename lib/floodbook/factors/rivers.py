@@ -7,6 +7,7 @@ size on a map, by its wide channel, or by its valley.
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from floodbook._kernels.flow import OUTSIDE, grow, neighbour_steps
 from floodbook.factors.channels import WIDE_METRES, channel_widths, widest
@@ -24,6 +25,8 @@ TRIBUTARY_KM2, TRIBUTARY_SCORE = 100.0, 1 / 3
 BRIDGE_METRES, VALLEY_METRES = 150, 1000
 ASTRAY_METRES = 100
 """How far a given river may be drawn from the DEM's channel, and still take its level from there."""
+BESIDE_WIDTHS = 3
+"""A creek that runs within this many widths of a wide river lies in its floodplain, even if they meet off the DEM."""
 NEAR_SQUARES = 5
 """The width of the window in which a mapped river is the DEM's."""
 
@@ -123,10 +126,11 @@ class Rivers:
         fed = np.max(valleys.reaches(sea, km2 >= quarter)["score"].to_numpy(), initial=0)
         crossing = valleys.crossing(fed, wide | sized, sea)
         narrow = np.inf if sized.any() else min(width / 2, WIDE_METRES)
+        beside = KDTree(ways.places[wide]).query(ways.places)[0] * ways.cell_size <= BESIDE_WIDTHS * width
         gentle = np.zeros_like(sea)
         for entry in crossing.index:
             own = ways.down_from(entry) & ~wide & ~sized
-            if own.any() and not (outranked[entry] and np.median(beds[own]) <= narrow):
+            if own.any() and not ((outranked[entry] or beside[own].mean() > 0.5) and np.median(beds[own]) <= narrow):
                 gentle |= ways.down_from(entry)
 
         least = MAIN_KM2[0] if (crossing["score"] >= fed).any() or outranked.any() or sea.any() else 0

@@ -66,6 +66,7 @@ def test_the_report_names_the_floods_and_the_limits(run):
     for words in (
         "rarest flood, of 1000 years",
         "floods of 10 and 1000 years",
+        "land of the more frequent floods, so it may differ",
         "defences that fail",
         "small.tif <code>",
     ):

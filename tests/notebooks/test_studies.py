@@ -1,6 +1,8 @@
 """Whole studies as users run them: plain papermill, a real flood, points, hostile names, apply and a cluster."""
 
+import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -16,8 +18,9 @@ from floodbook.io.vectors import burn_shapes
 from floodbook.messages import FloodbookError
 from floodbook.places import NOTEBOOKS
 from floodbook.runs import Run, run_study
+from floodbook.workflow import apply
 from floodbook.workflow.apply import apply_run
-from floodbook.workflow.steps.factors import open_factors
+from floodbook.workflow.steps.factors import open_factors, study_factors
 
 SMALL = {
     "sampling": {"points": 400, "folds": 2, "cells": 4000},
@@ -142,6 +145,42 @@ def test_a_scenario_is_not_lost_on_a_factor_that_screening_dropped(valley, raste
     assert "rainfall" not in run.facts["kept"]["all"]
     applied = apply_run(run.folder, valley, tmp_path, {"layers.rainfall.path": "wetter.tif"})
     assert raster(applied, "maps/logistic_difference.tif").max() > 0.1
+
+
+def as_of(release, run, folder):
+    """A copy of the run that says that this release made it."""
+    manifest = json.loads((shutil.copytree(run.folder, folder / release) / "manifest.json").read_bytes())
+    manifest["packages"]["floodbook"] = release
+    (folder / release / "manifest.json").write_text(json.dumps(manifest))
+    return folder / release
+
+
+def test_a_scenario_on_an_earlier_release_holds_only_what_was_changed(valley, run, raster, tmp_path, monkeypatch):
+    def measured_anew(*given):
+        made = study_factors(*given)
+        return made.assign(hand=made.hand.copy(data=made.hand.data + 3))
+
+    monkeypatch.setattr(apply, "study_factors", measured_anew)
+    moved = shutil.copytree(valley, tmp_path / "moved")
+    shutil.copy(moved / "wetter.tif", moved / "rain.tif")
+    applied = apply_run(as_of("0.3.0", run, tmp_path), moved, tmp_path / "runs", {"transfer": None})
+    change = raster(applied, "maps/logistic_difference.tif")
+    assert change.min() >= 0 and change.max() > 0.1
+    assert "The scenario differs from the run in: rainfall (100% of the area)." in applied.steps["apply"].notes
+
+
+@pytest.mark.parametrize(
+    ("release", "change"), [("0.3.0", {"grid.valley_cells": 7}), ("0.1.0", {"layers.rainfall.path": "wetter.tif"})]
+)
+def test_a_scenario_that_cannot_be_told_from_an_upgrade_is_refused(valley, run, tmp_path, release, change):
+    with pytest.raises(FloodbookError, match=f"Floodbook {release}.*Run that study again"):
+        apply_run(as_of(release, run, tmp_path), valley, tmp_path / "runs", change)
+
+
+def test_apply_notes_an_earlier_release_and_the_settings_that_it_leaves(valley, run, tmp_path):
+    applied = apply_run(as_of("0.3.0", run, tmp_path), valley.parent / "upland", tmp_path, {"rises_m": [1]})
+    notes = " ".join(applied.steps["apply"].notes)
+    assert "Floodbook 0.3.0" in notes and "to `floodbook run`: `rises_m`." in notes
 
 
 def test_apply_refuses_an_unfinished_run(valley, tmp_path):

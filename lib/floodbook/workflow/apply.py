@@ -27,12 +27,12 @@ from floodbook.sampling.splits import Split, is_extent
 from floodbook.terrain import main_rivers
 from floodbook.water.classes import classify_freeboard
 from floodbook.water.surface import water_surface
-from floodbook.workflow import scenarios
+from floodbook.workflow import releases, scenarios
 from floodbook.workflow.runs.folder import MANIFEST, Manifest
 from floodbook.workflow.runs.job import Job, folder_name
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
-from floodbook.workflow.runs.steps import APPLY
+from floodbook.workflow.runs.steps import APPLY, ASKED_BY
 from floodbook.workflow.steps.evaluation import (
     class_bounds,
     class_labels,
@@ -68,9 +68,12 @@ def apply_run(
     if "08" not in source.steps:
         raise FloodbookError(f"{source.folder} is not a finished run. Finish it with `floodbook run` first.")
     source.verify(path for path in source.outputs if path.startswith(("factors/", "tables/samples.", "tables/cells.")))
-    figures = set(plt.get_fignums())
+    given, figures = Job.load(study, runs, None, overrides), set(plt.get_fignums())
     try:
-        with Step(APPLY, _job(source, Job.load(study, runs, None, overrides))) as step:
+        with Step(APPLY, _job(source, given)) as step:
+            asked = [name for names in ASKED_BY.values() for name in names if getattr(given.study, name)]
+            if left := [f"`{name}`" for name in asked if not getattr(step.study, name)]:
+                note(f"`floodbook apply` leaves these settings to `floodbook run`: {', '.join(left)}.")
             return _apply(source, step, keep_elevation)
     finally:
         for number in set(plt.get_fignums()) - figures:
@@ -97,19 +100,23 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     study, today, predictors = step.study, open_factors(source), source.facts["predictors"]
     (points, cells, background), split = open_samples(source), open_splits(source)[0]
     names, main = choose_factors(study), main_model(study)
-    made = step.cache(study_factors(study, [*names, *needed_factors(study)]))
+    made = study_factors(study, needed_factors(study, names))
+    made = step.cache(releases.with_stored_factors(made, today, source, step.run))
     facts, factors = factor_facts(made, names), mapping.coded_like(made, today)
 
     changed = scenarios.changed_background(factors, today, background)
     scenario = changed is not None
+    releases.check_release(source, step.run, scenario)
     if changed is None:
         note_cell_sizes(Grid.of(today), Grid.of(factors))
         (split,), _ = screened(study, points, [portable(split, predictors, names, keep_elevation)])
     else:
         split = scenarios.with_changed_factors(split, predictors, background, changed)
     models = build_models(study, background=background, extent=is_extent(cells), elsewhere=not scenario)
-    options: dict[str, Any] = {"background": background, "train_on": training_designs(study), "seed": study.seed}
-    fits = final_fits(validate(models, points, cells, [split], **options))
+    designs = training_designs(study)
+    fits = final_fits(
+        validate(models, points, cells, [split], background=background, train_on=designs, seed=study.seed)
+    )
     for text in source.steps["02"].notes:
         if "allow_leak" in text:
             note(f"In {source.study.name}: {text}")

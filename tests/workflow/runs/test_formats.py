@@ -42,6 +42,7 @@ def test_its_models_can_be_applied(old, tmp_path):
     applied = apply_run(old, tmp_path, tmp_path / "applied")
     maps = [open_raster(folder / "maps/logistic.tif").values.ravel() for folder in (old, applied.folder)]
     assert np.corrcoef(maps)[0, 1] > 0.95 and applied.has("report.html")
+    assert not np.nan_to_num(open_raster(applied.path("logistic_difference"))).any()
 
 
 @pytest.mark.parametrize("name", ["tables/samples.csv", "tables/cells.csv", "factors/hand.tif"])

@@ -86,6 +86,7 @@ def next_flood_facts(study: Study, surface: xr.Dataset, rises: list[float], chan
             "years": [] if chance is None else chance.attrs["return_periods"],
             "simulated": study.simulated_record,
             "simulated_periods": any(flood.simulated for flood in (study.return_periods or {}).values()),
+            "holdout": study.evaluation.holdout is not None,
             "evidence": surface.attrs["evidence"],
         }
     }

@@ -64,6 +64,10 @@ def cut_off(valley):
     return valley.wet & (valley.columns < 150)
 
 
+def one_bank(valley):
+    return valley.wet & (valley.across < 0)
+
+
 def clouded(valley):
     return np.where(np.hypot(valley.across - 15, valley.columns - 100) < 25, np.nan, valley.wet)
 
@@ -72,7 +76,9 @@ def without_dry_land(valley):
     return np.where(valley.wet, 1, np.nan)
 
 
-@pytest.mark.parametrize("spoil", [displaced, speckled, with_the_river_left_dry, cut_off, clouded, without_dry_land])
+@pytest.mark.parametrize(
+    "spoil", [displaced, speckled, with_the_river_left_dry, cut_off, one_bank, clouded, without_dry_land]
+)
 def test_a_flawed_outline_gives_much_the_same_level(spoil):
     valley = river()
     labels = spoil(valley)
@@ -115,6 +121,29 @@ def test_a_lower_valley_beyond_a_ridge_does_not_take_the_level():
     main = np.vstack([np.abs(valley.across) < 1, np.zeros_like(other.wet)])
     surface = fitted(ground, np.vstack([valley.wet, np.zeros_like(other.wet)]), main_rivers=main)
     assert (surface.freeboard.values[150:] < -0.5).mean() < 0.01
+
+
+def test_a_main_river_that_stayed_dry_floods_in_a_higher_flood():
+    valley = river()
+    ground, main = np.vstack([valley.ground] * 2), np.vstack([np.abs(valley.across) < 1] * 2)
+    surface = fitted(ground, np.vstack([valley.wet, np.zeros_like(valley.wet)]), main_rivers=main)
+    assert not surface.recorded_depth[150:].any()
+    assert (fb.raise_flood(surface, 1).values[150:][valley.wet] > 0).all()
+
+
+def test_a_broad_dike_hides_nothing_of_the_depth_behind_it():
+    valley = river()
+    bed = valley.level - 3
+    ground = bed + np.interp(np.abs(valley.across), [0, 4, 14, 16, 41, 43, 70, 85], [0, 0, 2, 5, 5, -1, -1, 15])
+    surface, polder = fitted(ground, valley.wet & (np.abs(valley.across) < 15)), np.abs(np.abs(valley.across) - 55) < 8
+    assert not fb.raise_flood(surface, 1).values[polder].any()
+    assert np.median(fb.raise_flood(surface, 3).values[polder]) == pytest.approx(7, abs=0.8)
+
+
+def test_the_banks_of_a_steep_valley_take_the_level_beside_them():
+    valley = river(fall=0.03, stage=1.5)
+    classes = fb.classify_freeboard(fitted(valley.ground, valley.wet)).to_numpy()
+    assert (classes[~valley.wet & (valley.ground < valley.level + 1)] == 1).mean() < 0.02
 
 
 def with_brooks(stage):
@@ -194,6 +223,16 @@ def test_flooded_points_give_the_stage_though_some_are_misplaced(record):
     assert miss(surface, valley.level, valley.wet) < 0.5
     assert (wet & valley.wet).sum() / (wet | valley.wet).sum() > 0.88
     assert (fb.classify_freeboard(surface).values[labels == 1] == 5).all()
+
+
+def test_points_that_no_surface_explains_are_noted_and_widen_the_error():
+    valley = river()
+    labels = np.random.default_rng(0).random(valley.wet.shape) < 0.002
+    with pytest.warns(match="of the flooded points lie over 1 m above"):
+        surface = fitted(
+            valley.ground, labels | (np.abs(valley.across) < 2) & (valley.columns % 20 == 0), record="presence"
+        )
+    assert surface.freeboard_error.min() > 2
 
 
 def test_many_points_show_a_stage_that_changes_along_the_river():

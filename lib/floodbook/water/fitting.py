@@ -1,20 +1,14 @@
-"""A flood's level over a whole area, on the coarse squares of its rivers.
-
-The level within the flood comes from its shoreline, and that of each channel from its stage. All other land takes the
-higher of two levels: that of the water which it drains to, and one interpolated from the waters around it. The second
-is what puts the land behind a levee under the river's level, however its ditches run.
-"""
+"""A flood's level over a whole area, on the coarse squares of its rivers: from its shoreline or its points."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from floodbook._kernels.flow import OUTSIDE, grow, neighbour_steps
 from floodbook.factors.rivers import Rivers
-from floodbook.factors.routing import carry_up
+from floodbook.messages import note
+from floodbook.water.land import over_land
 from floodbook.water.points import point_stages
-from floodbook.water.shoreline import EDGE_DEPTH, shoreline_levels
+from floodbook.water.shoreline import EDGE_DEPTH, MOST_ERROR, shoreline_levels
 from floodbook.water.smoothing import Levels, Readings, quantile
 from floodbook.water.stages import Channels, Stages, stage_spread
 
@@ -25,8 +19,6 @@ CELLS_PER_ERROR = 30
 """With no shoreline to show the DEM's error, a cell is taken to be this many times as wide: 1 m for 30 m."""
 LEAST_STAGE, UNKNOWN_STAGE = 0.25, 2.0
 """A record in which the main rivers hardly rose says little of their floods, so their level gets this error."""
-LEVEE_METRES = 150
-POND_SHARE = 0.05
 MOST_POINTS = 100_000
 
 
@@ -65,7 +57,7 @@ def fit_levels(
     marks = heights_of(~np.isnan(depths), depths)
     if outline:
         dry = (coarse.pool(labels == 0, np.add) > 0) & (coarse.pool(labels == 1, np.add) == 0)
-        flood, scatter = shoreline_levels(dem, labels, coarse, marks)
+        flood, scatter = shoreline_levels(dem, labels, coarse, marks, main)
         of_main, of_brooks = _outline_stages(main, brooks, flood.level, dry)
     else:
         flood = Levels(*np.full((2, *coarse.shape), np.nan, np.float32))
@@ -76,17 +68,12 @@ def fit_levels(
     spread = stage_spread(of_main.typical) if of_main.typical >= LEAST_STAGE else UNKNOWN_STAGE
 
     wet, along_main = ~np.isnan(flood.level), main.profile(of_main, spread)
-    level, error = (np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True))
-    sources = _without_ponds(~np.isnan(level), main.mask | brooks.mask)
-    weights = np.where(wet, level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)  # deep water counts for more
-    beside, error, deep = (coarse.spread(np.where(sources, own, np.nan), weights) for own in (level, error, weights))
-    beside = _within_valleys(rivers, beside.astype(np.float32), sources)
-    along_brooks = np.maximum(
-        brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level, _drained_to(rivers, level, beside)
-    )
-    level = np.where(np.isnan(level), along_brooks, level)
-    drained = _drained_to(rivers, level, beside)
-    level = np.where(wet, level, drained + _credible(beside - drained, deep))
+    waters = Levels(*(np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True)))
+    deep = np.where(wet, waters.level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)
+    level, error = over_land(rivers, waters, deep, brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level)
+    level = np.where(wet, flood.level, level)
+    if not outline:
+        scatter = max(scatter, _shortfall(points[0], level))
 
     scatter, depth = max(scatter, LEAST_DEM_ERROR), (level - coarse.mean.clip(lowest))[wet | water if outline else ...]
     facts = {
@@ -125,38 +112,12 @@ def _outline_stages(main: Channels, brooks: Channels, level: np.ndarray, dry: np
     return Stages(of_main, typical), Stages(own[:0], max(quantile(own.values, own.weights), 0))
 
 
-def _without_ponds(water: np.ndarray, channels: np.ndarray) -> np.ndarray:
-    """The bodies of water that are large or lie on a channel. A pond on a hill is no threat to the slopes below."""
-    bodies, count = ndimage.label(water, np.ones((3, 3)))
-    on_channel = np.bincount(bodies[channels], minlength=count + 1) > 0
-    return water & (on_channel | (np.bincount(bodies.ravel()) > POND_SHARE * water.sum()))[bodies]
-
-
-def _within_valleys(rivers: Rivers, level: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """A level, lowered behind each ridge until water from the sources would have to rise as far as its pass.
-
-    A levee or an embankment is too narrow to count as a ridge.
-    """
-    side = rivers.coarse.side(LEVEE_METRES)
-    ground = ndimage.grey_opening(np.nan_to_num(rivers.heights, nan=np.nanmax(rivers.heights)), side)
-    rises = np.pad(np.where(np.isnan(rivers.heights), np.nan, ground - level), 1, constant_values=np.nan)
-    seeds, passes = np.flatnonzero(np.pad(sources, 1)), rises.copy()
-    ways = np.full(rises.size, OUTSIDE, np.uint8)
-    grow(rises.ravel(), seeds, 0.0, neighbour_steps(rises.shape[1]), ways, passes.ravel())
-    passes = passes[1:-1, 1:-1]
-    return np.where(passes > 0, np.minimum(ground - passes, level), level)
-
-
-def _credible(gaps: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """How much of a gap up to the level of the waters around counts: at most half their depth, plus a metre.
-
-    A far greater gap is no threat from beside, but a stream on the hills above, so it counts for nothing.
-    """
-    most = depths / 2 + 1
-    return np.minimum(gaps, 3 * most - gaps).clip(0, most)
-
-
-def _drained_to(rivers: Rivers, level: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    """The first level that each square meets on its way downhill."""
-    known = ~np.isnan(level)
-    return carry_up(rivers.flow, known, np.where(known, level, otherwise).astype(np.float32))
+def _shortfall(flooded: Readings, level: np.ndarray) -> float:
+    """How far the level falls short of a quarter of the flooded points, as an error of the fit."""
+    gaps = flooded.values - level.flat[flooded.squares]
+    if (share := np.mean(gaps > 1)) > 0.25:
+        note(
+            f"{share:.0%} of the flooded points lie over 1 m above the water surface that fits them best, so "
+            "freeboard means little there. They may have flooded from rain, or from a river that is not a main river."
+        )
+    return min(float(np.quantile(gaps, 0.75)), MOST_ERROR)

@@ -24,6 +24,7 @@ def raise_flood(surface: xr.Dataset, metres: float) -> xr.DataArray:
 
     Some land beside the flood stayed dry though it lies under the fitted level: the fit is too high there, or the DEM
     misses a wall. Such land floods once the rise passes its depth under that level, and at 0.5 m at the latest.
+    From then on, a main river in another valley floods too, from the stage that it borrows.
 
     Water does not cross cells that are NaN. Where it could come by way of land outside your area, fit the surface with
     `clip=False`, and mask the depths afterwards. A level surface knows nothing of volume, speed or defences that fail.
@@ -50,15 +51,16 @@ def raise_flood(surface: xr.Dataset, metres: float) -> xr.DataArray:
     True
     """
     rise, rasters = rise_metres(metres), layers_of(surface)
+    rasters += [surface["dry_reach"]] if rise >= HELD_M and "dry_reach" in surface else []
 
-    def codes(freeboard: np.ndarray, recorded: np.ndarray) -> np.ndarray:
+    def codes(freeboard: np.ndarray, recorded: np.ndarray, river: Any = 0) -> np.ndarray:
         sill = np.abs(freeboard) if rise < HELD_M else freeboard
-        return np.where(recorded > 0, np.uint8(SEED), np.uint8(OPEN) * (sill < rise))
+        return np.where((recorded > 0) | (river > 0), np.uint8(SEED), np.uint8(OPEN)) * ((recorded > 0) | (sill < rise))
 
     reached = join_blocks(same_grid(*rasters), (codes(*values) for _, values in each_block(rasters, local=True)))
 
-    def depth(window: Window, freeboard: np.ndarray, recorded: np.ndarray) -> list[np.ndarray]:
-        return [(rise - freeboard).clip(0) * reached(window, codes(freeboard, recorded))]
+    def depth(window: Window, freeboard: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+        return [(rise - freeboard).clip(0) * reached(window, codes(freeboard, *others))]
 
     factor = Factor(f"depth_rise_{rise:g}", f"Depth of a flood {rise:g} m higher", "m")
     return map_blocks(depth, rasters, [factor.name])[factor.name].assign_attrs(factor.attrs)

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from floodbook.factors.coarse import Coarse
 from floodbook.water.smoothing import Field, Levels, Readings, quantile, tail_weights
+from floodbook.water.stages import Channels
 
 ROUNDS, LOOSE_ROUNDS, LOOSE = 7, 2, 0.03
 """The first rounds have a small share of the stiffness, so that the surface finds the fall of a steep valley."""
@@ -21,7 +22,7 @@ THIN_DEPTH = 1.0
 SLIP = 0.3
 """A reading's error, in cells along the ground's slope. So a gentle shore counts for more than a bank or a wall."""
 DOUBTFUL = 0.01
-"""The weight of an outline that may be no shore: the ground beyond it is lower, or the record says nothing of it.
+"""The weight of an outline that may be no shore: the ground beyond it is lower or unknown, or is the main river's bed.
 It rises where there is little else to go by."""
 LEAST_SCATTER, MOST_ERROR = 0.1, 3.0
 GROUND_WEIGHT = 1e-5
@@ -39,12 +40,14 @@ class Shore(NamedTuple):
     weights: np.ndarray
 
 
-def shoreline_levels(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks: Readings) -> tuple[Levels, float]:
+def shoreline_levels(
+    dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks: Readings, main: Channels
+) -> tuple[Levels, float]:
     """The levels in the flooded squares, and the shoreline's scatter about them in metres.
 
     `marks` are measured levels in flooded cells. They also show how far the outline reads too low or too high.
     """
-    flooded, shore = labels == 1, find_shore(dem, labels)
+    flooded, shore = labels == 1, find_shore(dem, labels, coarse, main)
     counts = coarse.pool(flooded, np.add)
     field, squares = Field(counts > 0), coarse.squares(shore.cells, dem.shape[1])
     ground = coarse.pool(np.where(flooded, dem, 0), np.add).flat[field.squares] / counts.flat[field.squares]
@@ -79,7 +82,7 @@ def shoreline_levels(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks:
     return Levels(field.raster(levels), field.raster(field.errors().clip(max=MOST_ERROR))), min(scatter, MOST_ERROR)
 
 
-def find_shore(dem: np.ndarray, labels: np.ndarray) -> Shore:
+def find_shore(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, main: Channels) -> Shore:
     """The outline of the flooded cells, but for where it meets nodata or falls away into unknown land."""
     flooded, width, wet, dry = labels == 1, dem.shape[1], [], []
     for step, before, after in ((1, np.s_[:, :-1], np.s_[:, 1:]), (width, np.s_[:-1], np.s_[1:])):
@@ -96,6 +99,7 @@ def find_shore(dem: np.ndarray, labels: np.ndarray) -> Shore:
     around = inner - along, inner + along, 2 * inner - outer, 2 * outer - inner
     left, right, behind, beyond = (dem.take(cells, mode="clip") for cells in around)
     sure = (labels.flat[outer] == 0) & (high >= low) & ~(beyond < behind)
+    sure &= ~main.on_bed(coarse.squares(inner, width), high)
     rises = np.hypot(high - low, np.nan_to_num(left - right) / 2)
     doubtful = min(DOUBTFUL * len(sure) / max(sure.sum(), 1), 1)
     thin = (labels.take([inner + cells * (inner - outer) for cells in (1, 2)], mode="clip") == 0).any(axis=0)

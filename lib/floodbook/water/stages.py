@@ -11,6 +11,7 @@ from floodbook.water.smoothing import Field, Levels, Readings, tail_weights
 REACH_METRES = 3000
 """The distance along a river over which a recorded stage gives way to the typical one."""
 BESIDE_METRES = 300
+BED_WIDTH, BED_HEIGHT = 150, 0.3
 STAGE_ERROR = 0.3
 
 
@@ -43,6 +44,11 @@ class Channels:
         """Heights anywhere, as stages of the nearest reach."""
         nearest = self.nearest(levels.squares)[0]
         return Readings(nearest, levels.values - self.beds.flat[nearest], levels.weights)
+
+    def on_bed(self, squares: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        """Whether ground of these heights, in these squares, is the bed of the nearest reach."""
+        nearest, gaps = self.nearest(squares)
+        return (gaps <= BED_WIDTH) & (np.abs(heights - self.beds.flat[nearest]) <= BED_HEIGHT)
 
     def stages(self, level: np.ndarray) -> Readings:
         """What each flooded square says of the nearest reach's stage. A pond on a terrace says next to nothing."""

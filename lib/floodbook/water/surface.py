@@ -15,6 +15,7 @@ from floodbook.messages import FloodbookError
 from floodbook.sampling.samples import labels_of
 from floodbook.terrain import SeaLevel, river_network
 from floodbook.water.fitting import BROOK_KM2, fit_levels
+from floodbook.water.land import beyond_ridges
 from floodbook.water.reach import OPEN, SEED, reachable
 
 LEAST_DEPTH = np.float32(0.01)
@@ -26,6 +27,7 @@ LAYERS = {
     "recorded_depth": "Depth of the recorded flood",
     "freeboard": "Height above the recorded flood",
     "freeboard_error": "Standard error of the freeboard",
+    "dry_reach": "Main river beyond a ridge from the flood",
 }
 
 
@@ -63,12 +65,13 @@ def water_surface(
     Returns
     -------
     xarray.Dataset
-        Four float32 rasters in metres, NaN outside the area, and lazy if they are large. `water_level` is in the DEM's
+        Float32 rasters in metres, NaN outside the area, and lazy if they are large. `water_level` is in the DEM's
         datum. `freeboard` is the ground's height above it, and is negative under water and behind levees.
         `freeboard_error` is its standard error, from the fit and the DEM. `recorded_depth` is 0 on dry land; where the
-        record says nothing, it covers what the water could reach. The `attrs` give the `evidence` ("outline" or
-        "points"), the count of `marks`, the main rivers' typical `stage_m`, the brooks' `brook_stage_m`, the share of
-        the main rivers that `borrowed` their stage, the flood's `mean_depth_m`, and the `scatter_m` of its shoreline.
+        record says nothing, it covers what the water could reach. `dry_reach` is 1 on main rivers in other valleys.
+        The `attrs` give the `evidence` ("outline" or "points"), the count of `marks`, the main rivers' typical
+        `stage_m`, the brooks' `brook_stage_m`, the share of the main rivers that `borrowed` their stage, the flood's
+        `mean_depth_m`, and the `scatter_m` of its shoreline.
 
     Examples
     --------
@@ -89,13 +92,14 @@ def water_surface(
     if not (labels == 1).any():
         raise FloodbookError("A water surface needs a flood, and no flooded cell of this record has a height.")
     lakes = np.zeros(coarse.shape) if water is None else coarse.pool(read_mask(water, grid).to_numpy(), np.maximum)
-    tidal = sea_level is None and np.quantile(ground[labels == 1], 0.1) >= 0
+    tidal = sea_level is None and np.quantile(ground[labels == 1], 0.9) >= 0
     fit = fit_levels(ground, labels, measured, network, lakes > 0, outline=record == "extent", tidal=bool(tidal))
     if record == "presence":
         labels[labels == 0] = -1
 
     in_flood, within = (~np.isnan(fit.within)).astype(np.float32), np.nan_to_num(fit.within)
-    channels, errors = network.streams(BROOK_KM2).astype(np.float32), fit.around.error
+    apart = beyond_ridges(network, fit.around.level, coarse.pool(labels == 1, np.maximum) > 0)
+    channels, dry_reaches = (mask.astype(np.float32) for mask in (network.streams(BROOK_KM2), network.main & apart))
 
     def fitted(window: Window) -> np.ndarray:
         cells, levels = window.toslices(), coarse.enlarge(fit.around.level, window)
@@ -120,7 +124,8 @@ def water_surface(
         "water_level": level,
         "recorded_depth": lambda window: np.where(wet(window), -freeboard(window), 0),
         "freeboard": freeboard,
-        "freeboard_error": partial(coarse.enlarge, errors),
+        "freeboard_error": partial(coarse.enlarge, fit.around.error),
+        "dry_reach": lambda window: coarse.enlarge(dry_reaches, window) > 0.5,
     }
     layers = {name: cells.raster(read, Factor(name, LAYERS[name], "m")) for name, read in readers.items()}
     return xr.Dataset(layers, attrs=fit.facts)

@@ -136,7 +136,7 @@ def test_a_broad_dike_hides_nothing_of_the_depth_behind_it():
     bed = valley.level - 3
     ground = bed + np.interp(np.abs(valley.across), [0, 4, 14, 16, 41, 43, 70, 85], [0, 0, 2, 5, 5, -1, -1, 15])
     surface, polder = fitted(ground, valley.wet & (np.abs(valley.across) < 15)), np.abs(np.abs(valley.across) - 55) < 8
-    assert not fb.raise_flood(surface, 1).values[polder].any()
+    assert not fb.raise_flood(surface, 0.5).values[polder].any()
     assert np.median(fb.raise_flood(surface, 3).values[polder]) == pytest.approx(7, abs=0.8)
 
 

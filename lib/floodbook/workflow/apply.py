@@ -175,7 +175,7 @@ def _map(
     if method == "freeboard":
         surface = step.cache(surface_within(_predicted_surface(step.study, extent, water, rivers), dem))
         classes[main] = classify_freeboard(surface, rises, predicted=extent, water=water)
-        maps |= surface.drop_vars("dry_reach").rename(recorded_depth="predicted_depth")
+        maps |= {str(name).replace("recorded", "predicted"): surface[name] for name in surface.drop_vars("dry_reach")}
         figures["water_surface"] = plot.surface_sheet(surface, dem, "predicted")
         facts = {"water_surface": surface.attrs, "freeboard_m": classes[main].attrs["freeboard_m"]}
     classes = step.cache(classes)

@@ -141,9 +141,9 @@ def valley(line, mouth, gradient, width):
     return (mouth + gradient * along[nearest] + np.minimum(0.3 * dry, 3) + 0.06 * dry).reshape(GRID.shape)
 
 
-def land(*valleys):
-    noise = np.random.default_rng(0).normal(0, 0.05, GRID.shape)
-    return GRID.raster(np.float32(np.min(valleys, axis=0) + noise)).assign_attrs(units="m")
+def land(*valleys, noise=0.05):
+    errors = np.random.default_rng(0).normal(0, noise, GRID.shape)
+    return GRID.raster(np.float32(np.min(valleys, axis=0) + errors)).assign_attrs(units="m")
 
 
 @pytest.fixture(scope="module")
@@ -190,6 +190,22 @@ def test_a_wide_steep_river_outranks_a_gentle_creek_at_any_cell_size_and_crop(ci
         assert fb.terrain_factors(dem, ["river_height"]).river_height.sel(x=x, y=y, method="nearest") < 1
 
 
+@pytest.mark.parametrize("rivers", [None, shapes(RIVER, CREEK), shapes(CREEK)], ids=["no map", "both", "creek"])
+@pytest.mark.parametrize("flaw", ["noise", "whole metres"])
+def test_a_steep_river_is_kept_though_the_dem_hides_its_channel(city, flaw, rivers):
+    dem = land(city, noise=0.5) if flaw == "noise" else land(city, noise=0.2).round().assign_attrs(units="m")
+    for part in dem, dem[:, :-100]:
+        assert share(RIVER, fb.main_rivers(part, rivers=rivers), part) > 0.95
+
+
+@pytest.mark.parametrize("gradient", [0.001, 0.008])
+def test_a_reservoir_on_the_creek_does_not_hide_the_river(gradient):
+    mouth = 100 + 1440 * gradient
+    dem = land(valley(RIVER, 100, gradient, 60), valley(CREEK, mouth, 0.0005, 0))
+    dem[320:, :250] = dem[320:, :250].clip(mouth + 12)
+    assert share(RIVER, fb.main_rivers(dem), dem) > 0.95
+
+
 def test_two_wide_rivers_are_both_main():
     for dem in views(land(valley(RIVER, 100, 0.004, 150), valley(CREEK, 105.5, 0.001, 90))):
         found = fb.main_rivers(dem)
@@ -219,8 +235,8 @@ def test_a_map_that_lacks_the_wide_river_does_not_hide_it(city):
     assert share(RIVER, fb.main_rivers(city, rivers=shapes(CREEK)), city) > 0.97
 
 
-def test_a_coast_is_drawn_with_the_river_that_reaches_it(city):
-    dem = city.copy()
+def test_a_coast_is_drawn_with_the_river_that_reaches_it():
+    dem = land(valley(RIVER, 100, 0.008, 90))
     dem[:, :60] = 80
     with collected():
         found = fb.main_rivers(dem, sea_level=100).set_index("kind")

@@ -40,11 +40,15 @@ def channel_widths(coarse: Coarse, ways: Ways, mapped: np.ndarray | None) -> tup
     return size * np.nan_to_num(widths, posinf=0), size * banks[:, 0]
 
 
-def widest(ways: Ways, widths: np.ndarray) -> tuple[np.ndarray, float]:
-    """The heads of the long rivers that rank with the widest, and its width in metres."""
+def widest(ways: Ways, widths: np.ndarray, mouths: np.ndarray) -> tuple[np.ndarray, float]:
+    """The heads of the long rivers that rank with the widest, and its width in metres.
+
+    The widest stays so for most of the way down to an outlet or one of the `mouths`, which a lake does not.
+    """
     long, width = min(ways.side / 3, LONG_METRES), 0.0
     for least in WIDE_METRES / AS_WIDE / 1.5 ** np.arange(14):
-        if runs := _long_runs(ways, widths >= least, long):
+        lasting = ways.integral(np.where(widths >= least, 1, -GAP), mouths)[1] >= 0
+        if runs := [run for run in _long_runs(ways, widths >= least, long) if lasting[run[0]]]:
             width = float(np.median(widths[runs[0]]))
             break
     heads, taken = [], np.empty((0, 2))

@@ -22,6 +22,8 @@ MAIN_KM2 = (50.0, 250.0)
 """The upslope area that a river needs to rank beside one that crosses the DEM, and the area that always suffices."""
 TRIBUTARY_KM2, TRIBUTARY_SCORE = 100.0, 1 / 3
 """The upslope area that makes a large tributary, and the share of the best valley's score that does."""
+RIVAL_SCORE = 0.6
+"""The share of that score that a tributary of a plainly large river needs, to be main for its height above it."""
 BRIDGE_METRES, VALLEY_METRES = 150, 1000
 ASTRAY_METRES = 100
 """How far a given river may be drawn from the DEM's channel, and still take its level from there."""
@@ -116,10 +118,12 @@ class Rivers:
         quarter, sized = km2.max() / 4, np.zeros_like(sea)
         if sizes is not None:
             stated = ways.of(ndimage.maximum_filter(self.coarse.pool(sizes, np.maximum), NEAR_SQUARES))
-            sized = ways.down_from(widest(ways, stated)[0])
+            sized = ways.down_from(widest(ways, stated, stated > 0)[0])
 
         widths, beds = channel_widths(self.coarse, ways, mapped)
-        heads, width = widest(ways, np.where(sea, 0, widths))
+        heights = ways.of(self.heights)
+        open_water = sea | ((heights <= heights[ways.outlets]) & np.isinf(beds))
+        heads, width = widest(ways, np.where(sea, 0, widths), open_water)
         wide, entering = valleys.continued(heads)
         outranked = (entering | sized)[ways.integral(1, sea)[0]]  # all that shares an outlet with such a river
 
@@ -140,15 +144,17 @@ class Rivers:
         shown = _confirmed(ways, gentle | large, valleys.mapped)
         found = {"mapped size": sized, "wide channel": wide, "valley": gentle & shown, "upslope area": large & shown}
         best = np.max(crossing["score"].to_numpy(), initial=fed)
-        joining = valleys.joining(np.any([sea, *found.values()], axis=0), TRIBUTARY_SCORE * best)
+        rivers = np.any([sea, *found.values()], axis=0)
+        shares = np.where(outranked & (sized.any() or width >= WIDE_METRES), RIVAL_SCORE, TRIBUTARY_SCORE)
+        found["valley"] |= ways.down_from(valleys.stranded(rivers, heights, shares * best).index)
+        joining = valleys.joining(rivers, TRIBUTARY_SCORE * best)
         lesser = ways.down_from(np.append(crossing.index, joining.index))
         return {why: ways.mask(nodes) for why, nodes in found.items()}, ways.mask(lesser)
 
 
 def _confirmed(ways: Ways, found: np.ndarray, mapped: np.ndarray) -> np.ndarray:
     """The found networks that run beside mapped water for a quarter of their length; all, if the map shows none."""
-    outlets = ways.integral(1, np.zeros_like(found))[0]
-    shown = found & (np.bincount(outlets, found * (mapped - 0.25))[outlets] >= 0)
+    shown = found & (np.bincount(ways.outlets, found * (mapped - 0.25))[ways.outlets] >= 0)
     return shown if shown.any() else found
 
 

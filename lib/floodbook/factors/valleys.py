@@ -14,6 +14,8 @@ OPEN = 0.25
 AS_LARGE, AS_LARGE_A_BRANCH = 0.5, 0.75
 """The share of the best score that ranks a river with that one: if it has its own outlet, and if it joins another."""
 MAPPED_SHARE = 0.8
+STRANDED_METRES, DEEP_METRES = 15, 4
+"""A height above the main river at which another's banks would seem safe, and the mean depth of a marked valley."""
 
 
 class Valleys:
@@ -107,6 +109,17 @@ class Valleys:
         """The reaches that enter, run far to one of these rivers, and score this much."""
         reaches = self._far(rivers)
         return _best(reaches[rivers[reaches["end"]] & (reaches["score"] >= least)])
+
+    def stranded(self, rivers: np.ndarray, heights: np.ndarray, least: np.ndarray) -> pd.DataFrame:
+        """The reaches that run far in a deep valley, score their node's `least`, and enter high above these rivers.
+
+        One with twice that score needs half the height.
+        """
+        reaches, places = self._far(rivers), self.ways.places
+        reaches = _best(reaches[(reaches["score"] >= least[reaches.index]) & (reaches["depth"] >= DEEP_METRES)])
+        nearest = KDTree(places[rivers]).query(places[reaches.index])[1]
+        above = heights[reaches.index] - np.append(heights[rivers], np.inf)[nearest]
+        return reaches[above * reaches["score"] > STRANDED_METRES * least[reaches.index]]
 
     def _far(self, stops: np.ndarray) -> pd.DataFrame:
         reaches = self.reaches(stops)

@@ -16,6 +16,7 @@ class Ways:
     ----------
     cells, places : each node's flat index in the grid, and its row and column.
     lengths : the metres from each node to the one below it.
+    outlets : the last node on each node's way.
     side : the side in metres of a square as large as the land.
     """
 
@@ -27,6 +28,7 @@ class Ways:
         directions, nodes = flow.directions.flat[self.cells], np.argsort(self.cells)
         self.below = nodes[np.searchsorted(self.cells[nodes], self.cells + np.append(flow.steps, 0)[directions])]
         self.lengths = np.append(STEP_LENGTHS, 1)[directions] * flow.cell_size
+        self.outlets = self.integral(1, np.zeros(len(self.cells), bool))[0]
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """A grid's value at each node."""

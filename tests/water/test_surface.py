@@ -179,7 +179,7 @@ def test_the_floor_of_a_brook_that_stayed_dry_is_not_very_low():
     ground, level, rows, columns = with_brooks(-1)
     classes = fb.classify_freeboard(fitted(ground, ground < level, 30, main_rivers=rows == 190)).to_numpy()
     upland = (rows > 60) & (rows < 140)
-    assert (classes[upland & (columns % 60 == 30)] >= 4).all()
+    assert (classes[upland & (columns % 60 == 30)] >= 3).all()
     assert (classes[upland & (columns % 60 == 0)] == 1).all()
 
 

@@ -19,6 +19,8 @@ CELLS_PER_ERROR = 30
 """With no shoreline to show the DEM's error, a cell is taken to be this many times as wide: 1 m for 30 m."""
 LEAST_STAGE, UNKNOWN_STAGE = 0.25, 2.0
 """A record in which the main rivers hardly rose says little of their floods, so their level gets this error."""
+WITHIN_BANKS = 1.0
+"""A DEM seldom shows a brook's channel. Where most stayed within their banks, their water lay this far under it."""
 MOST_POINTS = 100_000
 
 
@@ -70,7 +72,8 @@ def fit_levels(
     wet, along_main = ~np.isnan(flood.level), main.profile(of_main, spread)
     waters = Levels(*(np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True)))
     deep = np.where(wet, waters.level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)
-    level, error = over_land(rivers, waters, deep, brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level)
+    along_brooks = brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level
+    level, error = over_land(rivers, waters, deep, along_brooks - WITHIN_BANKS * (of_brooks.typical == 0))
     level = np.where(wet, flood.level, level)
     if not outline:
         scatter = max(scatter, _shortfall(points[0], level))

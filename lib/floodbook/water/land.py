@@ -14,8 +14,8 @@ from floodbook.water.smoothing import Levels
 
 POND_SHARE = 0.05
 BANK_METRES = 300
-LEVEE_METRES, DIKE_HEIGHT = 150, 3.0
-"""A barrier is no ridge if it is this narrow, or stands no higher than this above the water."""
+LEVEE_METRES = 450
+"""A barrier this narrow, such as a levee, an embankment or a row of dunes, is no ridge."""
 _AROUND = np.ones((3, 3), bool)
 
 
@@ -41,7 +41,7 @@ def over_land(rivers: Rivers, waters: Levels, depths: np.ndarray, brooks: np.nda
 
 def beyond_ridges(rivers: Rivers, level: np.ndarray, flooded: np.ndarray) -> np.ndarray:
     """The squares that a ridge parts from all the `flooded` ones."""
-    return ~ndimage.binary_propagation(flooded, _AROUND, _without_levees(rivers) - level <= DIKE_HEIGHT)
+    return ~ndimage.binary_propagation(flooded, _AROUND, _without_levees(rivers) <= level)
 
 
 def _without_levees(rivers: Rivers) -> np.ndarray:
@@ -68,7 +68,7 @@ def _shelter(rivers: Rivers, level: np.ndarray, sources: np.ndarray) -> np.ndarr
     seeds, passes, ways = np.flatnonzero(np.pad(sources, 1)), bordered.copy(), np.full(bordered.size, OUTSIDE, np.uint8)
     grow(bordered.ravel(), seeds, 0.0, neighbour_steps(bordered.shape[1]), ways, passes.ravel())
     passes = passes[1:-1, 1:-1]
-    return np.where(passes > DIKE_HEIGHT, np.fmax(passes - rises, 0), 0)
+    return np.where(passes > 0, np.fmax(passes - rises, 0), 0)
 
 
 def _drained_to(rivers: Rivers, level: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ CELLS_PER_ERROR = 30
 """With no shoreline to show the DEM's error, a cell is taken to be this many times as wide: 1 m for 30 m."""
 LEAST_STAGE, UNKNOWN_STAGE = 0.25, 2.0
 """A record in which the main rivers hardly rose says little of their floods, so their level gets this error."""
-WITHIN_BANKS = 1.0
+WITHIN_BANKS = 0.5
 """A DEM seldom shows a brook's channel. Where most stayed within their banks, their water lay this far under it."""
 MOST_POINTS = 100_000
 

@@ -27,7 +27,6 @@ LAYERS = {
     "recorded_depth": "Depth of the recorded flood",
     "freeboard": "Height above the recorded flood",
     "freeboard_error": "Standard error of the freeboard",
-    "dry_reach": "Main river beyond a ridge from the flood",
 }
 
 
@@ -125,10 +124,10 @@ def water_surface(
         "recorded_depth": lambda window: np.where(wet(window), -freeboard(window), 0),
         "freeboard": freeboard,
         "freeboard_error": partial(coarse.enlarge, fit.around.error),
-        "dry_reach": lambda window: coarse.enlarge(dry_reaches, window) > 0.5,
     }
     layers = {name: cells.raster(read, Factor(name, LAYERS[name], "m")) for name, read in readers.items()}
-    return xr.Dataset(layers, attrs=fit.facts)
+    marked = cells.raster(lambda window: coarse.enlarge(dry_reaches, window) > 0.5, Factor("dry_reach", "Dry reach"))
+    return xr.Dataset(layers | {"dry_reach": marked}, attrs=fit.facts)
 
 
 def _measured(depths: xr.DataArray, ground: np.ndarray, sea: np.ndarray | None) -> np.ndarray:

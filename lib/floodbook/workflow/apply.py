@@ -26,7 +26,7 @@ from floodbook.sampling.samples import FEWEST, sample_cells, with_factors
 from floodbook.sampling.splits import Split, is_extent
 from floodbook.terrain import main_rivers
 from floodbook.water.classes import classify_freeboard
-from floodbook.water.surface import water_surface
+from floodbook.water.surface import LAYERS, water_surface
 from floodbook.workflow import releases, scenarios
 from floodbook.workflow.runs.folder import MANIFEST, Manifest
 from floodbook.workflow.runs.job import Job, folder_name
@@ -175,7 +175,7 @@ def _map(
     if method == "freeboard":
         surface = step.cache(surface_within(_predicted_surface(step.study, extent, water, rivers), dem))
         classes[main] = classify_freeboard(surface, rises, predicted=extent, water=water)
-        maps |= {str(name).replace("recorded", "predicted"): surface[name] for name in surface.drop_vars("dry_reach")}
+        maps |= {name.replace("recorded", "predicted"): surface[name] for name in LAYERS}
         figures["water_surface"] = plot.surface_sheet(surface, dem, "predicted")
         facts = {"water_surface": surface.attrs, "freeboard_m": classes[main].attrs["freeboard_m"]}
     classes = step.cache(classes)

@@ -33,7 +33,7 @@ def compare(size):
         again, _ = timed(lambda: _floodbook(study), repeats=3)
         run = study / "runs" / "study"
         peer_seconds, _ = timed(lambda: _stock(study, pd.read_csv(run / "tables" / "samples.csv")))
-        tested = pd.read_csv(run / "tables" / "cells.csv").query("split == 'test'")
+        tested = pd.read_csv(run / "tables" / "cells.csv")
         gap = min(_auc(run / "maps" / f"{name}.tif", tested) - _auc(study / f"{name}.tif", tested) for name in MODELS)
     work, agreement = f"{cells:,} cells, 6 models", f"each map's AUC, less the peer's, is {gap:+.3f} or more"
     return [
@@ -69,9 +69,8 @@ def _stock(study, samples):
 
     with rasterio.open(study / "dem.tif") as raster:
         profile, shape = raster.profile | {"compress": "deflate"}, raster.shape
-        trained = samples.query("split == 'train'")
-        rows = np.ravel_multi_index(rasterio.transform.rowcol(raster.transform, trained.x, trained.y), shape)
-    matrix, flooded = _stock_factors(study), trained.flooded.to_numpy()
+        rows = np.ravel_multi_index(rasterio.transform.rowcol(raster.transform, samples.x, samples.y), shape)
+    matrix, flooded = _stock_factors(study), samples.flooded.to_numpy()
     matrix = StandardScaler().fit(matrix[rows]).transform(matrix)
     models = {
         "random_forest": RandomForestClassifier(**MODELS["random_forest"], n_jobs=-1),

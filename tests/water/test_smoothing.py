@@ -32,6 +32,16 @@ def test_a_known_fall_carries_on_past_the_last_reading():
     assert levels == pytest.approx([11, 10.5, 10, 9.5, 9, 8.5])
 
 
+def test_tiles_within_a_large_mask_give_the_same_levels(monkeypatch):
+    rows, columns = np.indices((90, 110))
+    mask = np.hypot(rows - 45, columns - 50) < 44
+    shore = np.flatnonzero(mask & ~ndimage.binary_erosion(mask))
+    readings = Readings(shore, (500 + rows / 20 + np.sin(columns / 15)).flat[shore], np.ones(len(shore)))
+    exact = Field(mask).solve(readings, 1)
+    monkeypatch.setattr("floodbook.water.smoothing.MANY_SQUARES", 0)
+    assert 0 < np.abs(Field(mask).solve(readings, 1) - exact).max() < 0.02
+
+
 def test_errors_are_those_of_a_random_walk():
     mask = np.zeros((400, 26), bool)
     mask[::2] = True

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
 
 TAILS = 3
 """The degrees of freedom of Student's t, by which a wild reading, or a step such as a weir, loses its weight."""
 DRAWS = 16
+MANY_SQUARES, TILE = 100_000, 8
+"""In a larger mask, values far from its edge are interpolated between the corners of tiles so many squares wide."""
 
 
 def tail_weights(squared_errors: np.ndarray) -> np.ndarray:
@@ -70,6 +72,7 @@ class Field:
         signs, starts = np.tile([1.0, -1.0], len(ends)), np.arange(0, ends.size + 1, 2)
         self.steps = sparse.csr_array((signs, ends.ravel(), starts), (len(ends), len(self.squares)))
         """Turns the unknowns into the difference across each tie."""
+        self._basis = _basis(mask)
 
     def places(self, squares: np.ndarray) -> np.ndarray:
         """Where these squares of the mask stand among the unknowns."""
@@ -81,20 +84,41 @@ class Field:
         self._held = np.bincount(places, readings.weights, count)
         self._stiffness = np.broadcast_to(np.float64(stiffness), self.steps.shape[:1])
         precision = self.steps.T @ sparse.diags_array(self._stiffness) @ self.steps + sparse.diags_array(self._held)
-        self._factors = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        reduced = (self._basis.T @ precision @ self._basis).tocsc()
+        self._factors = splu(reduced, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
         pull = np.bincount(places, readings.weights * readings.values, count)
-        return self._factors.solve(pull + self.steps.T @ (self._stiffness * falls))
+        return self._answer(pull + self.steps.T @ (self._stiffness * falls))
 
     def errors(self) -> np.ndarray:
         """The standard errors of the last solution, from its answers to seeded noise (Papandreou and Yuille 2010)."""
         random, total = np.random.default_rng(0), np.zeros(len(self.squares))
         for _ in range(DRAWS):
             ties, held = (random.normal(0, np.sqrt(weights)) for weights in (self._stiffness, self._held))
-            total += self._factors.solve(self.steps.T @ ties + held) ** 2
+            total += self._answer(self.steps.T @ ties + held) ** 2
         return np.sqrt(total / DRAWS)
+
+    def _answer(self, pull: np.ndarray) -> np.ndarray:
+        return self._basis @ self._factors.solve(self._basis.T @ pull)
 
     def raster(self, values: np.ndarray) -> np.ndarray:
         """The values in their squares, and NaN elsewhere."""
         raster = np.full(self.shape, np.nan, np.float32)
         raster.flat[self.squares] = values
         return raster
+
+
+def _basis(mask: np.ndarray) -> sparse.csr_array:
+    """Turns what is solved for into a value for each square. It keeps the cost of a vast flood to that of its shore."""
+    squares, (height, width) = np.flatnonzero(mask), np.array(mask.shape) // TILE
+    full = mask[: height * TILE, : width * TILE].reshape(height, TILE, width, TILE).all(axis=(1, 3))
+    tiled = np.pad(ndimage.binary_erosion(full) & (len(squares) > MANY_SQUARES), (0, 1))
+    (rows, down), (columns, across) = (np.divmod(place, TILE) for place in np.divmod(squares, mask.shape[1]))
+    inner = tiled[rows, columns]
+    places, unknowns = [np.flatnonzero(~inner)], [squares[~inner] - mask.size]
+    weights = [np.ones(len(places[0]))]
+    for south, east in np.ndindex(2, 2):
+        places.append(np.flatnonzero(inner))
+        unknowns.append((rows[inner] + south) * (width + 1) + columns[inner] + east)
+        weights.append(np.abs((1 - south - down[inner] / TILE) * (1 - east - across[inner] / TILE)))
+    numbers = np.unique(np.concatenate(unknowns), return_inverse=True)[1]
+    return sparse.csr_array((np.concatenate(weights), (np.concatenate(places), numbers)))

@@ -11,7 +11,7 @@ import accuracy_probability
 import accuracy_water
 import numpy as np
 import pandas as pd
-from harness import data_folder
+from areas import open_study
 
 from floodbook.catalogue import describe, described
 from floodbook.evaluation.scores import score_all
@@ -24,8 +24,6 @@ from floodbook.sampling.folds import distance_to
 from floodbook.sampling.samples import labels_of
 from floodbook.sampling.splits import Split
 from floodbook.workflow.steps.factors import study_factors
-from floodbook.workflow.study import Study
-from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.models import MODELS, build_model
 from floodbook.workflow.study.plan import choose_factors
 
@@ -76,15 +74,6 @@ def fitted(name, parameters, cells, splits, seed, elsewhere=False):
     return validate(
         {name: model}, cells, cells, splits, background=cells, train_on={name: MODELS[name].design}, seed=seed
     )
-
-
-def open_study(name):
-    if name != "red-river":
-        return load_study(name, "standard")
-    folder = data_folder() / "red-river" / "Raw_Data.zip" / "Raw_Data"
-    files = {"dem": "DEM_cut_rs.tif", "inventory": "Red_River_rc.tif", "rivers": "Red_River_UTM.shp"}
-    factors = load_study("york", "standard").default_factors
-    return Study(name=name, default_factors=factors, **{key: folder / file for key, file in files.items()})
 
 
 def read_area(name, dem_alone=False):

@@ -3,8 +3,14 @@
 from harness import data_folder
 
 import floodbook as fb
+from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
 
+SHIPPED = ["york", "muncy", "selinsgrove", "gardiner"]
+AREAS = [
+    *("red-river", *SHIPPED, "omaha", "trafford", "muncie", "crescent_city", "mission", "jakarta", "jiangbei"),
+    *("campo_grande", "antas", "waikanae", "lyons", "fredericton"),
+]
 PAIRS = [  # an area, a flood, and a larger one
     ("muncy", "rp10", "rp500"),
     ("trafford", "rp30", "rp1000"),
@@ -35,6 +41,23 @@ WITH_DEPTHS = [  # an area, a flood, and the name of its depths
 ]
 MUNCY = {"rp10": "10pct", "rp100": "01pct", "rp500": "0_2pct"}
 FOOT = 0.3048
+
+
+def open_study(name):
+    """An area and its main flood under the `standard` recipe. Those of `benchmark` have a DEM and no other layer."""
+    if name in SHIPPED:
+        return load_study(name, "standard")
+    if name == "red-river":
+        folder = data_folder() / name / "Raw_Data.zip" / "Raw_Data"
+        files = {"dem": "DEM_cut_rs.tif", "inventory": "Red_River_rc.tif", "rivers": "Red_River_UTM.shp"}
+        inputs = {key: folder / file for key, file in files.items()}
+    else:
+        folder = data_folder() / "benchmark" / name
+        inputs = {
+            "dem": {"path": folder / "dem.tif", "nodata": -9999},
+            "inventory": {"path": folder / "labels.tif", "flooded": [1], "dry": [0]},
+        }
+    return Study(name=name, default_factors=load_study("york", "standard").default_factors, **inputs)
 
 
 def read_dem(name):

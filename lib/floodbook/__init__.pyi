@@ -23,6 +23,7 @@ from .models.evidence import FrequencyRatio as FrequencyRatio
 from .models.evidence import WeightsOfEvidence as WeightsOfEvidence
 from .models.logistic import Logistic as Logistic
 from .models.networks import NetworkEnsemble as NetworkEnsemble
+from .models.no_record import NoRecord as NoRecord
 from .models.overlay import Entropy as Entropy
 from .models.recommended import Recommended as Recommended
 from .models.svm import SVM as SVM

@@ -6,3 +6,6 @@ RECOMMENDED_FACTORS = (
     *("position_300m", "position_3km", "position_10km", "slope", "elevation"),
 )
 """The factors that `Recommended` is made for."""
+
+NO_RECORD_FACTORS: tuple[str, ...] = ("river_height",)
+"""The factors that `NoRecord` reads."""

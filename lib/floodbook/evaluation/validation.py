@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from floodbook.evaluation.scores import COMPARED, HeldOut, supported
 from floodbook.messages import FloodbookError, collected, progress, steady_warnings, suggest
@@ -24,6 +25,8 @@ CUTOFF_CELLS = 12_000
 FEWEST_BACKGROUND = 4000
 MARKED_ROWS = 500
 DESIGNS = ("points", "cells")
+HIGH_SCORE = 0.6
+"""Where "high" begins at equal intervals. With no labels, it stands in for the cut-off of a model that brings none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +158,11 @@ def fit_split(
         return table[columns], flooded
 
     own = training(split.training[design])
+    if own[1] is None and get_tags(model).target_tags.required:
+        raise FloodbookError(f"{type(estimator).__name__} learns from a record of floods, and these rows have none.")
     fit = Fit(model.fit(*own), 0.5, design, split, list(model.factors_), {}, _checksum(cells))
+    if own[1] is None:
+        return replace(fit, cutoff=float(getattr(model, "cutoff_", HIGH_SCORE)), mark=_mark(fit, own[0]))
     rows = thinned(cells, split.training["cells"], CUTOFF_CELLS, seed)
     table, flooded = rows_of(cells, rows) if len(rows) else rows_of(source, split.training[design])
     extent = is_extent(cells) and len(rows) > 0
@@ -170,8 +177,7 @@ def fit_split(
             model, training(rows) if design == "cells" else own, (table, flooded), area, extent
         )
     scores = {test: fit.predict(rows_of(cells, rows)[0]) for test, rows in split.tests.items()}
-    mark = zlib.crc32(fit.predict(table.iloc[:: -(-len(table) // MARKED_ROWS)]).tobytes())
-    return replace(fit, cutoff=cutoff, scores=scores, mark=mark)
+    return replace(fit, cutoff=cutoff, scores=scores, mark=_mark(fit, table))
 
 
 def training_rows(table: pd.DataFrame, rows: np.ndarray, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
@@ -292,6 +298,10 @@ def _factors_for(model: Classifier, table: pd.DataFrame, split: Split) -> list[s
         raise FloodbookError(f"The samples have no factor '{missing[0]}'. {suggest(missing[0], table.columns)}")
     barred = () if isinstance(model, Baseline) else split.barred
     return [*names, *(name for name in model.own_factors if name in table and name not in (*names, *barred))]
+
+
+def _mark(fit: Fit, table: pd.DataFrame) -> int:
+    return zlib.crc32(fit.predict(table.iloc[:: -(-len(table) // MARKED_ROWS)]).tobytes())
 
 
 def _checksum(table: pd.DataFrame) -> int:

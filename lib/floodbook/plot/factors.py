@@ -134,14 +134,14 @@ def correlation_map(
 def screening_bars(
     table: pd.DataFrame, factors: Any = None, *, vif: float | None = None, gain_ratio: float | None = None
 ) -> Figure:
-    """Each factor's VIF before and after screening, and its information gain ratio, from `FactorScreen.table_`.
+    """Each factor's VIF before and after screening, and any information gain ratio, from `FactorScreen.table_`.
 
     `vif` and `gain_ratio` are the limits to mark.
     """
     from floodbook.screening.collinearity import written_vif
 
     table, factors = table.sort_values("gain_ratio", ascending=False), Known(factors)
-    figure, (before, after, gain) = panels(3, height=1.4 + 0.21 * len(table))
+    figure, (before, after, *gains) = panels(2 + table["gain_ratio"].notna().any(), height=1.4 + 0.21 * len(table))
     fates = np.select(
         [~table["kept"], table["reason"].fillna("") == ""], ["Dropped", "Kept"], "Kept, but fails a limit"
     )
@@ -154,14 +154,15 @@ def screening_bars(
         axes.set(xscale="log", xlim=(0.8, edge**1.25), xlabel=f"VIF {when} screening")
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("")
-    gain.barh(places, table["gain_ratio"], color=colours)
-    gain.set_xlabel("Information gain ratio")
-    gain.locator_params(axis="x", nbins=4)
-    name_rows([before, after, gain], [factors[name].label for name in table["factor"]])
+    for gain in gains:
+        gain.barh(places, table["gain_ratio"], color=colours)
+        gain.set_xlabel("Information gain ratio")
+        gain.locator_params(axis="x", nbins=4)
+    name_rows([before, after, *gains], [factors[name].label for name in table["factor"]])
     handles: list = [Patch(color=colour, label=fate) for fate, colour in FATES.items() if fate in fates]
     limits = [
         axes.axvline(limit, color=LIMIT, linestyle="--", label="Limit", zorder=0)
-        for axes, limit in ((before, vif), (after, vif), (gain, gain_ratio))
+        for axes, limit in zip((before, after, *gains), (vif, vif, gain_ratio), strict=False)
         if limit is not None
     ]
     figure.legend(handles=handles + limits[:1], loc="outside upper center", ncols=4)

@@ -216,6 +216,12 @@ def make_splits(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str
     return splits
 
 
+def unlabelled_split(background: pd.DataFrame, factors: Iterable[str] | None = None) -> Split:
+    """The one split of an area with no record: every row of the background is fitted to, and none can test."""
+    rows = dict.fromkeys(("points", "cells"), np.arange(len(background)))
+    return Split(FINAL, rows, {}, None if factors is None else list(factors))
+
+
 def split_sizes(splits: list[Split], cells: pd.DataFrame) -> pd.DataFrame:
     """How many rows train and test in each split."""
     flooded = cells["flooded"].to_numpy()
@@ -229,11 +235,11 @@ def split_sizes(splits: list[Split], cells: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def rows_of(table: pd.DataFrame, rows: np.ndarray | slice = slice(None)) -> tuple[pd.DataFrame, np.ndarray]:
-    """Some rows of the points or cells as a model sees them, with the factors, x and y; and their labels."""
+def rows_of(table: pd.DataFrame, rows: np.ndarray | slice = slice(None)) -> tuple[pd.DataFrame, Any]:
+    """Some rows of a table as a model sees them, with the factors, x and y; and their labels, if it has any."""
     seen = table[[*(name for name in table.columns if name not in NOT_FACTORS), "x", "y"]]
     seen.attrs = {key: seen.attrs[key] for key in ("factors", "record") if key in seen.attrs}  # each use copies them
-    return seen.iloc[rows], table["flooded"].to_numpy()[rows]
+    return seen.iloc[rows], table["flooded"].to_numpy()[rows] if "flooded" in table else None
 
 
 def thinned(cells: pd.DataFrame, rows: np.ndarray, count: int, seed: int = 0) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils import ClassifierTags, Tags, check_array
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
@@ -50,23 +50,25 @@ class Selector(SelectorMixin, BaseEstimator):
         support = self.get_support()
         return validate_data(self, X, reset=False, skip_check_array=True).loc[:, support]
 
-    def _training(self, X: Any, y: ArrayLike | None) -> tuple[pd.DataFrame, np.ndarray]:
-        """The factors as numbers, and the labels as 0 and 1. An array's columns are named x0, x1 and so on."""
-        if isinstance(X, pd.DataFrame):
-            validate_data(self, X, y, skip_check_array=True)
+    def _training(self, X: Any, y: ArrayLike | None) -> tuple[pd.DataFrame, Any]:
+        """The factors as numbers, and any labels as 0 and 1. An array's columns are named x0, x1 and so on."""
+        if not isinstance(X, pd.DataFrame):
+            rows = check_array(X, ensure_all_finite="allow-nan", ensure_min_samples=2, estimator=self)
+            validate_data(self, rows, y, skip_check_array=True)
+            X = pd.DataFrame(rows).add_prefix("x")
         else:
-            X, y = validate_data(self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=2)
-            X = pd.DataFrame(X).add_prefix("x")
-        check_consistent_length(X, y := column_or_1d(y))
-        if type_of_target(y, "y", raise_unknown=True) != "binary":
-            raise ValueError("Only binary classification is supported: y is 1 for flooded and 0 for dry.")
+            validate_data(self, X, y, skip_check_array=True)
+        if y is not None:
+            check_consistent_length(X, y := column_or_1d(y))
+            if type_of_target(y, "y", raise_unknown=True) != "binary":
+                raise ValueError("Only binary classification is supported: y is 1 for flooded and 0 for dry.")
         self._columns, table = list(X), factor_values(X)
         if not (table.nunique() > 1).any():
             raise FloodbookError(
-                f"None of the factors ({', '.join(map(str, table))}) varies among the training samples. "
-                "Check that the layers cover the inventory, or choose other factors."
+                f"None of the factors ({', '.join(map(str, table))}) varies among the samples. "
+                f"Check that the layers cover the {'area' if y is None else 'inventory'}, or choose other factors."
             )
-        return table, np.unique(y, return_inverse=True)[1]
+        return table, None if y is None else np.unique(y, return_inverse=True)[1]
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -190,7 +192,8 @@ class FactorScreen(Selector):
     """Drop the factors that repeat others, or that tell little about floods, by each limit in turn.
 
     A factor that does not vary always goes, and no limit takes the last two. A limit of None is off. It reads the
-    labels, so put it in a `Pipeline`, where each fold makes its own choice.
+    labels, so put it in a `Pipeline`, where each fold makes its own choice. Only `gain_ratio` and `vsurf` need them:
+    with no `y`, an earlier column counts as the more informative.
 
     Parameters
     ----------
@@ -261,11 +264,17 @@ class FactorScreen(Selector):
         self.light = light
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.gain_ratio is not None or self.vsurf is not None
+        return tags
+
+    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
         """Choose factors from these rows alone; `y` is 1 for flooded and 0 for dry."""
         table, flooded = self._training(X, y)
         varying = table.loc[:, table.nunique() > 1]
-        gains, collinearity = gain_ratios(table, flooded), Collinearity(varying)
+        gains = pd.Series(np.nan, table.columns) if flooded is None else gain_ratios(table, flooded)
+        collinearity = Collinearity(varying)
         before = collinearity.vif(list(varying))
         strengths = associations(varying) if self.correlation else pd.DataFrame()
         sieve = _Sieve(describe(varying), gains[list(varying)])
@@ -373,7 +382,8 @@ class _Sieve:
                 settled.append(best)
             else:
                 inflated = _high_vif(before[best], limit, "before")
-                self.drop(cause, f"repeats {best}, the most informative factor, whose {inflated}")
+                rank = "first" if np.isnan(self.gains[best]) else "most informative"
+                self.drop(cause, f"repeats {best}, the {rank} factor, whose {inflated}")
 
     def by_vsurf(self, vsurf: VSURF) -> None:
         for name in vsurf.table_["factor"][::-1]:

@@ -15,6 +15,7 @@ from .steps.evaluation import open_models as open_models
 from .steps.evaluation import outside_share as outside_share
 from .steps.evaluation import probabilities as probabilities
 from .steps.evaluation import score_facts as score_facts
+from .steps.evaluation import unscored_facts as unscored_facts
 from .steps.experiments import area_models as area_models
 from .steps.experiments import area_splits as area_splits
 from .steps.experiments import compare_maps as compare_maps
@@ -67,7 +68,9 @@ from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
 from .steps.water import open_rivers as open_rivers
 from .steps.water import permanent_water as permanent_water
+from .steps.water import predicted_surface as predicted_surface
 from .steps.water import study_depths as study_depths
+from .steps.water import surface_maps as surface_maps
 from .steps.water import surface_options as surface_options
 from .steps.water import surface_record as surface_record
 from .steps.water import surface_within as surface_within
@@ -76,6 +79,8 @@ from .study.models import build_models as build_models
 from .study.models import given_names as given_names
 from .study.models import training_designs as training_designs
 from .study.plan import choose_factors as choose_factors
+from .study.plan import class_method as class_method
+from .study.plan import main_flood as main_flood
 from .study.plan import main_model as main_model
 from .study.plan import needed_factors as needed_factors
 from .study.plan import storms as storms

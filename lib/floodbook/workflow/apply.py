@@ -20,13 +20,11 @@ from floodbook.evaluation.scores import COMPARED, score_all, supported
 from floodbook.evaluation.validation import Fit, final_fits, training_rows, validate
 from floodbook.grid import Grid, overview, values_at
 from floodbook.io.rivers import write_rivers
-from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookError, note
 from floodbook.sampling.samples import FEWEST, sample_cells, with_factors
 from floodbook.sampling.splits import Split, is_extent
 from floodbook.terrain import main_rivers
 from floodbook.water.classes import classify_freeboard
-from floodbook.water.surface import LAYERS, water_surface
 from floodbook.workflow import releases, scenarios
 from floodbook.workflow.runs.folder import MANIFEST, Manifest
 from floodbook.workflow.runs.job import Job, folder_name
@@ -46,11 +44,11 @@ from floodbook.workflow.steps.factors import factor_facts, open_factors, study_f
 from floodbook.workflow.steps.layers import read_study_dem
 from floodbook.workflow.steps.models import model_maps
 from floodbook.workflow.steps.samples import open_samples, open_splits, refuse_leaks, study_inventory
-from floodbook.workflow.steps.water import RIVERS, permanent_water, surface_options, surface_within, without
+from floodbook.workflow.steps.water import RIVERS, permanent_water, predicted_surface, surface_maps, surface_options
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
 from floodbook.workflow.study.models import build_models, training_designs
-from floodbook.workflow.study.plan import choose_factors, like, main_model, needed_factors
+from floodbook.workflow.study.plan import choose_factors, helper_factors, like, main_model
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -67,6 +65,11 @@ def apply_run(
     source = Run(folder)
     if "08" not in source.steps:
         raise FloodbookError(f"{source.folder} is not a finished run. Finish it with `floodbook run` first.")
+    if source.study.inventory is None:
+        raise FloodbookError(
+            f"{source.folder} has no record of floods, so its models learned nothing there to apply. Map the other "
+            "study with `floodbook run`; for a scenario, give it a `name` of its own and compare the two runs."
+        )
     source.verify(path for path in source.outputs if path.startswith(("factors/", "tables/samples.", "tables/cells.")))
     given, figures = Job.load(study, runs, None, overrides), set(plt.get_fignums())
     try:
@@ -99,8 +102,8 @@ def _job(source: Run, job: Job) -> Job:
 def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     study, today, predictors = step.study, open_factors(source), source.facts["predictors"]
     (points, cells, background), split = open_samples(source), open_splits(source)[0]
-    names, main = choose_factors(study), main_model(study)
-    made = study_factors(study, needed_factors(study, names))
+    names, main = choose_factors(study), main_model(source.study)
+    made = study_factors(study, dict.fromkeys([*names, *helper_factors(source.study)]))
     made = step.cache(releases.with_stored_factors(made, today, source, step.run))
     facts, factors = factor_facts(made, names), mapping.coded_like(made, today)
 
@@ -112,7 +115,7 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
         (split,), _ = screened(study, points, [portable(split, predictors, names, keep_elevation)])
     else:
         split = scenarios.with_changed_factors(split, predictors, background, changed)
-    models = build_models(study, background=background, extent=is_extent(cells), elsewhere=not scenario)
+    models = build_models(source.study, background=background, extent=is_extent(cells), elsewhere=not scenario)
     designs = training_designs(study)
     fits = final_fits(
         validate(models, points, cells, [split], background=background, train_on=designs, seed=study.seed)
@@ -124,7 +127,7 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     samples = cells if fits[main].design == "cells" else points
     rivers = main_rivers(read_study_dem(study), **surface_options(study))
     rises = source.facts.get("freeboard_m") if scenario else study.classes.freeboard_m  # a scenario keeps its legend
-    maps, figures, areas, of_water = _map(step, fits, factors, rivers, rises, samples, source.study.simulated_record)
+    maps, figures, areas, of_water = _map(step, source.study, fits, factors, rivers, rises, samples)
     tables = {"class_areas": areas}
     if changed is not None:
         differences = step.cache(scenarios.differences(maps, fits, today))
@@ -153,18 +156,18 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
 
 def _map(
     step: Step,
+    source: Study,
     fits: Mapping[str, Fit],
     factors: xr.Dataset,
     rivers: "GeoDataFrame",
     rises: list[float] | None,
     samples: pd.DataFrame,
-    simulated_record: bool,
 ) -> tuple[dict[str, xr.DataArray], dict[str, Any], pd.DataFrame, dict[str, Any]]:
     """The maps as notebook 08 names them, their figures, the classes' areas, and the facts of any water surface.
 
-    `samples` trained the main model, and `rises` bound its classes of freeboard.
+    `samples` of the `source` study trained the main model, and `rises` bound its classes of freeboard.
     """
-    main, method, dem = main_model(step.study), step.study.classes.method, factors["elevation"]
+    main, method, dem = main_model(source), step.study.classes.method, factors["elevation"]
     maps = {str(name): raster for name, raster in step.cache(model_maps(fits, factors, main)).items()}
     maps[f"{main}_extent"] = extent = mapping.flood_extent(maps[main], fits[main].cutoff)
     maps["applicability"] = step.cache(_applicability(fits[main], samples, step.study.seed).map(factors))
@@ -173,33 +176,22 @@ def _map(
     bounds = {name: class_bounds(name, maps[name], method, fit.cutoff) for name, fit in fits.items()}
     classes = {name: mapping.classify_map(maps[name], bounds[name], water=water) for name in fits}
     if method == "freeboard":
-        surface = step.cache(surface_within(_predicted_surface(step.study, extent, water, rivers), dem))
+        surface = step.cache(predicted_surface(step.study, extent, water, rivers))
         classes[main] = classify_freeboard(surface, rises, predicted=extent, water=water)
-        maps |= {name.replace("recorded", "predicted"): surface[name] for name in LAYERS}
+        maps |= surface_maps(surface, "predicted")
         figures["water_surface"] = plot.surface_sheet(surface, dem, "predicted")
         facts = {"water_surface": surface.attrs, "freeboard_m": classes[main].attrs["freeboard_m"]}
     classes = step.cache(classes)
     maps |= {f"{name}_classes": raster for name, raster in classes.items()}
 
     areas, labels = mapping.class_areas(classes), class_labels(labels_of(fits), classes)
-    outside, title = maps["applicability"] == 0, map_title(main, simulated_record, method, "predicted")
+    outside, title = maps["applicability"] == 0, map_title(main, source.simulated_record, method, "predicted")
     figures |= {
         "susceptibility": plot.susceptibility(classes[main], dem, outside=outside, rivers=rivers, title=title),
         "classes": plot.class_sheet({labels[name]: classes[name] for name in fits}, dem, label="Susceptibility"),
         "class_areas": plot.class_shares(areas, labels),
     }
     return maps, figures, areas, facts
-
-
-def _predicted_surface(
-    study: Study, extent: xr.DataArray, water: xr.DataArray | None, rivers: "GeoDataFrame"
-) -> xr.Dataset:
-    """The surface of the flood that a model predicts on land; or, if it predicts none, that of the main rivers."""
-    flood = extent if water is None else without(extent, water)
-    if no_flood := not mapping.count_codes(flood)[1]:
-        flood = read_mask(rivers, Grid.of(extent))
-    surface = water_surface(read_study_dem(study), flood, **surface_options(study))
-    return surface.assign_attrs(no_flood=no_flood)
 
 
 def _applicability(fit: Fit, samples: pd.DataFrame, seed: int) -> AreaOfApplicability:

@@ -170,7 +170,9 @@ def test_a_notebook_out_of_order_says_what_to_run(valley):
     valley.do("01")
     with pytest.raises(FloodbookError, match=r"not been run. Run 02, 03 first.*catch_up=True"):
         valley.start("05")
-    with pytest.raises(FloodbookError, match="Add `inventory`"):
+    with pytest.raises(
+        FloodbookError, match=r"no `inventory`, and its models \(logistic, random_forest\) learn from one"
+    ):
         valley.start("02", "inventory=null")
 
 

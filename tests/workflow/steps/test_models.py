@@ -12,7 +12,7 @@ from floodbook.workflow.steps import models as glue
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import build_models
 
-STUDY = Study(dem="dem.tif", models={"random_forest": {"n_estimators": 10}}, tuning_trials=2)
+STUDY = Study(dem="dem.tif", inventory="f.tif", models={"random_forest": {"n_estimators": 10}}, tuning_trials=2)
 
 
 @pytest.fixture(scope="module")

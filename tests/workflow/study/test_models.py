@@ -90,7 +90,7 @@ def test_a_missing_libomp_is_named_in_one_line(tmp_path, monkeypatch):
 
 def test_a_studys_parameters_lie_over_the_defaults():
     listed = {"random_forest": {"max_depth": 4, "train_on": "cells"}, "ebf_svm_rbf": {"C": 3, "tol": 0.1}}
-    study = Study(dem="dem.tif", seed=7, tuning_trials=2, models=listed)
+    study = Study(dem="dem.tif", inventory="f.tif", seed=7, tuning_trials=2, models=listed)
     assert {name: class_arguments(name, given, study.seed) for name, given in study.models.items()} == {
         "random_forest": {"n_estimators": 200, "max_depth": 4, "random_state": 7},
         "ebf_svm_rbf": {"kernel": "rbf", "beliefs": True, "C": 3, "options": {"tol": 0.1}, "random_state": 7},

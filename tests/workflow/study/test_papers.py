@@ -10,7 +10,7 @@ PUBLISHED = sorted({file.stem for file in RECIPES.glob("*.yml")} - {"standard", 
 
 @pytest.fixture
 def load(tmp_path):
-    (tmp_path / "study.yml").write_text("dem: dem.tif\nlayers: {ndvi: ndvi.tif}\nseed: 3\n")
+    (tmp_path / "study.yml").write_text("dem: dem.tif\ninventory: f.tif\nlayers: {ndvi: ndvi.tif}\nseed: 3\n")
     return lambda recipe, overrides=None: load_study(tmp_path, recipe, overrides)
 
 

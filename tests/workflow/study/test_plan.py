@@ -1,8 +1,11 @@
 import pytest
 
 from floodbook.messages import FloodbookError
+from floodbook.models import NO_RECORD_FACTORS
+from floodbook.workflow.runs.steps import wanted
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import baselines, like, main_model, needed_factors, pick_models
+from floodbook.workflow.study.loading import load_study
+from floodbook.workflow.study.plan import baselines, left_out, like, main_model, needed_factors, pick_models
 
 
 def study(**settings):
@@ -58,3 +61,27 @@ def test_another_area_keeps_its_files_and_takes_the_methods():
     assert (made.dem, made.seed, made.routing, made.models) == (other.dem, 5, "mfd", source.models)
     assert (made.evaluation.holdout, made.evaluation.bootstrap, made.transfer) == (None, 50, None)
     assert needed_factors(made)[:2] == ["slope", "hand"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "main", "steps"),
+    [
+        ("", "recommended", "01 02 03 04 07 08"),
+        ("recipe: ontario", "ahp", "01 02 03 04 08"),
+        ("recipe: vietnam", "recommended", "01 02 03 07 08 11"),
+        ("recipe: canada\nmodels.random_forest.max_depth: 3", "recommended", "01 02 03 07 08"),
+        ("models: [random_forest]\ninundation: {}", "", "01 11"),
+        ("models: {}", "", "01"),
+    ],
+)
+def test_with_no_record_only_the_models_that_need_none_are_mapped(settings, main, steps, tmp_path):
+    (tmp_path / "study.yml").write_text(f"dem: dem.tif\n{settings}")
+    loaded = load_study(tmp_path)
+    assert (main_model(loaded), wanted(loaded)) == (main, steps.split())
+
+
+def test_with_no_record_what_needs_one_is_named_and_its_factors_are_not_made():
+    bare = study(inventory=None, models=["recommended", "ann"], screening={"gain_ratio": 0.1}, rises_m=[1])
+    assert set(needed_factors(bare)) == {"twi", "slope", "elevation", *NO_RECORD_FACTORS}
+    assert left_out(bare).endswith("the model ann; and the settings `rises_m`, `screening.gain_ratio`.")
+    assert left_out(study()) == left_out(study(inventory=None, models=["ahp"])) == ""

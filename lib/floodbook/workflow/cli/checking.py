@@ -6,7 +6,8 @@ from floodbook.workflow.cli.printing import aligned
 from floodbook.workflow.runs import steps
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides, load_study, sound_part, study_file
-from floodbook.workflow.study.plan import choose_factors
+from floodbook.workflow.study.models import mapped_models
+from floodbook.workflow.study.plan import choose_factors, left_out
 
 
 def check_and_print(given: str, recipe: str | None, overrides: Overrides) -> None:
@@ -24,13 +25,15 @@ def check_and_print(given: str, recipe: str | None, overrides: Overrides) -> Non
     print(f"{study.name} ({path}), recipe {study.recipe}\n")
     if len(findings.layers):
         print(aligned([list(findings.layers), *findings.layers.to_numpy().tolist()]))
-    for text in dict.fromkeys([*findings.notes, *notes]):
+    for text in dict.fromkeys(filter(None, [*findings.notes, *notes, left_out(study)])):
         print(f"Note: {text}")
     if problems:
         raise FloodbookError(f"{path} cannot run yet:{problems}")
     with collected():
         print(f"Factors: {', '.join(choose_factors(study))}")
-    print(f"Models: {', '.join(study.models) if study.inventory else 'none, since there is no `inventory`'}")
+    print(f"Models: {', '.join(mapped_models(study)) or 'none, since ' + steps.why_unwanted('08', study)}")
+    if study.inventory is None and mapped_models(study):
+        print("With no `inventory`, nothing local will check their maps.")
     print(f"Notebooks: {', '.join(steps.wanted(study))}\n\nNo problems found.")
 
 

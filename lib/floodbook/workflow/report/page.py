@@ -34,6 +34,7 @@ SECTIONS = {
     "10": "Transfer",
     "11": "Simulated inundation",
 }
+UNSCORED_SECTIONS = {"08": "Maps", "07": "The recommended model"}
 
 WORKS = {
     "horn": "Horn, B. K. P. (1981). Hill shading and the reflectance map. Proceedings of the IEEE 69, 14–47.",
@@ -59,6 +60,8 @@ def render_report(run: Any) -> str:
     study, facts = run.study, run.facts
     shown = [path for path, output in run.outputs.items() if output.caption and path.endswith((".png", ".gif"))]
     pictures = dict(zip(shown, thread_map(_embed, [run.folder / path for path in shown]), strict=True))
+    titles = {number: title for number, title in SECTIONS.items() if number != "02" or "design" in facts}
+    titles |= UNSCORED_SECTIONS if "unlabelled_cells" in facts else {}
     cited: set[str] = set()
     credits: dict[str, list[str]] = {}
     for key, source in study.sources().items():
@@ -77,7 +80,8 @@ def render_report(run: Any) -> str:
         facts=facts,
         pictures=pictures,
         main_map=MAIN_MAP,
-        sections={title: run.steps[number] for number, title in SECTIONS.items() if number in run.steps},
+        flood="predicted" if facts.get("applied") or facts.get("unchecked") else "recorded",
+        sections={titles[number]: run.steps[number] for number in titles if number in run.steps},
         notes=list(dict.fromkeys(text for record in run.steps.values() for text in record.notes)),
         recorded={name: facts[f"model {name}"] for name in facts.get("scored", []) if f"model {name}" in facts},
         by_hand=[number for number, record in run.steps.items() if number.isdigit() and not record.code],

@@ -125,7 +125,7 @@ def _chosen(only: Iterable[str], job: Job, say: Callable[[str], None]) -> list[s
     for number in numbers:
         if reason := steps.why_unwanted(number, job.study):
             if number not in steps.MODEL_STEPS or steps.lacks_inventory(number, job.study):
-                raise FloodbookError(f"{steps.NAMES[number]} cannot run: {reason}. Add it to {job.file}.")
+                raise FloodbookError(f"{steps.NAMES[number]} cannot run: {reason}. Edit {job.file}.")
             say(f"{steps.NAMES[number]} is skipped: {reason}.")
     return [number for number in numbers if number in steps.wanted(job.study)]
 
@@ -270,8 +270,8 @@ class Runner:
         behind = [number for number in sorted(manifest.steps) if not manifest.stamp(number)]
         if behind and not self.keep_edits:
             self.say(f"  Out of date now: {', '.join(behind)}. Run without --only to renew them.")
-        if self.only is None and self.job.study.inventory is None:
-            self.say(f"  No model was fitted: {steps.why_unwanted('02', self.job.study)}.")
+        if self.only is None and steps.lacks_inventory("08", self.job.study):
+            self.say(f"  No model was fitted: {steps.why_unwanted('08', self.job.study)}.")
 
     @cached_property
     def _kernel(self) -> "Kernel":

@@ -53,7 +53,8 @@ def start(
     with collected() as notes:
         job = _load(study, runs, recipe, overrides)
     if steps.lacks_inventory(number, job.study):
-        raise FloodbookError(f"{steps.NAMES[number]} needs a record of floods. Add `inventory` to {job.file}.")
+        reason = steps.why_record_is_needed(number, job.study)
+        raise FloodbookError(f"{steps.NAMES[number]} cannot run: {reason}. Edit {job.file}.")
     code = _runner[1] if _runner and _runner[0] == str(job.folder) else ""
     if code:
         close_step()  # which holds the lock of the runner's draft

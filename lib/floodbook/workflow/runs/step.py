@@ -22,6 +22,7 @@ from floodbook.workflow.runs.cells import Lineage, Sitting
 from floodbook.workflow.runs.draft import Draft
 from floodbook.workflow.runs.folder import NEXT, PATIENCE, Manifest, Output, Record, digest, locked, partial
 from floodbook.workflow.runs.job import Fingerprints, Job, differing
+from floodbook.workflow.runs.passing import passing_over
 from floodbook.workflow.runs.run import Run, raster_name, write_table
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ class Step:
             self._draft = Draft(job.folder, NEXT) if code else held.enter_context(Draft.temporary(job.folder))
             held.enter_context(listening(self.note))
             held.enter_context(self._lineage.watching())
+            if job.study.inventory is None:
+                held.enter_context(passing_over())
             self._begun = self._begin(code)
             self._held = held.pop_all()
         self._release = weakref.finalize(self, self._held.close)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from floodbook.messages import FloodbookError
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.models import MODELS
+from floodbook.workflow.study.models import MODELS, mapped_models
 
 NAMES = {
     "01": "01_factor_preparation",
@@ -58,6 +58,8 @@ def settings_used(number: str, study: Study) -> list[str]:
         used += [f"models.{name}" for name in models_of(number, study)]
     if number in ("02", "12") and study.inventory == "simulation":
         used.append("inundation")
+    if number == "08" and study.inventory is None:  # which it notes as left out
+        used += ["experiments", "transfer", "rises_m"]
     if number == "01" and "simulated_depth" in (study.factors or study.default_factors):
         used.append("inundation")
     if number == "11" and study.inundation and study.inundation.calibration:
@@ -67,12 +69,21 @@ def settings_used(number: str, study: Study) -> list[str]:
 
 def models_of(number: str, study: Study) -> list[str]:
     """The study's models that this step fits."""
-    return [name for name in study.models if name in MODELS and MODELS[name].notebook == number]
+    return [name for name in mapped_models(study) if name in MODELS and MODELS[name].notebook == number]
 
 
 def lacks_inventory(number: str, study: Study) -> bool:
-    """Whether the step needs a record of floods that the study does not have."""
-    return study.inventory is None and number not in ("01", "11", APPLY)
+    """Whether the step needs a record of floods that the study does not have. Up to 08, that is for its models."""
+    mapping = number <= "08" and mapped_models(study)
+    return study.inventory is None and number not in ("01", "11", APPLY) and not mapping
+
+
+def why_record_is_needed(number: str, study: Study) -> str:
+    """What to tell the user of a step that `lacks_inventory`."""
+    if number > "08":
+        return "the study has no `inventory`, the record of floods that it works from"
+    listed = f"its models ({', '.join(study.models)}) learn from one" if study.models else "it lists no model"
+    return f"the study has no `inventory`, and {listed}. List `recommended` under `models` for a map that needs none"
 
 
 def why_unwanted(number: str, study: Study) -> str:
@@ -80,9 +91,9 @@ def why_unwanted(number: str, study: Study) -> str:
     if number in ASKED_BY and all(getattr(study, setting) is None for setting in ASKED_BY[number]):
         return f"the study has no `{'` or `'.join(ASKED_BY[number])}` setting"
     if lacks_inventory(number, study):
-        return "the study has no `inventory`, the record of floods that models learn from and are scored on"
+        return why_record_is_needed(number, study)
     if number in MODEL_STEPS and not models_of(number, study):
-        return "none of its models is listed"
+        return "none of its models is listed" if study.inventory else "none of its models that need no record is listed"
     return ""
 
 

@@ -14,6 +14,7 @@ from floodbook.evaluation.experiments import Outcome, Variant, run_experiment
 from floodbook.evaluation.scores import FEWEST_FLOODS, HeldOut
 from floodbook.evaluation.validation import CUTOFF_CELLS, Fit, Fits
 from floodbook.io.geotiff import open_raster
+from floodbook.messages import note
 from floodbook.parallel import thread_map
 from floodbook.sampling.folds import distance_to
 from floodbook.sampling.splits import Split, is_extent, rows_of, thinned
@@ -23,7 +24,7 @@ from floodbook.workflow.steps.models import label_of, model_facts, open_fits
 from floodbook.workflow.steps.samples import dry_designs, open_samples, open_splits
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import MODELS, build_model, build_models
-from floodbook.workflow.study.plan import baselines, main_model
+from floodbook.workflow.study.plan import baselines, left_out, main_model
 
 BASELINES = [name for name, model in MODELS.items() if model.family == "baseline"]
 
@@ -55,7 +56,7 @@ def class_labels(labels: Mapping[str, str], classes: Mapping[str, xr.DataArray])
     return {name: labels[name] + ", by freeboard" * bool(mapping.class_meanings(classes[name])) for name in classes}
 
 
-def map_title(name: str, simulated_record: bool, method: str = "equal", flood: str = "recorded") -> str:
+def map_title(name: str, simulated_record: bool, method: str = "equal", flood: str | None = "recorded") -> str:
     """The title of the figure that opens the report."""
     if method == "freeboard":
         return f"Flood susceptibility: height above the {flood} flood" + " (simulated record)" * bool(simulated_record)
@@ -118,13 +119,13 @@ def compare_dry_designs(
     return run_experiment(variants, models, cells, background=background, repeats=2, seed=study.seed)
 
 
-def by_kind(*results: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+def by_kind(*results: Mapping[str, Any] | None) -> dict[str, dict[str, Any]]:
     """Named results as the `tables`, `figures` and `maps` of `Step.save`.
 
     A name may hold a table, a figure or a map, a tuple of one of each, None, or a dict of further results.
     """
     kinds: dict[str, dict[str, Any]] = {"tables": {}, "figures": {}, "maps": {}}
-    for name, result in (item for own in results for item in own.items()):
+    for name, result in (item for own in results for item in (own or {}).items()):
         for part in result if isinstance(result, tuple) else [result]:
             if isinstance(part, dict):
                 kinds = {kind: kinds[kind] | own for kind, own in by_kind(part).items()}
@@ -150,8 +151,23 @@ def score_facts(
         trained = np.vstack([points[["x", "y"]].iloc[training["points"]], cells[["x", "y"]].iloc[training["cells"]]])
         gap = distance_to(trained, np.asarray(held_out["holdout"].places)).min()
         scoring["holdout_gap_m"] = gap * cells.attrs["metres_per_unit"]
+    return _model_facts(main, finals) | {"scoring": scoring}
+
+
+def unscored_facts(study: Study, finals: Mapping[str, Fit]) -> dict[str, Any]:
+    """With no record: the models and their cut-offs, and what the recommended one scored in other areas.
+
+    It notes what the study asks for and must go without.
+    """
+    if text := left_out(study):
+        note(text)
+    elsewhere = finals["recommended"].estimator.scores_elsewhere if "recommended" in finals else None
+    return _model_facts(main_model(study), finals) | {"unchecked": True, "scores_elsewhere": elsewhere}
+
+
+def _model_facts(main: str, finals: Mapping[str, Fit]) -> dict[str, Any]:
     cutoffs = {name: fit.cutoff for name, fit in finals.items()}
-    return {"lead": main, "scored": list(finals), "models": list(finals), "cutoffs": cutoffs, "scoring": scoring}
+    return {"lead": main, "scored": list(finals), "models": list(finals), "cutoffs": cutoffs}
 
 
 def method_facts(

@@ -16,6 +16,7 @@ from floodbook.messages import FloodbookError, note
 from floodbook.models.ahp import AHP, describe_judgements
 from floodbook.models.encoding import Encoded
 from floodbook.models.networks import NetworkEnsemble
+from floodbook.models.no_record import NoRecord
 from floodbook.models.overlay import Baseline, Overlay
 from floodbook.models.recommended import Recommended
 from floodbook.models.svm import KERNELS, SVM
@@ -27,8 +28,8 @@ from floodbook.workflow.runs.steps import NAMES, models_of
 from floodbook.workflow.steps.samples import open_samples, open_splits
 from floodbook.workflow.study.models import (
     MODELS,
+    NO_RECORD,
     Parameters,
-    build_model,
     build_models,
     class_arguments,
     training_designs,
@@ -143,7 +144,8 @@ def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
 
 def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFrame, extent: bool) -> dict[str, Any]:
     """A mapped model's method, its factors and parameters, and how many of its training rows, `table`, it took."""
-    model, listed = fit.estimator, MODELS.get(name)
+    model = fit.estimator
+    listed = NO_RECORD if isinstance(model, NoRecord) else MODELS.get(name)
     method, reference = (listed.method, listed.reference) if listed else ("A classifier of the user's own.", "")
     if isinstance(model, NetworkEnsemble):
         method, reference = _network_method(model), ADAM if model.solver == "adam" else MODELS["ann"].reference
@@ -156,11 +158,11 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
         "reference": reference,
         "factors": fit.factors,
         "gaps": any(rows[fit.factors].isna().any(axis=None) for rows in (table, background)),
-        "trained": listed.trained if listed else True,
+        "trained": listed.trained and listed is not NO_RECORD if listed else "flooded" in table,
         "extent": extent,
         "design": fit.design,
         "rows": len(table),
-        "floods": table["flooded"].sum(),
+        "floods": table["flooded"].sum() if "flooded" in table else None,
         "fitted_rows": model.rows_ if isinstance(model, Recommended | SVM) else len(table),
         "parameters": {key: parameter_text(value) for key, value in parameters.items()},
         "tuned": [key for key in parameters if isinstance(model, SVM | TunedTrees) and key in model.search_],
@@ -183,7 +185,7 @@ def _check_name(step: Step, name: str, model: Any) -> None:
     owners = [MODELS[name].notebook] if name in MODELS else saved
     if others := [number for number in owners if number != step.number]:
         taken = f"a model of notebook {others[0]}"
-    elif name in MODELS and _kind(model) != _kind(build_model(name, {})):
+    elif name in MODELS and _kind(model) != _kind(build_models(step.study, [name])[name]):
         taken = f"another kind of model, {MODELS[name].label}"
     elif name == "uncertainty":
         taken = "the main model's spread"

@@ -27,8 +27,17 @@ from floodbook.sampling.samples import (
     leaks_in,
     sample_background,
     tables_with_factors,
+    with_factors,
 )
-from floodbook.sampling.splits import FINAL, Split, draw_samples, join_splits, make_splits, with_design
+from floodbook.sampling.splits import (
+    FINAL,
+    Split,
+    draw_samples,
+    join_splits,
+    make_splits,
+    unlabelled_split,
+    with_design,
+)
 from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.factors import open_factors
@@ -115,7 +124,7 @@ def sample_facts(study: Study, flood: xr.DataArray, points: pd.DataFrame, cells:
 
 
 def open_samples(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The points, cells and background that notebook 02 drew, with every factor of the run."""
+    """The points, cells and background of notebook 02, with every factor. With no record, all are the background."""
     return _saved(run)[:3]
 
 
@@ -154,7 +163,11 @@ def dry_designs(
 
 def _saved(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
     def rebuild() -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
-        factors, design = open_factors(run), run.facts["design"]
+        factors, design = open_factors(run), run.facts.get("design")
+        unlabelled = sample_background(factors, seed=run.study.seed)
+        if design is None:
+            background = with_factors(unlabelled, factors)
+            return background, background, background, [unlabelled_split(background, run.facts["predictors"])]
         drawn = with_design(
             run.table("samples"),
             run.table("cells"),
@@ -163,7 +176,6 @@ def _saved(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Spl
             metres_per_unit=Grid.of(factors).metres_per_unit,
             **{name: design[name] for name in _LENGTHS},
         )
-        unlabelled = sample_background(factors, seed=run.study.seed)
         points, cells, background = tables_with_factors([*drawn, unlabelled], factors)
         return points, cells, background, make_splits(points, cells, run.facts["predictors"])
 
@@ -171,9 +183,12 @@ def _saved(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Spl
 
 
 def screen_settings(study: Study, points: pd.DataFrame) -> dict[str, Any]:
-    """A study's `screening` as the arguments of `FactorScreen`, once the factors that it names are found."""
+    """A study's `screening` as the arguments of `FactorScreen`, once the factors that it names are found.
+
+    The limits that read the labels are off if the points have none.
+    """
     check_named_factors(study, describe(points))
-    return study.screening.model_dump()
+    return study.screening.model_dump() | ({} if "flooded" in points else {"gain_ratio": None, "vsurf": None})
 
 
 @steady_warnings()

@@ -10,9 +10,10 @@ from floodbook.grid import Grid, map_blocks
 from floodbook.io.depths import read_depths
 from floodbook.io.sources import Inventory
 from floodbook.io.vectors import read_mask
-from floodbook.mapping import mask_map, within
+from floodbook.mapping import count_codes, mask_map, within
 from floodbook.messages import note
 from floodbook.terrain import prepare_dem
+from floodbook.water.surface import LAYERS, water_surface
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.inundation import settings_of, simulate_study, simulation_dem
 from floodbook.workflow.steps.layers import read_study_dem
@@ -39,6 +40,27 @@ def surface_record(study: Study, dem: xr.DataArray) -> dict[str, xr.DataArray | 
 def surface_within(surface: xr.Dataset, dem: xr.DataArray) -> xr.Dataset:
     """A water surface in the area of `dem`, which an `outlet` makes smaller than the one that was fitted."""
     return xr.Dataset({name: within(raster, dem) for name, raster in surface.items()}, attrs=surface.attrs)
+
+
+def predicted_surface(
+    study: Study, extent: xr.DataArray, water: xr.DataArray | None, rivers: geopandas.GeoDataFrame | None
+) -> xr.Dataset:
+    """The surface of the flood that a model predicts on land; or, if it predicts none, that of the main rivers."""
+    flood = extent if water is None else without(extent, water)
+    if no_flood := not count_codes(flood)[1]:
+        flood = read_mask(rivers, Grid.of(extent))
+    surface = water_surface(read_study_dem(study), flood, **surface_options(study))
+    return surface_within(surface.assign_attrs(no_flood=no_flood), extent)
+
+
+def surface_maps(surface: xr.Dataset | None, flood: str | None) -> dict[str, xr.DataArray]:
+    """A surface's maps by the names of their files, which say whether its `flood` is "recorded" or "predicted"."""
+    if surface is None or flood is None:
+        return {}
+    return {
+        name.replace("recorded", flood): surface[name].assign_attrs(long_name=label.replace("recorded", flood))
+        for name, label in LAYERS.items()
+    }
 
 
 def without(raster: xr.DataArray, mask: xr.DataArray) -> xr.DataArray:

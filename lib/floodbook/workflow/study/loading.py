@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from floodbook.io.sources import bare_items
 from floodbook.messages import FloodbookError, note, suggest
 from floodbook.places import PACKAGE, STUDIES, cache_folder
+from floodbook.workflow.study.models import mapped_models
 from floodbook.workflow.study.plan import sparing_named_factors
 from floodbook.workflow.study.schema import Study
 
@@ -164,6 +165,8 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
     recipe = str(recipe or dict(changes).get("recipe") or given.get("recipe") or "standard")
     settings = _changed(_merge(read_settings(_recipe_file(recipe, path.parent)), given), changes)
     loaded = _with_record(sparing_named_factors(_validate(settings | {"recipe": recipe}, path)))
+    if "models" not in given | dict(changes) and loaded.models and not mapped_models(loaded):
+        loaded = loaded.model_copy(update={"models": loaded.models | {"recommended": {}}})  # the recipe's need a record
     if loaded.transfer:
         others = [str(study_file(other.replace("\\", "/"), path.parent)) for other in loaded.transfer.studies]
         loaded = loaded.model_copy(update={"transfer": loaded.transfer.model_copy(update={"studies": others})})

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from floodbook.messages import FloodbookError, suggest
-from floodbook.models import RECOMMENDED_FACTORS
+from floodbook.models import NO_RECORD_FACTORS, RECOMMENDED_FACTORS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -236,6 +236,16 @@ MODELS: dict[str, Model] = {
         extra_factors=RECOMMENDED_FACTORS,
     ),
 }
+NO_RECORD = Model(
+    "Recommended",
+    ".no_record:NoRecord",
+    "recommended",
+    "Floodbook's model for areas with no record of floods, which reads the terrain alone. Its numbers and its cut-off "
+    "were fitted to floods in other areas, and are the same everywhere.",
+    "",
+    extra_factors=NO_RECORD_FACTORS,
+)
+"""What `recommended` stands for in a study with no inventory. It takes no parameters."""
 
 _LIGHTGBM_SYNONYMS = {
     "min_child_weight": "min_sum_hessian_in_leaf min_sum_hessian_per_leaf min_sum_hessian min_hessian",
@@ -272,6 +282,21 @@ _SYNONYMS = {"lightgbm": _LIGHTGBM_SYNONYMS, "catboost": {"border_count": "max_b
 """A parameter's other names in its library's manual, beside those of the ones that `TunedTrees` changes."""
 _NOT_IN_FILES = {"background", "random_state", "extent", "skip_absent", "weights"}
 """Arguments of Floodbook's estimators that a study file does not set."""
+
+
+def model_in(study: "Study", name: str) -> Model:
+    """The model that a name stands for in this study."""
+    return NO_RECORD if name == "recommended" and study.inventory is None else MODELS[name]
+
+
+def needs_record(name: str) -> bool:
+    """Whether a model cannot be mapped without a record of floods."""
+    return name in MODELS and name != "recommended" and MODELS[name].trained
+
+
+def mapped_models(study: "Study") -> list[str]:
+    """The study's models, less those that need a record of floods if it has none."""
+    return [name for name in study.models if study.inventory or not needs_record(name)]
 
 
 def class_arguments(name: str, given: Mapping[str, Any], seed: int | None = None) -> Parameters:
@@ -316,8 +341,12 @@ def build_model(
 def build_models(study: "Study", names: Iterable[str] | None = None, **facts: Any) -> dict[str, Any]:
     """The study's models, or these, with its seed and its budget for tuning. `facts` are as in `build_model`."""
     facts = {"seed": study.seed, "tuning_trials": study.tuning_trials} | facts
-    names = study.models if names is None else names
-    return {name: build_model(name, study.models.get(name, {}), **facts) for name in names}
+    return {
+        name: NO_RECORD.load()()
+        if model_in(study, name) is NO_RECORD
+        else build_model(name, study.models.get(name, {}), **facts)
+        for name in (mapped_models(study) if names is None else names)
+    }
 
 
 def training_design(name: str, given: Mapping[str, Any]) -> Design:

@@ -6,7 +6,7 @@ from floodbook.catalogue import FACTORS, FAMILIAR, RESERVED
 from floodbook.io.sources import Layer
 from floodbook.io.units import STORM
 from floodbook.messages import FloodbookError, note, suggest
-from floodbook.workflow.study.models import MODELS, check_models
+from floodbook.workflow.study.models import MODELS, check_models, mapped_models, model_in
 from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
 
 
@@ -101,8 +101,8 @@ def _given(study: Study, key: str) -> bool:
 
 
 def baselines(study: Study) -> list[str]:
-    """The untrained models that are added to the study's own."""
-    wanted = [name for name, model in MODELS.items() if model.family == "baseline"]
+    """The untrained models that are scored beside the study's own, if it has a record to score them on."""
+    wanted = [name for name, model in MODELS.items() if model.family == "baseline" and study.inventory]
     return [name for name in wanted if study.evaluation.baselines and name not in study.models]
 
 
@@ -110,8 +110,8 @@ def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:
     """The study's `chosen` factors, then its helpers. Models, experiments or a transfer that cannot run are refused."""
     check_models(study.models)
     helpers, factors = helper_factors(study), chosen or choose_factors(study)
-    for group, left_out in study.experiments.groups.items() if study.experiments else ():
-        if set(factors) <= set(left_out):
+    for group, dropped in study.experiments.groups.items() if study.experiments else ():
+        if set(factors) <= set(dropped):
             raise FloodbookError(f"experiments.groups.{group} leaves out every factor. List only those to go without.")
     return list(dict.fromkeys([*factors, *helpers]))
 
@@ -119,14 +119,41 @@ def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:
 def helper_factors(study: Study) -> list[str]:
     """The factors that models, baselines, sampling and figures need. It checks names, but opens no file or model."""
     _check_names(study)
-    extra = [name for model in [*study.models, *baselines(study)] for name in MODELS[model].extra_factors]
+    extra = [name for own in [*mapped_models(study), *baselines(study)] for name in model_in(study, own).extra_factors]
     matched = study.sampling.dry == "matched" or "dry_designs" in study.evaluation.checks
     return list(dict.fromkeys([*extra, *["distance_to_river"] * matched, "elevation"]))
 
 
 def main_model(study: Study) -> str:
     """The model whose map opens the report: `recommended`, or else the first listed. No score has a say in it."""
-    return "recommended" if "recommended" in study.models else next(iter(study.models), "")
+    return "recommended" if "recommended" in study.models else next(iter(mapped_models(study)), "")
+
+
+def main_flood(study: Study) -> str | None:
+    """The flood whose water surface is fitted: "recorded", or else "predicted" if the main model has a cut-off."""
+    return "recorded" if study.inventory else "predicted" if main_model(study) == "recommended" else None
+
+
+def class_method(study: Study) -> str:
+    """How the main map is classed. With no flood to measure freeboard from, that is by equal intervals."""
+    return "equal" if study.classes.method == "freeboard" and not main_flood(study) else study.classes.method
+
+
+def left_out(study: Study) -> str:
+    """What a study asks for that it cannot have without a record of floods, in a sentence; or "" if nothing."""
+    if study.inventory:
+        return ""
+    given = {name: getattr(study, name) for name in ("experiments", "transfer", "rises_m")}
+    given |= {f"screening.{name}": getattr(study.screening, name) for name in ("gain_ratio", "vsurf")}
+    given |= {f"evaluation.{name}": getattr(study.evaluation, name) for name in ("holdout", "inventory")}
+    kinds = {
+        "models": [name for name in study.models if name not in mapped_models(study)],
+        "settings": [f"`{name}`" for name, value in given.items() if value is not None],
+    }
+    lists = "; and ".join(
+        f"the {kind[: None if names[1:] else -1]} {', '.join(names)}" for kind, names in kinds.items() if names
+    )
+    return lists and f"The study has no `inventory`, so it goes without what needs one: {lists}."
 
 
 def pick_models(study: Study, names: list[str] | str | None, setting: str) -> dict[str, dict]:
@@ -158,8 +185,8 @@ def _check_names(study: Study) -> None:
         pick_models(study, study.experiments.models, "experiments.models")
         fields = study.stations.fields if study.stations else []
         known = {*FACTORS, *FAMILIAR, *study.default_factors, *study.layers, *fields} - {"layers"}
-        for group, left_out in study.experiments.groups.items():
-            unknown = [f"'{name}' is not a factor. {suggest(name, known)}" for name in left_out if name not in known]
+        for group, dropped in study.experiments.groups.items():
+            unknown = [f"'{name}' is not a factor. {suggest(name, known)}" for name in dropped if name not in known]
             if unknown:
                 raise FloodbookError(f"experiments.groups.{group}: {' '.join(unknown)}")
 

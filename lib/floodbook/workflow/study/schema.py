@@ -337,7 +337,7 @@ class Study(Settings):
     dem: Dem
     """The elevation model."""
     inventory: Inventory | Literal["simulation"] | None = None
-    """The record of floods, or the word `simulation` to take the flood that `inundation` simulates."""
+    """The record of floods, or `simulation` for the flood that `inundation` simulates. With none, nothing is scored."""
     area: Mask | None = None
     """Polygons that bound the results. Water is routed over the whole DEM first."""
     outlet: Outlet | None = None

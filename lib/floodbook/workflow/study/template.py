@@ -16,7 +16,7 @@ recipe: standard  # or quick (a first look), ontario, canada, brisbane, nigeria,
 ## The elevation model. Any input also takes crs, nodata, layer, where, encoding, sha256 and credit.
 dem: dem.tif  # or {{path: dem.tif, units: ft}}, if the heights are in feet
 
-## The record of floods. Keep one of these lines, or none to make the factors alone.
+## The record of floods. Keep one of these lines; or none, for maps from the terrain that nothing local has checked.
 inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # inventory: {{path: points.csv, field: flooded, crs: 'EPSG:4326'}}  # a column says flooded or dry
 # inventory: {{path: flood.tif, flooded: [2], dry: [0]}}  # a raster of codes; other cells are unknown

@@ -29,13 +29,15 @@ tables/boyce: The Boyce index of {{ "{:,}".format(boyce_floods) }} floods that t
 figures/boyce: >-
   The density, against the score, of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
 figures/susceptibility: >-
-  Flood susceptibility in five classes, by {{ "height above the recorded flood and by " if facts.get("freeboard_m") }}the
-  model {{ labels[lead] }}, over hillshade.
+  Flood susceptibility in five classes, by
+  {% if facts.get("freeboard_m") %}height above the {{ "predicted" if facts.get("unchecked") else "recorded" }} flood and by{% endif %}
+  the model {{ labels[lead] }}, over hillshade.
 figures/water_surface: >-
-  The recorded flood's depth, and the height of the land above its fitted water level (freeboard). Where the record says
-  nothing, the depth covers the land that the water could have reached.
+  The {{ "predicted" if facts.get("unchecked") else "recorded" }} flood's depth, and the height of the land above its
+  fitted water level (freeboard).
+  {{ "Where the record says nothing, the depth covers the land that the water could have reached." if not facts.get("unchecked") }}
 figures/classes: >-
-  Every model's five classes of susceptibility, in order of spatial AUC.
+  Every model's five classes of susceptibility{{ ", in order of spatial AUC" if not facts.get("unchecked") }}.
   {{ "The main map's are of freeboard, and the others' of scores, so it differs from them by more than its model."
   if facts.get("freeboard_m") }}
 figures/class_areas: >-
@@ -49,4 +51,6 @@ tables/dry_designs: An untuned LightGBM under each design of dry points, on one 
 figures/dry_designs: An untuned LightGBM under each design of dry points, on one test set.
 tables/exposure: What lies in each class of the main map.
 figures/exposure: What lies in each class of the main map.
-tables/sites: Each model's score at your own sites, with the main map's class, and the freeboard and depth in metres.
+tables/sites: >-
+  Each model's score at your own sites, with the main map's
+  class{{ ", and the freeboard and depth in metres" if water_surface }}.

@@ -6,7 +6,9 @@ figures/water_balance: Where the simulated water is, over the whole DEM.
 tables/water_balance: The water balance at the simulation's end.
 tables/simulation_trials: Each run of the simulation's calibration.
 figures/simulation_trials: The calibration's runs.
-tables/depth_agreement: Each map against {{ depth_reference.name }}. {{ depth_reference.caveat }}
+tables/depth_agreement: >-
+  Each map against {{ depth_reference.name }}. {{ depth_reference.caveat }}
+  {{ "A model with no cut-off of its own calls a flood from a score of 0.6." if facts.get("unchecked") and models != ["recommended"] }}
 tables/depth_classes: &classes >-
   Class areas of each map and of {{ depth_reference.name }}, which is cut at
   {% for bound in depth_bounds %}{{ "%g" | format(bound) }}{{ "" if loop.last else ", " }}{% endfor %} m.

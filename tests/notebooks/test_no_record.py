@@ -1,0 +1,121 @@
+"""Studies with no inventory, from the DEM to the report."""
+
+import html
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import rasterio
+
+import floodbook as fb
+from floodbook.messages import FloodbookError
+from floodbook.places import NOTEBOOKS
+from floodbook.runs import Run, run_study
+from floodbook.workflow.apply import apply_run
+from floodbook.workflow.steps.models import open_fits
+
+CLAIMS = r"(?i)recorded|on record|\btrain|\bfolds?\b|\bAUC\b|held.out|hatched|applicab"
+SMALL = {"sampling": {"points": 200, "folds": 2, "cells": 2000}, "evaluation": {"bootstrap": 20, "baselines": False}}
+
+
+@pytest.fixture(scope="module")
+def valley(make_valley, tmp_path_factory):
+    sites = {"points": {"path": "sites.csv", "crs": "EPSG:32617"}}
+    folder = make_valley(tmp_path_factory.mktemp("studies") / "valley", inventory=None, exposure=sites, rises_m=[1])
+    (folder / "sites.csv").write_text("name,x,y\nbank,501365,3999985\nridge,500015,3999385\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(valley):
+    return run_study(valley, valley.parent / "runs")
+
+
+def words_of(run):
+    """What the report says, without its pictures and its list of settings."""
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<pre>.*?</pre>|<[^>]*>", " ", page)).split())
+
+
+def test_a_dem_alone_gives_scores_an_extent_and_classes(run, valley, raster):
+    assert list(run.steps) == ["01", "02", "03", "04", "07", "08"]
+    assert run.facts["models"] == ["ahp", "entropy", "recommended"]
+    dem, model = fb.read_dem(valley / "dem.tif"), fb.NoRecord()
+    factors = fb.terrain_factors(dem, model.own_factors)
+    expected = fb.predict_map(model.fit(factors.to_dataframe()[list(factors)]), factors)
+    scores, extent, classes = (raster(run, f"maps/recommended{end}.tif") for end in ("", "_extent", "_classes"))
+    assert np.allclose(scores, expected, atol=1e-6)
+    assert (extent == (scores >= model.cutoff_)).all() and 0 < extent.mean() < 1
+    assert (classes[extent == 1] == 5).all() and (classes[raster(valley, "flood.tif") == 1] > 1).all()
+    sites = run.table("sites").set_index("name")
+    assert sites.predicted_depth["bank"] > 0 > sites.freeboard["bank"] and sites["class"]["ridge"] < 5
+    assert run.table("exposure").area_km2.sum() == pytest.approx(run.facts["area_km2"])
+
+
+def test_the_report_opens_by_saying_that_nothing_has_checked_the_maps(run):
+    top = words_of(run).split("Summary")[2].split("What the classes mean")[0]
+    assert top.strip().startswith("Nothing local has checked these maps.") and "To check them" in top
+    elsewhere = fb.NoRecord.scores_elsewhere
+    for score in ("average_precision", "csi"):
+        assert f"{elsewhere[score]:.2f} {elsewhere[f'worst_{score}']:.2f}".replace(" nan", "") in top
+    assert re.search("goes without what needs one: the models logistic, .*; and the setting `rises_m`.", words_of(run))
+
+
+def test_nothing_speaks_of_a_recorded_flood_or_of_training(run):
+    texts = {"report": words_of(run), "files": " ".join(run.outputs)}
+    for path in run.outputs:
+        if path.endswith(".svg"):
+            texts[path] = " ".join(re.findall(r"<text[^>]*>([^<]*)", (run.folder / path).read_text(encoding="utf-8")))
+        elif path.endswith(".csv"):
+            texts[path] = (run.folder / path).read_text(encoding="utf-8")
+        elif path.endswith(".tif"):
+            with rasterio.open(run.folder / path) as dataset:
+                texts[path] = str([dataset.descriptions, dataset.tags(), dataset.tags(1)])
+    assert {path: found for path, text in texts.items() if (found := re.findall(CLAIMS, text))} == {}
+
+
+def test_plain_papermill_gives_the_same_classes(valley, run, raster, tmp_path):
+    copy = shutil.copytree(run.folder, tmp_path / "valley")
+    shutil.rmtree(copy / "cache")
+    (copy / "maps/recommended_classes.tif").unlink()
+    for notebook in sorted(NOTEBOOKS.glob("0[58]*.ipynb")):  # 05 has no model here, and must still run
+        command = [sys.executable, "-m", "papermill", notebook, tmp_path / "out.ipynb"]
+        subprocess.run([*command, "-p", "study", valley / "study.yml", "-p", "runs", tmp_path], check=True)
+    assert (raster(Run(copy), "maps/recommended_classes.tif") == raster(run, "maps/recommended_classes.tif")).all()
+    assert isinstance(open_fits(Run(copy))["recommended"]["all"].estimator, fb.NoRecord)
+
+
+def test_an_overlay_alone_is_classed_by_its_scores_and_compared_with_a_simulation(valley, raster, tmp_path):
+    run = run_study(valley, tmp_path, overrides={"models": ["logistic", "ahp"], "inundation": {"hours": 1}})
+    scores, words = raster(run, "maps/ahp.tif"), words_of(run)
+    assert (
+        raster(run, "maps/ahp_classes.tif") == np.digitize(scores, np.float32([0.2, 0.4, 0.6, 0.8]), True) + 1
+    ).all()
+    assert not run.has("maps/ahp_extent.tif") and not run.has("maps/freeboard.tif")
+    assert "no score from other areas" in words and "the model logistic" in words and "Cut-off" not in words
+    assert list(run.table("depth_agreement").model) == ["ahp"] and not re.findall(CLAIMS, words)
+
+
+def test_adding_a_record_and_removing_it_leaves_nothing_stale(valley, run, raster, tmp_path):
+    folder = shutil.copytree(run.folder, tmp_path / "valley")
+    record = SMALL | {"inventory": "flood.tif", "models": ["recommended"], "rises_m": None}
+    scored = run_study(valley, tmp_path, overrides=record)
+    assert "Nothing local" not in words_of(scored) and scored.table("ranking").auc.item() > 0.8
+    assert not (folder / "maps/predicted_depth.tif").exists()
+    again = run_study(valley, tmp_path)
+    kept = {path.relative_to(folder).as_posix() for path in folder.glob("*/*")}
+    assert {path for path in kept if not path.startswith(("set_aside", "cache", "."))} == set(run.outputs)
+    assert (raster(again, "maps/recommended.tif") == raster(run, "maps/recommended.tif")).all()
+    assert not re.findall(CLAIMS, words_of(again))
+
+
+def test_what_needs_a_record_is_refused_when_it_is_asked_for_alone(valley, run, tmp_path):
+    with pytest.raises(FloodbookError, match="12_next_flood cannot run: the study has no `inventory`"):
+        run_study(valley, tmp_path, only="12")
+    with pytest.raises(FloodbookError, match=r"its models \(ann\) learn from one. List `recommended`"):
+        run_study(valley, tmp_path, overrides={"models": ["ann"]}, only="05")
+    with pytest.raises(FloodbookError, match="learned nothing there to apply"):
+        apply_run(run.folder, valley, tmp_path)

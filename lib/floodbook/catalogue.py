@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 NOT_FACTORS = ("x", "y", "flooded", "fold", "split", "block", "event")
 """The columns of a table of samples that no model takes for a factor."""
 RESERVED = (*NOT_FACTORS, "station", "layers", "factor", "self")
+INLAND_M = 100.0
+"""The greatest `sea_height`, which also stands for land that has no coast."""
+USUAL_WIDTH_M = 10.0
+"""The `channel_width` of a river that is too narrow for the DEM to show, and whose size no map states."""
 _ATTRIBUTES = {"long_name": "label", "units": "unit"} | {
     name: name for name in ("kind", "direction", "colours", "logarithmic", "simulated")
 }
@@ -134,6 +138,9 @@ FACTORS = _by_name(
     _height("stream_height", "Height above streams"),
     _height("brook_height", "Height above brooks"),
     _height("valley_height", "Height above valley floor"),
+    _height("sea_height", "Height above the sea"),
+    Factor("valley_depth", "Depth of main valley", "m", colours="YlOrBr"),
+    _rising("channel_width", "Width of main river", "m", colours="Blues"),
     _falling("main_river_distance", "Distance to main river", "m", colours="Blues_r"),
     _falling("tributary_distance", "Distance to tributaries", "m", colours="Blues_r"),
     _rising("main_river_density", "Main river density", "km/km²", colours="Blues"),

@@ -25,7 +25,7 @@ from floodbook.factors.streams import Network, catchment
 from floodbook.grid import Grid, Reader
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
-from floodbook.io.rivers import read_main_rivers, read_rivers
+from floodbook.io.rivers import read_main_rivers, read_rivers, width_of_area
 from floodbook.io.sources import Mask, Source, as_source
 from floodbook.io.units import HEIGHT, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
@@ -46,6 +46,7 @@ TERRAIN = (
     "upslope_area",
     *WETNESS,
     *RELIEF,
+    "sea_height",
     *slopes.OF_NEIGHBOURS,
     "elevation",
 )
@@ -134,7 +135,7 @@ def terrain_factors(
     _check_options(routing, stream_area_km2, snap_m)
     _check_squares(valley_cells)
     dem, inside, sea = prepare_dem(dem, area=area, water=water, sea_level=sea_level)
-    terrain = _Terrain(dem, inside, sea, maps, routing, stream_area_km2, valley_cells, upslope_area, hand)
+    terrain = _Terrain(dem, inside, sea, sea_level, maps, routing, stream_area_km2, valley_cells, upslope_area, hand)
     if outlet is not None:
         terrain.inside = within_catchment(inside, terrain.flow, outlet, snap_m)
     cells = Area(terrain.inside)
@@ -292,6 +293,7 @@ class _Terrain:
     dem: xr.DataArray
     inside: xr.DataArray
     sea: np.ndarray | None
+    sea_level: SeaLevel
     maps: dict[str, Any]
     routing: str
     stream_area_km2: float
@@ -311,6 +313,11 @@ class _Terrain:
         return replace(FACTORS[name], simulated=any(map(_is_simulated, inputs)))
 
     def reader(self, name: str) -> Reader:
+        if name == "sea_height":
+            return self.relief.above_sea(self.sea, None if self.sea_level == "none" else self.sea_level or 0)
+        if name == "channel_width" and self.given_upslope is not None:
+            least = width_of_area(self.relief.coarse.pool(self.upslope_km2, np.fmax))
+            return self.relief.reader(self.relief.channel_width(least))
         if name in RELIEF:
             return RELIEF[name](self.relief)
         if name in WETNESS:

@@ -89,7 +89,7 @@ def test_a_cells_factors_do_not_change_with_the_dems_extent(files, hills):
     files.transform @= Affine.translation(1, 412)
     crop = terrain_factors(files.grid((500, 600)).raster(dem[412:912, 1:]), RELIEF)
     for name, values in whole.items():
-        exact = name.startswith(("position", "valley", "dissection", "main_river_distance"))
+        exact = name.startswith(("position", "valley_height", "dissection", "main_river_distance"))
         found = crop[name][228:278, 279:319]
         np.testing.assert_allclose(found, values, atol=1e-4 if exact else 0.2 if "brook" in name else 0.1, err_msg=name)
 

@@ -11,7 +11,9 @@ import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage
 
+from floodbook.catalogue import INLAND_M, USUAL_WIDTH_M
 from floodbook.factors.coarse import square_cells, window_mean, window_side
+from floodbook.factors.coast import sea_surface
 from floodbook.factors.rivers import Rivers
 from floodbook.factors.routing import shore
 from floodbook.grid import Grid, Reader
@@ -21,6 +23,12 @@ from floodbook.messages import FloodbookError
 BYTES_PER_SQUARE, HELD_BYTES_PER_CELL = 140, 22
 LEAST_RELIEF = 0.1
 """Metres added to a window's standard deviation, so that noise on level land does not pass for a hill."""
+VALLEY_METRES, LEAST_DEPTH = 3000, 0.3
+"""The width of the land that a valley's depth is measured from, and the metres added so that no depth is 0."""
+REACH_METRES = 20_000
+"""A river's valley and width are averaged over this length, since its flood changes far more slowly than they do."""
+STATED_METRES = 1500
+"""The width of the window in which a river's stated size is looked for. Global maps of rivers stray by 500 m."""
 
 
 def valley_cells(grid: Grid, asked: int | None = None) -> int:
@@ -92,6 +100,37 @@ class Relief:
         cells = np.where(np.isnan(self.rivers.heights), np.nan, shore(self.rivers.main))  # a polygon by its banks
         return np.maximum(self.coarse.blur(cells, 3000), 0) * 1000 / self.coarse.cell_size
 
+    def above_sea(self, sea: np.ndarray | None, level: float | None) -> Reader:
+        """Height above `coast.sea_surface`, up to `INLAND_M`."""
+        height = self.above(sea_surface(self.coarse, sea, level))
+        return lambda window: np.minimum(height(window), np.float32(INLAND_M))
+
+    def valley_depth(self) -> np.ndarray:
+        """How far the main rivers lie below the land around them, in metres. A coast has no valley."""
+        main = self.rivers.main
+        depths = np.fmax(self.coarse.average(self.coarse.mean, VALLEY_METRES) - self.rivers.beds(main), 0)
+        return self._from_rivers(self._along_rivers(depths + LEAST_DEPTH), LEAST_DEPTH)
+
+    def channel_width(self, least: np.ndarray | None = None) -> np.ndarray:
+        """The main rivers' width in metres: as seen, or as a map states, and no less than the squares' `least`."""
+        widths, side = self._along_rivers(self.rivers.widths + USUAL_WIDTH_M), self.coarse.side(STATED_METRES)
+        if self.rivers.sizes is not None:
+            stated = ndimage.maximum_filter(self.rivers.sizes, side)
+            widths = np.where(stated > 0, np.maximum(stated, widths - USUAL_WIDTH_M), widths)
+        if least is not None:
+            widths = np.maximum(widths, ndimage.maximum_filter(np.nan_to_num(least), side))
+        return self._from_rivers(widths, USUAL_WIDTH_M)
+
+    def _along_rivers(self, values: np.ndarray) -> np.ndarray:
+        """The geometric mean of the values on the main rivers nearby."""
+        logs = np.where(self.rivers.main & ~self.rivers.coast, np.log(values), np.nan)
+        return np.exp(self.coarse.average(self.coarse.average(logs, REACH_METRES), REACH_METRES))
+
+    def _from_rivers(self, values: np.ndarray, at_coast: float) -> np.ndarray:
+        """Positive values on the main rivers, spread over the land as their levels are."""
+        logs = np.log(np.where(self.rivers.coast, at_coast, values))
+        return np.exp(self.coarse.spread(np.where(self.rivers.main, logs, np.nan)))
+
 
 def _mean_and_scale(heights: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     heights = heights.astype(np.float64)
@@ -108,6 +147,8 @@ RELIEF: dict[str, Callable[[Relief], Reader]] = {
     "tributary_distance": lambda relief: relief.reader(relief.rivers.distance(relief.rivers.tributaries)),
     "main_river_density": lambda relief: relief.reader(relief.main_density()),
     "dissection": lambda relief: relief.reader(relief.dissection()),
+    "valley_depth": lambda relief: relief.reader(relief.valley_depth()),
+    "channel_width": lambda relief: relief.reader(relief.channel_width()),
     "valley_height": lambda relief: relief.above_lowest(3000),
     "position_300m": lambda relief: relief.near_position(300),
     "position_3km": lambda relief: relief.position(3000),

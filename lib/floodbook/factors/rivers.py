@@ -46,6 +46,8 @@ class Rivers:
     reasons : for each way in which main rivers were chosen, their squares.
     tributaries : the main rivers, the lesser rivers that enter the DEM to join them, and lesser large ones.
     upslope_km2 : the area within the DEM that drains through each cell.
+    widths : the width in metres of the flat channel or mapped water on each way that a river could take; 0 elsewhere.
+    sizes : the greatest of the given `sizes` in each square, or None.
     """
 
     def __init__(
@@ -62,8 +64,10 @@ class Rivers:
         drawn, wet, chosen = (
             np.zeros_like(land) if mask is None else coarse.pool(mask, np.maximum) > 0 for mask in (mapped, sea, given)
         )
+        self.sizes = None if sizes is None else coarse.pool(sizes, np.maximum)
+        self.widths = np.zeros(coarse.shape, np.float32)
         valleys = self._route(drawn | chosen)
-        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped, sizes)
+        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped)
         coast = wet & ndimage.binary_dilation(land & ~wet)
         self.reasons = {"sea shore": coast if coast.any() else wet} | {why: mask & ~wet for why, mask in found.items()}
         coast, rivers = self.reasons["sea shore"], np.any(list(self.reasons.values()), axis=0)
@@ -111,16 +115,17 @@ class Rivers:
         return Valleys(ways, surface, passes[1:-1, 1:-1], around, notches, near, lowland, barrier)
 
     def _find(
-        self, valleys: Valleys, sea: np.ndarray, mapped: np.ndarray | None, sizes: np.ndarray | None
+        self, valleys: Valleys, sea: np.ndarray, mapped: np.ndarray | None
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The main rivers by their evidence, the surest first; and the lesser rivers that enter the DEM."""
         ways, km2 = valleys.ways, valleys.ways.of(self.upslope_km2)
         quarter, sized = km2.max() / 4, np.zeros_like(sea)
-        if sizes is not None:
-            stated = ways.of(ndimage.maximum_filter(self.coarse.pool(sizes, np.maximum), NEAR_SQUARES))
+        if self.sizes is not None:
+            stated = ways.of(ndimage.maximum_filter(self.sizes, NEAR_SQUARES))
             sized = ways.down_from(widest(ways, stated, stated > 0)[0])
 
         widths, beds = channel_widths(self.coarse, ways, mapped)
+        self.widths.flat[ways.cells] = widths
         heights = ways.of(self.heights)
         open_water = sea | ((heights <= heights[ways.outlets]) & np.isinf(beds))
         heads, width = widest(ways, np.where(sea, 0, widths), open_water)

@@ -19,9 +19,15 @@ from floodbook.messages import FloodbookError
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
+
+def width_of_area(km2: np.ndarray) -> np.ndarray:
+    """The rough width in metres of a river that drains this area."""
+    return 0.7 * np.sqrt(km2)
+
+
 SIZE_COLUMNS = {
-    "upland_skm totdasqkm uparea upstream_area": lambda km2: 0.7 * np.sqrt(km2),
-    "dscontarea uscontarea": lambda m2: 0.7 * np.sqrt(m2 / 1e6),
+    "upland_skm totdasqkm uparea upstream_area": width_of_area,
+    "dscontarea uscontarea": lambda m2: width_of_area(m2 / 1e6),
     "dis_av_cms discharge": lambda m3_per_s: 7 * np.sqrt(m3_per_s),
     "ord_stra strmorder streamorde streamorder stream_order strahler": lambda order: 2.2**order,
     "width width_m": lambda metres: metres,

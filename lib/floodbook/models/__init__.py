@@ -7,5 +7,5 @@ RECOMMENDED_FACTORS = (
 )
 """The factors that `Recommended` is made for."""
 
-NO_RECORD_FACTORS: tuple[str, ...] = ("river_height",)
+NO_RECORD_FACTORS = ("river_height", "valley_depth", "channel_width", "sea_height", "stream_height", "brook_height")
 """The factors that `NoRecord` reads."""

@@ -1,5 +1,6 @@
 """The model for an area with no record of floods. Its numbers were fitted elsewhere, and are in `no_record.yml`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,16 +10,27 @@ import yaml
 from scipy.special import expit
 from sklearn.utils import Tags
 
+from floodbook.catalogue import INLAND_M, USUAL_WIDTH_M
 from floodbook.models import NO_RECORD_FACTORS
 from floodbook.models.base import Classifier, ModelError, Seed
 
+Numbers = Mapping[str, float]
+
 FILE = Path(__file__).with_suffix(".yml")
 SHIPPED = yaml.safe_load(FILE.read_text("utf-8"))
+GAPS = dict.fromkeys(NO_RECORD_FACTORS, np.inf) | {
+    "river_height": 10.0,
+    "valley_depth": 10.0,
+    "channel_width": USUAL_WIDTH_M,
+}
+"""What stands for a missing value: a usual river well below the cell, and no other water."""
 
 
 class NoRecord(Classifier):
     """Flood susceptibility from a DEM alone, by a model that was fitted to floods in other areas.
 
+    It estimates how high each main river rises from the depth of its valley and the width of its channel, and adds
+    the sea and lesser streams. A score is a rough probability of lying under a large flood of no stated return period.
     It learns nothing from the rows or labels that it is given, so nothing local has checked its map.
 
     Parameters
@@ -76,6 +88,33 @@ class NoRecord(Classifier):
         self.factors_, self.cutoff_ = list(NO_RECORD_FACTORS), float(SHIPPED["cutoff"])
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
-        numbers = SHIPPED["numbers"]
-        heights = np.nan_to_num(table["river_height"].to_numpy(np.float64), nan=numbers["rise_m"])
-        return expit(numbers["steepness"] * (np.arcsinh(numbers["rise_m"]) - np.arcsinh(heights)))
+        return flood_chance(table, SHIPPED["numbers"])
+
+
+def river_rise(valley_depth: np.ndarray, channel_width: np.ndarray, numbers: Numbers) -> np.ndarray:
+    """How many metres a main river rises in a large flood.
+
+    It fills a share of a shallow valley, and nears a limit in a gorge. A wider river rises further.
+    """
+    filled = numbers["gorge_rise_m"] * valley_depth / (valley_depth + numbers["half_depth_m"])
+    size = channel_width / USUAL_WIDTH_M
+    return filled * size ** np.where(size < 1, numbers["narrow_exponent"], numbers["width_exponent"])
+
+
+def flood_chance(factors: pd.DataFrame, numbers: Numbers) -> np.ndarray:
+    """The chance that the main river, the sea, a stream or a brook reaches each row."""
+    columns = {name: factors[name].to_numpy(np.float64) for name in NO_RECORD_FACTORS}
+    values = {name: np.where(np.isfinite(column), column, GAPS[name]) for name, column in columns.items()}
+
+    def reached(height: np.ndarray, rise: np.ndarray | float) -> np.ndarray:
+        """A logistic curve of the rise's ratio to the height, or of their difference where both are small."""
+        scale = numbers["linear_within_m"]
+        return expit(numbers["steepness"] * (np.arcsinh(rise / scale) - np.arcsinh(height / scale)))
+
+    sea = np.where(values["sea_height"] < INLAND_M, values["sea_height"], np.inf)
+    rise = river_rise(np.maximum(values["valley_depth"], 0), np.maximum(values["channel_width"], 0), numbers)
+    water = np.minimum(values["river_height"], sea)  # a bed may lie under the sea, but no river's surface does
+    chance = np.maximum(reached(water, rise), reached(sea, numbers["sea_rise_m"]))
+    for kind in "stream", "brook":
+        chance += (1 - chance) * numbers["local_chance"] * reached(values[f"{kind}_height"], numbers[f"{kind}_rise_m"])
+    return chance

@@ -1,0 +1,42 @@
+"""Where the coast of a DEM is, and the surface from which height above the sea is measured."""
+
+import numpy as np
+from scipy import ndimage
+
+from floodbook.factors.coarse import Coarse
+from floodbook.factors.routing import bridge_holes, shore
+
+FALL = 0.5e-3
+"""The metres of height that a surge loses with each metre that it runs inland."""
+SHORE_METRES = 2
+"""Where a DEM ends this low, the sea is taken to lie beyond it."""
+LOWLAND_METRES, BASIN_METRES = 10, -20
+"""Lowland is a closed basin if what it has under sea level is mostly deeper than any polder."""
+UNREACHED = -1e5
+
+
+def sea_surface(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> np.ndarray:
+    """On the squares, the sea's `level` less its fall from the coast; far under the ground where it cannot reach.
+
+    `sea` marks the sea on the full grid if it is known, and a `level` of None says that there is none. Otherwise the
+    coast is the ground under that level which reaches the DEM's rim, and the rim where it is nearly as low.
+    """
+    surface = np.full(coarse.shape, UNREACHED, np.float32)
+    if level is None:
+        return surface
+    heights = bridge_holes(coarse.lowest)[1:-1, 1:-1] - np.float32(level)
+    known = np.zeros(coarse.shape, bool) if sea is None else coarse.pool(sea, np.maximum) > 0
+    basins, rim = _basins(np.where(known, np.nan, heights)), shore(~np.isnan(heights))
+    coast = known
+    if sea is None:
+        coast = (ndimage.binary_propagation(rim & (heights <= 0), mask=heights <= 0)) | rim & (heights <= SHORE_METRES)
+    if (coast := coast & ~basins).any():
+        surface[~basins] = level - FALL * coarse.cell_size * ndimage.distance_transform_edt(~coast)[~basins]
+    return surface
+
+
+def _basins(heights: np.ndarray) -> np.ndarray:
+    """The lowlands that lie too deep for a coast, such as the Dead Sea's, from heights above sea level."""
+    bodies, count = ndimage.label(heights < LOWLAND_METRES)
+    under, deep = (np.bincount(bodies[heights < limit], minlength=count + 1) for limit in (0, BASIN_METRES))
+    return (2 * deep > under)[bodies]

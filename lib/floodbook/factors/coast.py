@@ -19,7 +19,7 @@ def sea_surface(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> 
     """On the squares, the sea's `level` less its fall from the coast; far under the ground where it cannot reach.
 
     `sea` marks the sea on the full grid if it is known, and a `level` of None says that there is none. Otherwise the
-    coast is the ground under that level which reaches the DEM's rim, and the rim where it is nearly as low.
+    coast is the ground under that level which reaches the DEM's rim, or the rim of nearly as low ground with none.
     """
     surface = np.full(coarse.shape, UNREACHED, np.float32)
     if level is None:
@@ -29,7 +29,8 @@ def sea_surface(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> 
     basins, rim = _basins(np.where(known, np.nan, heights)), shore(~np.isnan(heights))
     coast = known
     if sea is None:
-        coast = (ndimage.binary_propagation(rim & (heights <= 0), mask=heights <= 0)) | rim & (heights <= SHORE_METRES)
+        coast, low = ndimage.binary_propagation(rim & (heights <= 0), mask=heights <= 0), heights <= SHORE_METRES
+        coast |= rim & low & ~ndimage.binary_propagation(coast, mask=low)
     if (coast := coast & ~basins).any():
         surface[~basins] = level - FALL * coarse.cell_size * ndimage.distance_transform_edt(~coast)[~basins]
     return surface

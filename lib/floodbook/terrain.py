@@ -39,6 +39,7 @@ SeaLevel = float | Literal["none"] | None
 WETNESS = {"twi": slopes.twi, "spi": slopes.spi, "log_spi": slopes.log_spi}
 WAYS = {"distance_to_road": "roads", "distance_to_railway": "railways"}
 OF_STREAMS = ("gfi", "hand", "flow_distance", "distance_to_river", "river_density")
+OF_MAIN_RIVERS = ("river_height", "valley_depth", "channel_width")
 TERRAIN = (
     *OF_STREAMS,
     "flow_direction",
@@ -308,8 +309,8 @@ class _Terrain:
     def describe(self, name: str) -> Factor:
         """A factor is simulated if anything that it is made from is."""
         inputs = [self.maps[WAYS[name]] if name in WAYS else self.dem]
-        inputs += [self.maps["rivers"], self.maps["water"]] if name in (*OF_STREAMS, "river_height") else []
-        inputs += [self.maps["main_rivers"]] if name == "river_height" else []
+        inputs += [self.maps["rivers"], self.maps["water"]] if name in (*OF_STREAMS, *OF_MAIN_RIVERS) else []
+        inputs += [self.maps["main_rivers"]] if name in OF_MAIN_RIVERS else []
         return replace(FACTORS[name], simulated=any(map(_is_simulated, inputs)))
 
     def reader(self, name: str) -> Reader:

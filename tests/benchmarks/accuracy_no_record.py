@@ -15,6 +15,7 @@ from sklearn.metrics import average_precision_score
 
 from floodbook.grid import Grid, values_at
 from floodbook.io.inventory import read_inventory
+from floodbook.io.rivers import width_of_area
 from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookWarning
 from floodbook.models import NO_RECORD_FACTORS
@@ -28,9 +29,9 @@ ASSUMED = {
     "narrow_exponent": 0.8,
     "linear_within_m": 2.0,
     "sea_rise_m": 3.0,
-    "stream_rise_m": 1.0,
-    "brook_rise_m": 0.5,
-    "local_chance": 0.15,
+    "stream_width_m": width_of_area(10),
+    "brook_width_m": width_of_area(1),
+    "local_chance": 0.3,
 }
 """The numbers that the areas cannot settle, since they have one coast, few brooks and no river of a stated size."""
 CELLS, FITTED_CELLS, WRONG_LABELS = 200_000, 4000, 0.01

@@ -48,6 +48,36 @@ def test_dissection_is_the_mean_depth_of_ripples():
     assert read(ripples, "dissection")[60, 60] == pytest.approx(2, rel=0.15)
 
 
+def canal(cells_wide, depth=6):
+    """A simulated plain of 30 m cells with a straight, flat channel."""
+    rows, columns = np.indices((240, 201))
+    return np.float32(100 - 0.002 * rows - depth * (np.abs(columns - 100) <= cells_wide // 2))
+
+
+@pytest.mark.parametrize(("cells", "depth"), [(3, 6), (9, 6), (9, 20)])
+def test_a_channel_in_a_plain_has_its_width_and_depth(cells, depth):
+    dem = canal(cells, depth)
+    np.testing.assert_allclose(read(dem, "channel_width"), 30 * cells + 10, atol=30)
+    np.testing.assert_allclose(read(dem, "valley_depth"), depth * (1 - cells / 99) + 0.3, rtol=0.06)
+
+
+def test_a_river_too_narrow_to_see_has_the_usual_width_or_the_stated_one(files):
+    def width(**given):
+        return terrain_factors(files.grid().raster(files.valley()), ["channel_width"], **given).channel_width[40, 30]
+
+    def mapped(km2):
+        lines = [LineString([(30, -5), (30, 85)]), LineString([(0, 5), (5, 5)])]
+        return files.shapes(f"rivers_{km2}", lines, UPLAND_SKM=[km2, 2])
+
+    assert width() == pytest.approx(10)
+    assert [width(rivers=mapped(km2)) for km2 in (18, 10_000)] == pytest.approx([3, 70], rel=0.01)
+    upslope = np.full((80, 61), 0.01, np.float32)
+    upslope[:, 30] = 10_000
+    assert width(upslope_area=files.raster("large", upslope)) == pytest.approx(70, rel=0.01)
+    upslope[:, 30] = 4  # as a routing of the cropped DEM would give, whatever enters it
+    assert width(upslope_area=files.raster("small", upslope)) == pytest.approx(10)
+
+
 @pytest.mark.parametrize("name", RELIEF)
 def test_no_factor_depends_on_the_datum(name, hills):
     hills = np.round(hills * 64) / 64

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from floodbook.factors.area import DEEPEST_POLDER_M
 from floodbook.factors.coarse import Coarse
 from floodbook.factors.routing import bridge_holes, shore
 
@@ -10,8 +11,10 @@ FALL = 0.5e-3
 """The metres of height that a surge loses with each metre that it runs inland."""
 SHORE_METRES = 2
 """Where a DEM ends this low, the sea is taken to lie beyond it."""
-LOWLAND_METRES, BASIN_METRES = 10, -20
-"""Lowland is a closed basin if what it has under sea level is mostly deeper than any polder."""
+BASIN_METRES = -20
+"""Ground under sea level may be a closed basin if most of it is this deep."""
+EDGE_SQUARES = 5
+"""The width of the window that keeps a quay beside deep water within the sea's reach."""
 UNREACHED = -1e5
 
 
@@ -37,7 +40,11 @@ def sea_surface(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> 
 
 
 def _basins(heights: np.ndarray) -> np.ndarray:
-    """The lowlands that lie too deep for a coast, such as the Dead Sea's, from heights above sea level."""
-    bodies, count = ndimage.label(heights < LOWLAND_METRES)
+    """The floors of lowlands that may be closed basins, such as the Dead Sea's, from heights above sea level.
+
+    A deep sea's bed looks the same. So their edges are left to the sea, down to the depth of a polder.
+    """
+    bodies, count = ndimage.label(heights < 0)
     under, deep = (np.bincount(bodies[heights < limit], minlength=count + 1) for limit in (0, BASIN_METRES))
-    return (2 * deep > under)[bodies]
+    edges = ndimage.maximum_filter(heights >= DEEPEST_POLDER_M, EDGE_SQUARES)
+    return (2 * deep > under)[bodies] & ~edges

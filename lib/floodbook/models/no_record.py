@@ -91,8 +91,8 @@ class NoRecord(Classifier):
         return flood_chance(table, SHIPPED["numbers"])
 
 
-def river_rise(valley_depth: np.ndarray, channel_width: np.ndarray, numbers: Numbers) -> np.ndarray:
-    """How many metres a main river rises in a large flood.
+def river_rise(valley_depth: np.ndarray, channel_width: np.ndarray | float, numbers: Numbers) -> np.ndarray:
+    """How many metres a river rises in a large flood.
 
     It fills a share of a shallow valley, and nears a limit in a gorge. A wider river rises further.
     """
@@ -102,7 +102,7 @@ def river_rise(valley_depth: np.ndarray, channel_width: np.ndarray, numbers: Num
 
 
 def flood_chance(factors: pd.DataFrame, numbers: Numbers) -> np.ndarray:
-    """The chance that the main river, the sea, a stream or a brook reaches each row."""
+    """For each row, the greatest of the chances that the main river, the sea, a stream or a brook reaches it."""
     columns = {name: factors[name].to_numpy(np.float64) for name in NO_RECORD_FACTORS}
     values = {name: np.where(np.isfinite(column), column, GAPS[name]) for name, column in columns.items()}
 
@@ -112,9 +112,10 @@ def flood_chance(factors: pd.DataFrame, numbers: Numbers) -> np.ndarray:
         return expit(numbers["steepness"] * (np.arcsinh(rise / scale) - np.arcsinh(height / scale)))
 
     sea = np.where(values["sea_height"] < INLAND_M, values["sea_height"], np.inf)
-    rise = river_rise(np.maximum(values["valley_depth"], 0), np.maximum(values["channel_width"], 0), numbers)
+    depth, width = np.maximum(values["valley_depth"], 0), np.maximum(values["channel_width"], 0)
     water = np.minimum(values["river_height"], sea)  # a bed may lie under the sea, but no river's surface does
-    chance = np.maximum(reached(water, rise), reached(sea, numbers["sea_rise_m"]))
+    chances = [reached(water, river_rise(depth, width, numbers)), reached(sea, numbers["sea_rise_m"])]
     for kind in "stream", "brook":
-        chance += (1 - chance) * numbers["local_chance"] * reached(values[f"{kind}_height"], numbers[f"{kind}_rise_m"])
-    return chance
+        rise = river_rise(depth, numbers[f"{kind}_width_m"], numbers)
+        chances.append(numbers["local_chance"] * reached(values[f"{kind}_height"], rise))
+    return np.max(chances, axis=0)

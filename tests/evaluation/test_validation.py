@@ -16,7 +16,7 @@ from floodbook.confusion import Confusion
 from floodbook.evaluation.scores import POINT_METRICS
 from floodbook.evaluation.validation import final_fits, final_scores, fit_split, fold_tests, held_in, summary
 from floodbook.messages import FloodbookError
-from floodbook.sampling.splits import Split, is_extent, rows_of
+from floodbook.sampling.splits import Split, is_extent, rows_of, unlabelled_split
 from floodbook.workflow.study.models import MODELS, build_model, training_design
 
 FAMILIES = {
@@ -283,3 +283,12 @@ def test_a_number_is_so_many_spatial_folds_and_other_rows_are_not_pooled(make_ar
     for other in (samples.sort_values("x"), samples[:100]):
         with pytest.raises(FloodbookError, match="not in the same order"):
             fb.held_out(fits, other)
+
+
+def test_unlabelled_rows_fit_only_the_models_that_need_no_labels(area):
+    rows, splits = area.background, [unlabelled_split(area.background, area.predictors)]
+    fit = fb.validate({"ahp": fb.AHP()}, rows, rows, splits, background=rows)["ahp"]["all"]
+    assert np.allclose(fit.predict(rows), fb.AHP().fit(rows[area.predictors]).susceptibility(rows)) and not fit.scores
+    for learner in fb.Logistic(), GaussianNB():
+        with pytest.raises(FloodbookError, match=f"{type(learner).__name__} learns from a record of floods"):
+            fb.validate({"learner": learner}, rows, rows, splits)

@@ -50,6 +50,9 @@ def test_a_dem_alone_gives_scores_an_extent_and_classes(run, valley, raster):
     assert np.allclose(scores, expected, atol=1e-6)
     assert (extent == (scores >= model.cutoff_)).all() and 0 < extent.mean() < 1
     assert (classes[extent == 1] == 5).all() and (classes[raster(valley, "flood.tif") == 1] > 1).all()
+    assert (
+        raster(run, "maps/freeboard_error.tif").min() > 2 and classes[raster(run, "maps/freeboard.tif") < 2].min() == 4
+    )
     sites = run.table("sites").set_index("name")
     assert sites.predicted_depth["bank"] > 0 > sites.freeboard["bank"] and sites["class"]["ridge"] < 5
     assert run.table("exposure").area_km2.sum() == pytest.approx(run.facts["area_km2"])
@@ -60,7 +63,7 @@ def test_the_report_opens_by_saying_that_nothing_has_checked_the_maps(run):
     assert top.strip().startswith("Nothing local has checked these maps.") and "To check them" in top
     elsewhere = fb.NoRecord.scores_elsewhere
     for score in ("average_precision", "csi"):
-        assert f"{elsewhere[score]:.2f} {elsewhere[f'worst_{score}']:.2f}".replace(" nan", "") in top
+        assert f"{elsewhere[score]:.2f} {elsewhere[f'worst_{score}']:.2f}" in top
     assert re.search("goes without what needs one: the models logistic, .*; and the setting `rises_m`.", words_of(run))
 
 

@@ -39,6 +39,16 @@ def test_constants_gaps_and_later_copies_go(planted, run):
 
 
 @pytest.mark.parametrize("settings", [{"vif": 3}, {"vif": None, "correlation": 0.7}])
+def test_with_no_labels_the_later_of_a_pair_goes(planted, settings):
+    X = planted[0].assign(blurred=lambda X: X["a"] + 0.5 * X.pop("noise_0"))
+    screen = FactorScreen(**settings).fit(X)
+    assert list(reasons(screen)) == ["blurred"] and len(screening_bars(screen.table_).axes) == 2
+    assert list(reasons(FactorScreen(**settings).fit(X.iloc[:, ::-1]))) == ["a"]
+    with pytest.raises(ValueError, match="requires y"):
+        FactorScreen(gain_ratio=0.05).fit(X)
+
+
+@pytest.mark.parametrize("settings", [{"vif": 3}, {"vif": None, "correlation": 0.7}])
 def test_the_less_informative_of_a_pair_goes_in_either_order(planted, run, settings):
     X = planted[0].assign(blurred=lambda X: X["a"] + 0.5 * X.pop("noise_0"))
     assert list(reasons(run(X, **settings))) == list(reasons(run(X.iloc[:, ::-1], **settings))) == ["blurred"]

@@ -66,6 +66,7 @@ from .steps.samples import screen_settings as screen_settings
 from .steps.samples import screen_splits as screen_splits
 from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
+from .steps.water import LEVEL_ERROR_M as LEVEL_ERROR_M
 from .steps.water import open_rivers as open_rivers
 from .steps.water import permanent_water as permanent_water
 from .steps.water import predicted_surface as predicted_surface

@@ -21,6 +21,8 @@ from floodbook.workflow.steps.samples import study_inventory
 from floodbook.workflow.study import Study
 
 RIVERS = "maps/main_rivers.gpkg"
+LEVEL_ERROR_M = 2.0
+"""The standard error of a flood level that is predicted from the terrain alone. docs/no-record.md measures it."""
 
 
 def surface_options(study: Study) -> dict[str, Any]:
@@ -43,14 +45,23 @@ def surface_within(surface: xr.Dataset, dem: xr.DataArray) -> xr.Dataset:
 
 
 def predicted_surface(
-    study: Study, extent: xr.DataArray, water: xr.DataArray | None, rivers: geopandas.GeoDataFrame | None
+    study: Study,
+    extent: xr.DataArray,
+    water: xr.DataArray | None,
+    rivers: geopandas.GeoDataFrame | None,
+    error_m: float = 0,
 ) -> xr.Dataset:
-    """The surface of the flood that a model predicts on land; or, if it predicts none, that of the main rivers."""
+    """The surface of the flood that a model predicts on land; or, if it predicts none, that of the main rivers.
+
+    `error_m` is the standard error of the prediction's level, which joins that of the fit.
+    """
     flood = extent if water is None else without(extent, water)
     if no_flood := not count_codes(flood)[1]:
         flood = read_mask(rivers, Grid.of(extent))
     surface = water_surface(read_study_dem(study), flood, **surface_options(study))
-    return surface_within(surface.assign_attrs(no_flood=no_flood), extent)
+    fitted = surface["freeboard_error"]
+    surface["freeboard_error"] = fitted.copy(data=np.hypot(fitted.data, np.float32(error_m)))
+    return surface_within(surface.assign_attrs(no_flood=no_flood, level_error_m=error_m), extent)
 
 
 def surface_maps(surface: xr.Dataset | None, flood: str | None) -> dict[str, xr.DataArray]:

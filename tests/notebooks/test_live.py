@@ -228,3 +228,16 @@ def test_the_editor_reaches_the_map_of_a_headless_run(lab, raster, tmp_path):
     assert "image/png" in executed and "<Figure size" not in executed and "<Axes" not in executed
     (shown,) = tab.run(f"from floodbook.runs import Run\nRun({str(folder)!r})")
     assert 'href="../papermill_runs/valley/report.html"' in shown["data"]["text/html"]
+
+
+def test_cells_are_passed_over_only_while_the_study_has_no_record(lab):
+    file, folder, tab, _ = lab
+    settings = file.read_text()
+    file.write_text(settings.replace("inventory: flood.tif", ""))
+    tab.open("04")
+    first = tab.edit("recipe, overrides)", "recipe, overrides, catch_up=True)")
+    assert "Passed over" in text_of(tab.run(tab.first[0], first, *tab.middle, tab.last))
+    assert Run(folder).has("maps/ahp.tif") and not Run(folder).has("tables/samples.csv")
+    file.write_text(settings)
+    shown = text_of(tab.run(first, *tab.middle, tab.last))
+    assert "Passed over" not in shown and "spatial_auc" in shown

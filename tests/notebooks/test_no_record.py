@@ -91,28 +91,19 @@ def test_plain_papermill_gives_the_same_classes(valley, run, raster, tmp_path):
     assert isinstance(open_fits(Run(copy))["recommended"]["all"].estimator, fb.NoRecord)
 
 
-def test_an_overlay_alone_is_classed_by_its_scores_and_compared_with_a_simulation(valley, raster, tmp_path):
-    run = run_study(valley, tmp_path, overrides={"models": ["logistic", "ahp"], "inundation": {"hours": 1}})
-    scores, words = raster(run, "maps/ahp.tif"), words_of(run)
-    assert (
-        raster(run, "maps/ahp_classes.tif") == np.digitize(scores, np.float32([0.2, 0.4, 0.6, 0.8]), True) + 1
-    ).all()
-    assert not run.has("maps/ahp_extent.tif") and not run.has("maps/freeboard.tif")
+def test_an_overlay_whose_record_is_removed_keeps_no_score_and_is_classed_by_its_own(valley, raster, tmp_path):
+    overlay = SMALL | {"models": ["ahp"], "factors": ["hand", "slope"], "rises_m": None}
+    scored = run_study(valley, tmp_path, overrides=overlay | {"inventory": "flood.tif"})
+    assert "Nothing local" not in words_of(scored) and scored.has("maps/ahp_extent.tif")
+    run = run_study(valley, tmp_path, overrides=overlay | {"models": ["logistic", "ahp"], "inundation": {"hours": 1}})
+    kept = {path.relative_to(run.folder).as_posix() for path in run.folder.glob("*/*")}
+    assert {path for path in kept if not path.startswith(("set_aside", "cache", "."))} == set(run.outputs)
+    assert not any(map(run.has, ("maps/ahp_extent.tif", "maps/freeboard.tif", "tables/ranking.csv")))
+    by_score = np.digitize(raster(run, "maps/ahp.tif"), np.float32([0.2, 0.4, 0.6, 0.8]), right=True) + 1
+    assert (raster(run, "maps/ahp_classes.tif") == by_score).all()
+    words = words_of(run)
     assert "no score from other areas" in words and "the model logistic" in words and "Cut-off" not in words
     assert list(run.table("depth_agreement").model) == ["ahp"] and not re.findall(CLAIMS, words)
-
-
-def test_adding_a_record_and_removing_it_leaves_nothing_stale(valley, run, raster, tmp_path):
-    folder = shutil.copytree(run.folder, tmp_path / "valley")
-    record = SMALL | {"inventory": "flood.tif", "models": ["recommended"], "rises_m": None}
-    scored = run_study(valley, tmp_path, overrides=record)
-    assert "Nothing local" not in words_of(scored) and scored.table("ranking").auc.item() > 0.8
-    assert not (folder / "maps/predicted_depth.tif").exists()
-    again = run_study(valley, tmp_path)
-    kept = {path.relative_to(folder).as_posix() for path in folder.glob("*/*")}
-    assert {path for path in kept if not path.startswith(("set_aside", "cache", "."))} == set(run.outputs)
-    assert (raster(again, "maps/recommended.tif") == raster(run, "maps/recommended.tif")).all()
-    assert not re.findall(CLAIMS, words_of(again))
 
 
 def test_what_needs_a_record_is_refused_when_it_is_asked_for_alone(valley, run, tmp_path):

@@ -240,8 +240,10 @@ NO_RECORD = Model(
     "Recommended",
     ".no_record:NoRecord",
     "recommended",
-    "Floodbook's model for areas with no record of floods, which reads the terrain alone. Its numbers and its cut-off "
-    "were fitted to floods in other areas, and are the same everywhere.",
+    "Floodbook's model for areas with no record of floods, which reads the terrain alone. It estimated how high each "
+    "main river rises from the depth of its valley and the width of its channel, and scored each cell by its height "
+    "against that rise, or against that of the sea or a lesser stream. Its numbers and its cut-off were set on floods "
+    "in other areas, and are the same everywhere.",
     "",
     extra_factors=NO_RECORD_FACTORS,
 )

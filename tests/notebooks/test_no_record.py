@@ -109,7 +109,7 @@ def test_an_overlay_whose_record_is_removed_keeps_no_score_and_is_classed_by_its
 def test_what_needs_a_record_is_refused_when_it_is_asked_for_alone(valley, run, tmp_path):
     with pytest.raises(FloodbookError, match="12_next_flood cannot run: the study has no `inventory`"):
         run_study(valley, tmp_path, only="12")
-    with pytest.raises(FloodbookError, match=r"its models \(ann\) learn from one. List `recommended`"):
+    with pytest.raises(FloodbookError, match=r"its models \(ann\) learn from one. Add one, or list `recommended`"):
         run_study(valley, tmp_path, overrides={"models": ["ann"]}, only="05")
     with pytest.raises(FloodbookError, match="learned nothing there to apply"):
         apply_run(run.folder, valley, tmp_path)

@@ -82,8 +82,12 @@ def why_record_is_needed(number: str, study: Study) -> str:
     """What to tell the user of a step that `lacks_inventory`."""
     if number > "08":
         return "the study has no `inventory`, the record of floods that it works from"
-    listed = f"its models ({', '.join(study.models)}) learn from one" if study.models else "it lists no model"
-    return f"the study has no `inventory`, and {listed}. List `recommended` under `models` for a map that needs none"
+    if not study.models:
+        return "the study lists no `models`. List `recommended` for a map that needs no `inventory`"
+    return (
+        f"the study has no `inventory`, and its models ({', '.join(study.models)}) learn from one. Add one, or list "
+        "`recommended` under `models` for a map that needs none"
+    )
 
 
 def why_unwanted(number: str, study: Study) -> str:

@@ -20,6 +20,7 @@ from floodbook.factors.coarse import Coarse
 from floodbook.factors.courses import centre_lines
 from floodbook.factors.distance import Features
 from floodbook.factors.relief import RELIEF, Relief, valley_cells
+from floodbook.factors.river_size import channel_width
 from floodbook.factors.rivers import Rivers
 from floodbook.factors.streams import Network, catchment
 from floodbook.grid import Grid, Reader
@@ -39,7 +40,14 @@ SeaLevel = float | Literal["none"] | None
 WETNESS = {"twi": slopes.twi, "spi": slopes.spi, "log_spi": slopes.log_spi}
 WAYS = {"distance_to_road": "roads", "distance_to_railway": "railways"}
 OF_STREAMS = ("gfi", "hand", "flow_distance", "distance_to_river", "river_density")
-OF_MAIN_RIVERS = ("river_height", "valley_depth", "channel_width")
+OF_MAIN_RIVERS = (
+    "river_height",
+    "river_height_150m",
+    "spill_height",
+    "main_river_hand",
+    "valley_depth",
+    "channel_width",
+)
 TERRAIN = (
     *OF_STREAMS,
     "flow_direction",
@@ -47,7 +55,6 @@ TERRAIN = (
     "upslope_area",
     *WETNESS,
     *RELIEF,
-    "sea_height",
     *slopes.OF_NEIGHBOURS,
     "elevation",
 )
@@ -314,11 +321,9 @@ class _Terrain:
         return replace(FACTORS[name], simulated=any(map(_is_simulated, inputs)))
 
     def reader(self, name: str) -> Reader:
-        if name == "sea_height":
-            return self.relief.above_sea(self.sea, None if self.sea_level == "none" else self.sea_level or 0)
         if name == "channel_width" and self.given_upslope is not None:
             least = width_of_area(self.relief.coarse.pool(self.upslope_km2, np.fmax))
-            return self.relief.reader(self.relief.channel_width(least))
+            return self.relief.reader(channel_width(self.relief.rivers, least))
         if name in RELIEF:
             return RELIEF[name](self.relief)
         if name in WETNESS:
@@ -367,7 +372,8 @@ class _Terrain:
     @cached_property
     def relief(self) -> Relief:
         maps = (self.maps[kind] for kind in ("rivers", "water", "main_rivers"))
-        return Relief(self.heights, _find_rivers(self.dem, self.sea, self.valley_cells, *maps))
+        level = None if self.sea_level == "none" else self.sea_level or 0
+        return Relief(self.heights, _find_rivers(self.dem, self.sea, self.valley_cells, *maps), self.sea, level)
 
     def hand(self) -> np.ndarray:
         if self.given_hand is not None:

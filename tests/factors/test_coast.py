@@ -21,6 +21,15 @@ def test_land_stands_above_the_sea_by_its_height_and_half_a_metre_a_kilometre(fi
     np.testing.assert_allclose(sea_height(files, dem)[:, 60:200], expected[:, 60:200], atol=0.1)
 
 
+def test_the_distance_to_the_sea_is_to_its_shore_and_is_far_where_there_is_none(files):
+    coast, inland = (
+        terrain_factors(files.grid(EAST.shape).raster(np.float32(0.1 * EAST + lift)), ["sea_distance"]).sea_distance
+        for lift in (0, 50)
+    )
+    np.testing.assert_allclose(coast[:, 60:], 30 * EAST[:, 60:], atol=50)
+    np.testing.assert_allclose(inland, 100_000, rtol=1e-6)
+
+
 def test_a_stated_level_is_the_seas(files):
     dem = 0.1 * EAST
     np.testing.assert_allclose(

@@ -29,6 +29,35 @@ def test_heights_and_distances_in_a_straight_valley(side):
     np.testing.assert_allclose(read(dem, "main_river_distance")[middle], 30 * across[middle], atol=45)
 
 
+def test_land_behind_a_ridge_is_low_but_the_river_spills_in_only_at_its_crest():
+    across = np.abs(np.indices((90, 90))[1] - 20)
+    dem = np.float32(100 + np.select([across == 0, across < 10, across < 13, across < 40], [0, 2, 6, 1], 30))
+    relief = Relief(dem, Rivers(Coarse(dem, 100), given=across == 0))
+    found = {name: RELIEF[name](relief)(Window(0, 45, 90, 1))[0] for name in ("river_height", "spill_height")}
+    np.testing.assert_allclose(found["river_height"][[25, 31, 45, 80]], [2, 6, 1, 30], atol=1e-3)
+    np.testing.assert_allclose(found["spill_height"][[25, 31, 45, 80]], [2, 6, 6, 30], atol=1e-3)
+
+
+def test_a_planes_slope_and_its_mean_and_drained_heights():
+    rows, columns = np.indices((101, 101))
+    across = np.abs(columns - 50)
+    dem = np.float32(500 - 0.01 * rows + 10 * across)
+    assert read(dem, "slope_500m", 100)[50, 80] == pytest.approx(np.degrees(np.arctan(0.1)), abs=0.01)
+    assert read(dem, "river_height_150m", 100)[50, 50] == pytest.approx(20 / 3, abs=0.01)  # over three columns
+    assert read(dem, "main_river_hand", 100)[50, 80] == pytest.approx(300, abs=0.5)
+
+
+def test_runoff_deepens_with_upslope_area_and_fills_a_pit():
+    rows, columns = np.indices((61, 61))
+    dem = np.float32(500 - rows + 5 * np.abs(columns - 30))
+    dem[20, 10] -= 20
+    rivers = Rivers(Coarse(dem, 100))
+    found = RELIEF["runoff_height"](Relief(dem, rivers))(Window(0, 0, 61, 61))
+    assert found[40, 15] == pytest.approx(-(rivers.upslope_km2[40, 15] ** 0.35), abs=1e-3)
+    assert found[50, 30] == pytest.approx(-(rivers.upslope_km2[50, 30] ** 0.35), abs=1e-3)
+    assert -15 < found[20, 10] < -14  # its outlet lies 6 m below where it would be
+
+
 def test_position_and_valley_height_equal_their_windows_statistics(hills):
     near = hills[35:46, 45:56]
     expected = (hills[40, 50] - near.mean()) / (near.std() + LEAST_RELIEF)

@@ -304,6 +304,13 @@ def carry_up(
 
 
 @njit(cache=True, nogil=True)
+def back_up(directions: np.ndarray, order: np.ndarray, steps: np.ndarray, levels: np.ndarray) -> None:
+    for cell in order[::-1]:
+        if directions[cell] < OUTLET:
+            levels[cell] = max(levels[cell], levels[cell + steps[directions[cell]]])
+
+
+@njit(cache=True, nogil=True)
 def carve(directions: np.ndarray, order: np.ndarray, steps: np.ndarray, heights: np.ndarray) -> None:
     for cell in order:
         if directions[cell] < OUTLET:

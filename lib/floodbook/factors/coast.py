@@ -1,4 +1,4 @@
-"""Where the coast of a DEM is, and the surface from which height above the sea is measured."""
+"""Where the coast of a DEM is, and how far."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,26 +7,24 @@ from floodbook.factors.area import DEEPEST_POLDER_M
 from floodbook.factors.coarse import Coarse
 from floodbook.factors.routing import bridge_holes, shore
 
-FALL = 0.5e-3
-"""The metres of height that a surge loses with each metre that it runs inland."""
 SHORE_METRES = 2
 """Where a DEM ends this low, the sea is taken to lie beyond it."""
 BASIN_METRES = -20
 """Ground under sea level may be a closed basin if most of it is this deep."""
 EDGE_SQUARES = 5
 """The width of the window that keeps a quay beside deep water within the sea's reach."""
-UNREACHED = -1e5
+UNREACHED = 1e9
 
 
-def sea_surface(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> np.ndarray:
-    """On the squares, the sea's `level` less its fall from the coast; far under the ground where it cannot reach.
+def coast_distance(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> np.ndarray:
+    """On the squares, the metres to the coast of a sea at this `level`; `UNREACHED` where it cannot reach.
 
     `sea` marks the sea on the full grid if it is known, and a `level` of None says that there is none. Otherwise the
     coast is the ground under that level which reaches the DEM's rim, or the rim of nearly as low ground with none.
     """
-    surface = np.full(coarse.shape, UNREACHED, np.float32)
+    distances = np.full(coarse.shape, UNREACHED, np.float32)
     if level is None:
-        return surface
+        return distances
     heights = bridge_holes(coarse.lowest)[1:-1, 1:-1] - np.float32(level)
     known = np.zeros(coarse.shape, bool) if sea is None else coarse.pool(sea, np.maximum) > 0
     basins, rim = _basins(np.where(known, np.nan, heights)), shore(~np.isnan(heights))
@@ -35,8 +33,8 @@ def sea_surface(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> 
         coast, low = ndimage.binary_propagation(rim & (heights <= 0), mask=heights <= 0), heights <= SHORE_METRES
         coast |= rim & low & ~ndimage.binary_propagation(coast, mask=low)
     if (coast := coast & ~basins).any():
-        surface[~basins] = level - FALL * coarse.cell_size * ndimage.distance_transform_edt(~coast)[~basins]
-    return surface
+        distances[~basins] = coarse.cell_size * ndimage.distance_transform_edt(~coast)[~basins]
+    return distances
 
 
 def _basins(heights: np.ndarray) -> np.ndarray:

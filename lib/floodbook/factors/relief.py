@@ -6,16 +6,18 @@ window of any factor costs one interpolation.
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage
 
-from floodbook.catalogue import INLAND_M, USUAL_WIDTH_M
+from floodbook.catalogue import INLAND_M
 from floodbook.factors.coarse import square_cells, window_mean, window_side
-from floodbook.factors.coast import sea_surface
+from floodbook.factors.coast import coast_distance
+from floodbook.factors.river_size import channel_width, valley_depth
 from floodbook.factors.rivers import Rivers
-from floodbook.factors.routing import shore
+from floodbook.factors.routing import back_up, carry_up, pass_heights, shore
 from floodbook.grid import Grid, Reader
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
@@ -23,12 +25,11 @@ from floodbook.messages import FloodbookError
 BYTES_PER_SQUARE, HELD_BYTES_PER_CELL = 140, 22
 LEAST_RELIEF = 0.1
 """Metres added to a window's standard deviation, so that noise on level land does not pass for a hill."""
-VALLEY_METRES, LEAST_DEPTH = 3000, 0.3
-"""The width of the land that a valley's depth is measured from, and the metres added so that no depth is 0."""
-REACH_METRES = 20_000
-"""A river's valley and width are averaged over this length, since its flood changes far more slowly than they do."""
-STATED_METRES = 1500
-"""The width of the window in which a river's stated size is looked for. Global maps of rivers stray by 500 m."""
+RUNOFF_METRES, RUNOFF_EXPONENT, RUNOFF_KM2 = 1.0, 0.35, 100
+"""The depth of storm water below 1 km² of land, the power of upslope area by which it grows, and where it stops."""
+SURGE_FALL = 0.5e-3
+"""The metres of height that a surge loses with each metre that it runs inland."""
+FAR_INLAND_M = 100_000
 
 
 def valley_cells(grid: Grid, asked: int | None = None) -> int:
@@ -46,15 +47,21 @@ def valley_cells(grid: Grid, asked: int | None = None) -> int:
 
 
 class Relief:
-    """The factors of `RELIEF`, for a DEM in metres and the rivers of its coarse squares."""
+    """The factors of `RELIEF`, for a DEM in metres and the rivers of its coarse squares.
 
-    def __init__(self, dem: np.ndarray, rivers: Rivers) -> None:
+    `sea` marks the sea if it is known, and a `sea_level` of None says that there is none.
+    """
+
+    def __init__(
+        self, dem: np.ndarray, rivers: Rivers, sea: np.ndarray | None = None, sea_level: float | None = 0
+    ) -> None:
+        self.sea, self.sea_level = sea, sea_level
         self.dem, self.rivers, self.coarse = dem, rivers, rivers.coarse
         self.cell_size = self.coarse.cell_size / self.coarse.step
 
     def reader(self, surface: np.ndarray) -> Reader:
         """A coarse surface on the full grid."""
-        values = surface.astype(np.float32)
+        values = surface.astype(np.float32, copy=False)
         return lambda window: self.coarse.enlarge(values, window)
 
     def above(self, surface: np.ndarray) -> Reader:
@@ -100,36 +107,51 @@ class Relief:
         cells = np.where(np.isnan(self.rivers.heights), np.nan, shore(self.rivers.main))  # a polygon by its banks
         return np.maximum(self.coarse.blur(cells, 3000), 0) * 1000 / self.coarse.cell_size
 
-    def above_sea(self, sea: np.ndarray | None, level: float | None) -> Reader:
-        """Height above `coast.sea_surface`, up to `INLAND_M`."""
-        height = self.above(sea_surface(self.coarse, sea, level))
+    @cached_property
+    def main_level(self) -> np.ndarray:
+        """The surface through the main rivers' beds."""
+        return self.rivers.level(self.rivers.main).astype(np.float32)
+
+    def above_main(self, metres: float) -> Reader:
+        """The mean height above the main rivers in a square of this width."""
+        return self.reader(np.nan_to_num(self.coarse.average(self.coarse.mean, metres) - self.main_level))
+
+    def spill_height(self) -> Reader:
+        """How far the main rivers must rise to reach a cell, by the lowest way over the squares' mean heights."""
+        heights = np.where(np.isnan(self.coarse.mean), self.rivers.heights, self.coarse.mean)
+        passes = self.reader(np.nan_to_num(pass_heights(heights - self.main_level, self.rivers.main)))
+        own = self.above(self.main_level)
+        return lambda window: np.maximum(passes(window), own(window))
+
+    def above_outfall(self) -> Reader:
+        """Height above the square of a main river, or the outlet, that a cell drains to."""
+        return self.above(carry_up(self.rivers.flow, self.rivers.main, self._floors()))
+
+    def above_runoff(self) -> Reader:
+        """Height above storm water that deepens with upslope area, and backs up behind whatever is in its way."""
+        depths = RUNOFF_METRES * np.minimum(self.rivers.upslope_km2, RUNOFF_KM2) ** RUNOFF_EXPONENT
+        return self.above(back_up(self.rivers.flow, self._floors() + depths))
+
+    def _floors(self) -> np.ndarray:
+        """Each square's lowest height. One with none takes the nearest, so that the rim interpolates."""
+        heights = self.rivers.heights
+        return heights[tuple(ndimage.distance_transform_edt(np.isnan(heights), None, False, True))]
+
+    def slope(self, metres: float) -> Reader:
+        """The slope in degrees of the mean height in a square of this width."""
+        mean = np.pad(self.coarse.average(self.coarse.mean, metres), 1, "reflect", reflect_type="odd")
+        gradient = np.hypot(*np.gradient(mean, self.coarse.cell_size))[1:-1, 1:-1]
+        return self.reader(np.degrees(np.arctan(np.nan_to_num(gradient))))
+
+    @cached_property
+    def to_coast(self) -> np.ndarray:
+        """The metres from each square to the coast."""
+        return coast_distance(self.coarse, self.sea, self.sea_level)
+
+    def above_sea(self) -> Reader:
+        """Height above a surge that falls as it runs inland, up to `INLAND_M`."""
+        height = self.above((self.sea_level or 0) - SURGE_FALL * self.to_coast)
         return lambda window: np.minimum(height(window), np.float32(INLAND_M))
-
-    def valley_depth(self) -> np.ndarray:
-        """How far the main rivers lie below the land around them, in metres. A coast has no valley."""
-        main = self.rivers.main
-        depths = np.fmax(self.coarse.average(self.coarse.mean, VALLEY_METRES) - self.rivers.beds(main), 0)
-        return self._from_rivers(self._along_rivers(depths + LEAST_DEPTH), LEAST_DEPTH)
-
-    def channel_width(self, least: np.ndarray | None = None) -> np.ndarray:
-        """The main rivers' width in metres: as seen, or as a map states, and no less than the squares' `least`."""
-        widths, side = self._along_rivers(self.rivers.widths + USUAL_WIDTH_M), self.coarse.side(STATED_METRES)
-        if self.rivers.sizes is not None:
-            stated = ndimage.maximum_filter(self.rivers.sizes, side)
-            widths = np.where(stated > 0, np.maximum(stated, widths - USUAL_WIDTH_M), widths)
-        if least is not None:
-            widths = np.maximum(widths, ndimage.maximum_filter(np.nan_to_num(least), side))
-        return self._from_rivers(widths, USUAL_WIDTH_M)
-
-    def _along_rivers(self, values: np.ndarray) -> np.ndarray:
-        """The geometric mean of the values on the main rivers nearby."""
-        logs = np.where(self.rivers.main & ~self.rivers.coast, np.log(values), np.nan)
-        return np.exp(self.coarse.average(self.coarse.average(logs, REACH_METRES), REACH_METRES))
-
-    def _from_rivers(self, values: np.ndarray, at_coast: float) -> np.ndarray:
-        """Positive values on the main rivers, spread over the land as their levels are."""
-        logs = np.log(np.where(self.rivers.coast, at_coast, values))
-        return np.exp(self.coarse.spread(np.where(self.rivers.main, logs, np.nan)))
 
 
 def _mean_and_scale(heights: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
@@ -139,17 +161,25 @@ def _mean_and_scale(heights: np.ndarray, side: int) -> tuple[np.ndarray, np.ndar
 
 
 RELIEF: dict[str, Callable[[Relief], Reader]] = {
-    "river_height": lambda relief: relief.above_channels(relief.rivers.main),
+    "river_height": lambda relief: relief.above(relief.main_level),
+    "river_height_150m": lambda relief: relief.above_main(150),
+    "spill_height": Relief.spill_height,
+    "main_river_hand": Relief.above_outfall,
     "tributary_height": lambda relief: relief.above_channels(relief.rivers.tributaries),
     "stream_height": lambda relief: relief.above_channels(relief.rivers.streams(10)),
     "brook_height": lambda relief: relief.above_channels(relief.rivers.streams(1)),
+    "runoff_height": Relief.above_runoff,
+    "sea_height": Relief.above_sea,
+    "sea_distance": lambda relief: relief.reader(np.minimum(relief.to_coast, FAR_INLAND_M)),
     "main_river_distance": lambda relief: relief.reader(relief.rivers.distance(relief.rivers.main)),
     "tributary_distance": lambda relief: relief.reader(relief.rivers.distance(relief.rivers.tributaries)),
     "main_river_density": lambda relief: relief.reader(relief.main_density()),
     "dissection": lambda relief: relief.reader(relief.dissection()),
-    "valley_depth": lambda relief: relief.reader(relief.valley_depth()),
-    "channel_width": lambda relief: relief.reader(relief.channel_width()),
+    "valley_depth": lambda relief: relief.reader(valley_depth(relief.rivers)),
+    "channel_width": lambda relief: relief.reader(channel_width(relief.rivers)),
     "valley_height": lambda relief: relief.above_lowest(3000),
+    "slope_500m": lambda relief: relief.slope(500),
+    "position_100m": lambda relief: relief.near_position(100),
     "position_300m": lambda relief: relief.near_position(300),
     "position_3km": lambda relief: relief.position(3000),
     "position_10km": lambda relief: relief.position(10_000),

@@ -123,6 +123,22 @@ def carry_up(flow: Flow, stops: np.ndarray, values: np.ndarray, per_cell: float 
     return values
 
 
+def back_up(flow: Flow, levels: np.ndarray) -> np.ndarray:
+    """The highest of the `levels` at or below each cell, as float32: water stands no lower than it does downstream."""
+    backed = levels.astype(np.float32, order="C")
+    kernels.back_up(flow.directions.ravel(), flow.order, flow.steps, backed.ravel())
+    return backed
+
+
+def pass_heights(heights: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """The highest point on the lowest way from the mask `sources` to each cell; its own height if there is no way."""
+    bordered = np.pad(heights.astype(np.float32), 1, constant_values=np.nan)
+    seeds, passes = np.flatnonzero(np.pad(sources, 1)), bordered.copy()
+    ways = np.full(bordered.size, OUTSIDE, np.uint8)
+    kernels.grow(bordered.ravel(), seeds, 0.0, neighbour_steps(bordered.shape[1]), ways, passes.ravel())
+    return passes[1:-1, 1:-1]
+
+
 def stream_value(flow: Flow, streams: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The float32 value at the stream cell that each cell reaches by flowing downhill.
 

@@ -7,9 +7,8 @@ of a steep valley, which drain to a reach far downstream.
 import numpy as np
 from scipy import ndimage
 
-from floodbook._kernels.flow import OUTSIDE, grow, neighbour_steps
 from floodbook.factors.rivers import Rivers
-from floodbook.factors.routing import carry_up
+from floodbook.factors.routing import carry_up, pass_heights
 from floodbook.water.smoothing import Levels
 
 POND_SHARE = 0.05
@@ -64,10 +63,7 @@ def _without_ponds(water: np.ndarray, channels: np.ndarray) -> np.ndarray:
 def _shelter(rivers: Rivers, level: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """How far to lower a level behind a ridge, so that water from the sources has to rise as far as its pass."""
     rises = _without_levees(rivers) - level
-    bordered = np.pad(rises, 1, constant_values=np.nan)
-    seeds, passes, ways = np.flatnonzero(np.pad(sources, 1)), bordered.copy(), np.full(bordered.size, OUTSIDE, np.uint8)
-    grow(bordered.ravel(), seeds, 0.0, neighbour_steps(bordered.shape[1]), ways, passes.ravel())
-    passes = passes[1:-1, 1:-1]
+    passes = pass_heights(rises, sources)
     return np.where(passes > 0, np.fmax(passes - rises, 0), 0)
 
 

@@ -174,7 +174,7 @@ def test_several_studies_are_a_task_each(cluster, on_cluster, tmp_path, capsys):
     ]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "01_factor_preparation.ipynb")
     (tmp_path / "dem.asc").write_text("ncols 1\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 1\n5\n")
-    (tmp_path / "good.yml").write_text("dem: dem.asc")
+    (tmp_path / "good.yml").write_text("dem: dem.asc\nmodels: {}")
     studies = [str(tmp_path / "missing.yml"), str(tmp_path / "good.yml")]
     with pytest.raises(FloodbookError, match="1 of 2 studies failed"):
         run_studies(studies, cluster, runs=tmp_path, recipe=None, notebooks=tmp_path)

@@ -39,8 +39,13 @@ def valley(cell_size=30):
 
 
 def test_the_chance_is_even_at_the_height_to_which_the_water_rises():
-    assert scores(river_height=river_rise(10, 10, NUMBERS)) == pytest.approx(0.5)
+    assert scores(river_height=river_rise(10, 10, NUMBERS), tributary_distance=0) == pytest.approx(0.5)
     assert scores(sea_height=NUMBERS["sea_rise_m"], valley_depth=1) == pytest.approx(0.5)
+
+
+def test_water_stands_lower_away_from_its_channel():
+    height = river_rise(10, 10, NUMBERS) * 11 ** -NUMBERS["fall_exponent"]
+    assert scores(river_height=height, tributary_distance=1000) == pytest.approx(0.5)
 
 
 def test_a_river_rises_further_in_a_deeper_valley_and_a_wider_channel_up_to_a_limit():
@@ -100,8 +105,8 @@ def test_a_low_shore_floods_and_the_hill_behind_it_does_not(fall, options):
     assert (found[(heights > 0) & (heights < 2)] > 0.5).all() and (found[heights > 20] < CUTOFF).all()
 
 
-def test_level_land_has_one_score_and_a_lone_hill_stays_dry():
+def test_level_land_floods_and_a_lone_hill_stays_dry():
     level = mapped(np.full((50, 50), 40))
-    assert np.ptp(level) < 1e-6 and 0.3 < level[0, 0] < 0.7
+    assert level.min() > CUTOFF and level.max() < 0.7
     hill = 300 - 3 * np.hypot(*(np.indices((80, 80)) - 39.5))
     assert np.mean(mapped(hill) >= CUTOFF) < 0.15

@@ -6,7 +6,8 @@ import pytest
 from rasterio.windows import Window
 from scipy import ndimage
 from scipy.special import expit
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, jaccard_score, roc_auc_score
 
 from floodbook.factors.coarse import Coarse
 from floodbook.factors.relief import RELIEF, Relief
@@ -14,6 +15,8 @@ from floodbook.factors.rivers import Rivers
 from floodbook.messages import FloodbookError
 from floodbook.models import recommended
 from floodbook.models.lattice import Lattice
+from floodbook.models.members import signed_ridge
+from floodbook.models.no_record import NoRecord
 from floodbook.models.recommended import Recommended
 from floodbook.parallel import thread_map
 
@@ -137,6 +140,38 @@ def test_a_few_points_are_enough(valley, area, truth, each):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ten_points_do_no_worse_than_none(valley, truth, seed):
+    flooded, random, prior = drawn(truth) == 1, np.random.default_rng(seed), NoRecord().fit(valley)
+    rows = np.append(random.choice(np.flatnonzero(flooded), 10), random.choice(len(valley), 10))
+    fitted = Recommended(extent=False, background=valley).fit(valley.iloc[rows], np.arange(20) < 10)
+    ours, theirs = (model.susceptibility(valley) for model in (fitted, prior))
+    assert average_precision_score(flooded, ours) > average_precision_score(flooded, theirs) - 0.02
+    assert jaccard_score(flooded, ours >= fitted.cutoff_) > jaccard_score(flooded, theirs >= prior.cutoff_) - 0.1
+
+
+def test_many_points_overrule_the_model_for_no_record(valley):
+    flooded = valley["position_100m"].to_numpy() < valley["position_100m"].quantile(0.1)  # hollows, on hillsides too
+    rows = np.append(np.flatnonzero(flooded)[:800], np.arange(800))
+    fitted = Recommended(extent=False, background=valley).fit(valley.iloc[rows], np.arange(1600) < 800)
+    assert jaccard_score(flooded, fitted.susceptibility(valley) >= fitted.cutoff_) > 0.7
+
+
+def test_an_extent_leans_on_the_model_for_no_record_only_far_from_its_rows(model, valley):
+    changes = model.susceptibility(valley.assign(channel_width=1000)) - model.susceptibility(valley)
+    assert np.abs(changes[valley["y"].between(-2000, -100) & valley["x"].between(100, 3100)]).max() < 1e-3
+    assert changes[valley["y"] < -3000].min() >= 0 and changes[valley["y"] < -3000].max() > 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_signed_ridge_is_scikit_learns_without_the_columns_that_go_against_their_signs(seed):
+    matrix = np.random.default_rng(seed).normal(size=(500, 4))
+    flooded = drawn(expit(matrix @ [2, -1, 1, -3] - 1))
+    stock = LogisticRegression(C=0.5, tol=1e-10).fit(matrix[:, [0, 1, 3]], flooded)
+    expected = np.insert([*stock.intercept_, *stock.coef_[0]], 3, 0)
+    np.testing.assert_allclose(signed_ridge(matrix, flooded, [1, -1, -1, 0], 2), expected, atol=1e-4)
+
+
 def test_one_flood_is_refused(valley, area):
     with pytest.raises(FloodbookError, match="two flooded"):
         Recommended(**area).fit(valley[:50], np.arange(50) == 0)
@@ -174,7 +209,7 @@ def test_the_shift_is_for_extents_and_then_needs_places(model, valley, truth):
     table = valley[:500].copy()
     for record in ("points", "extent"):
         table.attrs["record"] = record
-        assert Recommended().fit(table, drawn(truth)[:500]).parameters_ == {"regional": record == "extent"}
+        assert Recommended().fit(table, drawn(truth)[:500]).parameters_["regional"] == (record == "extent")
     with pytest.raises(FloodbookError, match="lacks: x, y"):
         model.predict_proba(valley.drop(columns=["x", "y"]))
 

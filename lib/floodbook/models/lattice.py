@@ -41,9 +41,11 @@ class Lattice:
 
     def covered(self, places: np.ndarray) -> np.ndarray:
         """A table of how far these places surround each node, from 0 to 1."""
-        held = np.zeros(self.shape)
-        held[tuple(np.rint(self._scaled(places) * STEPS).astype(int).T)] = 1
-        return ndimage.uniform_filter(held, 3)
+        return ndimage.uniform_filter(self._held(places), 3)
+
+    def near(self, places: np.ndarray) -> np.ndarray:
+        """A table that is 1 among these places, and fades to 0 well beyond the shift's reach."""
+        return np.exp(-((ndimage.distance_transform_edt(1 - self._held(places)) / (2 * STEPS * REACH)) ** 2))
 
     def at(self, table: np.ndarray, places: np.ndarray) -> np.ndarray:
         """A table's values at these places; 0 beyond the lattice."""
@@ -54,6 +56,11 @@ class Lattice:
         change = self.at(table, places) * _leverage(probability)
         room = np.where(change > 0, 1 - probability, probability)
         return probability + change * room / (np.hypot(room, change) + 1e-30)
+
+    def _held(self, places: np.ndarray) -> np.ndarray:
+        held = np.zeros(self.shape)
+        held[tuple(np.rint(self._scaled(places) * STEPS).astype(int).T)] = 1
+        return held
 
     def _scaled(self, places: np.ndarray) -> np.ndarray:
         return (places - self.corner) / self.side

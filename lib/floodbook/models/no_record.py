@@ -20,10 +20,13 @@ FILE = Path(__file__).with_suffix(".yml")
 SHIPPED = yaml.safe_load(FILE.read_text("utf-8"))
 GAPS = dict.fromkeys(NO_RECORD_FACTORS, np.inf) | {
     "river_height": 10.0,
+    "tributary_distance": 0.0,
     "valley_depth": 10.0,
     "channel_width": USUAL_WIDTH_M,
 }
 """What stands for a missing value: a usual river well below the cell, and no other water."""
+BANK_METRES = 100
+"""A flood loses height as it leaves its channel, by a power of the distance once that is well over this."""
 
 
 class NoRecord(Classifier):
@@ -113,8 +116,9 @@ def flood_chance(factors: pd.DataFrame, numbers: Numbers) -> np.ndarray:
 
     sea = np.where(values["sea_height"] < INLAND_M, values["sea_height"], np.inf)
     depth, width = np.maximum(values["valley_depth"], 0), np.maximum(values["channel_width"], 0)
+    kept = (1 + np.maximum(values["tributary_distance"], 0) / BANK_METRES) ** -numbers["fall_exponent"]
     water = np.minimum(values["river_height"], sea)  # a bed may lie under the sea, but no river's surface does
-    chances = [reached(water, river_rise(depth, width, numbers)), reached(sea, numbers["sea_rise_m"])]
+    chances = [reached(water, kept * river_rise(depth, width, numbers)), reached(sea, numbers["sea_rise_m"])]
     for kind in "stream", "brook":
         rise = river_rise(depth, numbers[f"{kind}_width_m"], numbers)
         chances.append(numbers["local_chance"] * reached(values[f"{kind}_height"], rise))

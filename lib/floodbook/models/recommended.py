@@ -1,58 +1,43 @@
-"""The recommended model: an ensemble on a cell's place in its valley, corrected and calibrated on inner spatial folds.
+"""The recommended model: an ensemble on a cell's heights above water, corrected and calibrated on inner folds."""
 
-Each learner is fitted once without each of four folds, and gives a row of probabilities for each fit.
-"""
-
-from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit
-from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from floodbook.catalogue import Factor
-from floodbook.models import RECOMMENDED_FACTORS
+from floodbook.models import MEMBER_FACTORS, NO_RECORD_FACTORS, RECOMMENDED_FACTORS
 from floodbook.models.base import PLACE, AreaClassifier, ModelError, Seed, Table, has_places
 from floodbook.models.calibration import Curve, Tail
-from floodbook.models.compiled import CompiledForest
-from floodbook.models.encoding import fitted_encoder
 from floodbook.models.lattice import Lattice
+from floodbook.models.leaning import FAR_WEIGHT, leant, points_cutoff, weight_beside
+from floodbook.models.members import Members, helpful_factors
 from floodbook.models.tuning import choose_cutoff, inner_quarters, probability_cutoff
-from floodbook.parallel import thread_map
 
 MOST_ROWS = 20_000
+AREA_ROWS = 10_000
 SPARED, FEWEST_SPARED = 0.1, 30
 """No member is fitted to this share of each class of an extent, if that makes enough rows to calibrate them on."""
 HEIGHT = "river_height"
-WEIGHTS = (2, 1)
+WEIGHTS = (3, 2)
 """Of the forests and of the smooth models."""
-
-TREES = 16
-MOST_LEAVES = 3000
-INDEPENDENT_ROWS = 300
-"""Neighbouring cells repeat each other, so the ridge penalty takes any number of rows as this many at most."""
-BINS = 8
-LEAST_GAIN = 0.05
-"""The share by which a factor must lower the held-out squared error."""
 
 
 class Recommended(AreaClassifier):
     """Floodbook's own model: extremely randomised trees and ridge regression, averaged, with nothing to tune.
 
-    It is made for river floods, from the factors in `own_factors`: heights above the rivers, and a cell's place in its
-    valley. Where X has at least half of those, any other factor joins them only if it improves held-out predictions.
-    Otherwise every factor of X is used.
+    It is made for the factors in `own_factors`: heights above rivers, brooks and runoff, the distance to the sea, and a
+    cell's place in its valley. Where X has half of those, any other factor joins them only if it improves held-out
+    predictions. Otherwise every factor of X is used.
 
     Each learner is fitted four times, without one fold of the training rows. The folds are spatial if X has columns x
     and y. What is predicted for the fold left out gives the cut-off, and the regional shift: the residuals, kriged.
 
     From an `extent` the score is a probability. It is calibrated for unseen land on the folds left out, and for land
     among the training rows (with the shift) on rows that no learner saw. Where it is small, it falls with
-    `river_height`, so that it ranks dry ground for a larger flood.
+    `river_height`, so that it ranks dry ground for a larger flood. If X has the factors of `NoRecord`, it leans on that
+    model: from points, the more so the fewer they are; and from an extent, only far from the training rows.
 
     Parameters
     ----------
@@ -62,7 +47,8 @@ class Recommended(AreaClassifier):
         Whether the labels come from a map of flooded and dry land. Flood points get no calibration, and no shift, since
         they cluster where people report them. By default, whether `X.attrs["record"]` is "extent", as `sample` sets it.
     background : DataFrame, optional
-        Cells drawn evenly from the whole area, whose x and y say how far the shift must reach.
+        Cells drawn evenly from the whole area. Their x and y say how far the shift must reach, and from points their
+        factors set the cut-off. By default the dry rows stand in.
         `attrs["area_cells"]` may say how many cells the area has; otherwise the rows are taken to be few of them.
     random_state : int, optional
         The seed of the trees and the draws of rows. None acts as 0.
@@ -75,7 +61,7 @@ class Recommended(AreaClassifier):
         The best score from which to call a cell flooded, chosen on the held-out folds. Use it as in
         `model.susceptibility(X) >= model.cutoff_`, since `predict` gives the likelier label, as all classifiers do.
     parameters_ : dict
-        Whether the `regional` shift was used.
+        Whether the `regional` shift was used; and the `no_record_weight`, which is the most that `NoRecord` counts.
     rows_ : int
         How many of the rows the members were fitted to.
 
@@ -120,7 +106,7 @@ class Recommended(AreaClassifier):
     def predict_spread(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
         """The score, and the standard deviation of what the eight members say."""
         table = self._inputs(X)
-        votes = self._votes(self.encoder_.encode(table))
+        votes = self.members_(table)
         return self._combined(votes, table), self._unthinned(votes).std(axis=(0, 1))
 
     def _fit(self, table: pd.DataFrame, labels: np.ndarray) -> None:
@@ -132,25 +118,31 @@ class Recommended(AreaClassifier):
         rows = _thinned(flooded, SPARED * spare, np.random.default_rng(self._seed))
         self.rows_ = len(rows)
         self.odds_ = _odds(flooded) / _odds(flooded[rows])
-        own = [name for name in self.own_factors if name in self.factors_]
-        if 2 * len(own) >= len(self.own_factors):
-            offered = [factor for name, factor in self.descriptions_.items() if name not in own]
+        own, local = [name for name in MEMBER_FACTORS if name in self.factors_], self.regional and self.extent_
+        if 2 * len(own) >= len(MEMBER_FACTORS):
+            own = [name for name in own if local or name != "aspect"]  # it only fits the record's outline to the DEM
+            offered = [factor for name, factor in self.descriptions_.items() if name not in self.own_factors]
             self.factors_ = [*own, *helpful_factors(own, offered, table.iloc[rows], flooded[rows], folds[rows])]
-        self.encoder_ = fitted_encoder(table[self.factors_])
-        matrix = self.encoder_.encode(table)
-        self.forests_ = Forests(matrix[rows], flooded[rows], folds[rows], self._seed)
-        self.smooth_ = Smooth(matrix[rows], flooded[rows], folds[rows])
-        votes = np.average(self._votes(matrix), axis=0, weights=WEIGHTS)
+        self.members_ = Members(table[self.factors_].iloc[rows], flooded[rows], folds[rows], self._seed)
+        votes = np.average(self.members_(table), axis=0, weights=WEIGHTS)
         held_out = self._unthinned(votes[folds, np.arange(len(table))])
         fitted = self._unthinned(_pooled(votes))
         self.lattice_: Lattice | None = None
-        if self.regional and self.extent_ and places is not None:
+        if local and places is not None:
             held_out = self._fit_shift(table, flooded, folds, held_out, fitted)
             fitted = self._shifted(fitted, table)
-        self.parameters_ = {"regional": self.lattice_ is not None}
+        self.lean_ = 0.0
+        if set(NO_RECORD_FACTORS) <= set(self.descriptions_) and (self.lattice_ or not self.extent_):
+            self.lean_ = FAR_WEIGHT if self.extent_ else weight_beside(table, flooded)
+            self.factors_ = list(dict.fromkeys([*self.factors_, *NO_RECORD_FACTORS]))
+        self.parameters_ = {"regional": self.lattice_ is not None, "no_record_weight": round(self.lean_, 2)}
         if self.extent_:
             self._calibrate(table, flooded, rows, held_out, fitted)
             self.cutoff_ = float(self.unseen_(np.array(probability_cutoff(flooded, held_out))))
+        elif self.lean_:
+            area = self._area(table, flooded)
+            area, at_floods = area.iloc[:: -(-len(area) // AREA_ROWS)], leant(held_out, table, self.lean_)[flooded]
+            self.cutoff_ = points_cutoff(at_floods, self._score(area), area, self.lean_)
         else:
             self.cutoff_ = choose_cutoff(flooded, held_out, False)
 
@@ -170,24 +162,24 @@ class Recommended(AreaClassifier):
         return self._table(X, [*self.factors_, *(PLACE if self.lattice_ else [])])
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
-        return self._combined(self._votes(self.encoder_.encode(table)), table)
+        return self._combined(self.members_(table), table)
 
     def _combined(self, votes: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         probability = self._shifted(self._unthinned(_pooled(np.average(votes, axis=0, weights=WEIGHTS))), table)
         if not self.extent_:
-            return probability
-        seen = self.lattice_.at(self.seen_, table[PLACE].to_numpy()) if self.lattice_ else 0
+            return leant(probability, table, self.lean_)
+        seen = near = np.zeros(len(table))
+        if self.lattice_:
+            seen, near = (self.lattice_.at(own, table[PLACE].to_numpy()) for own in (self.seen_, self.near_))
         probability = seen * self.recorded_(probability) + (1 - seen) * self.unseen_(probability)
-        return self.tail_(probability, table[HEIGHT].to_numpy(), seen) if self.tail_ else probability
+        if self.tail_:
+            probability = self.tail_(probability, table[HEIGHT].to_numpy(), seen)
+        return leant(probability, table, self.lean_ * np.round(1 - near, 9))
 
     def _shifted(self, probability: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         if self.lattice_ is None:
             return probability
         return self.lattice_.shifted(self.shift_, table[PLACE].to_numpy(), probability).clip(0, 1)
-
-    def _votes(self, matrix: np.ndarray) -> np.ndarray:
-        """Probabilities by learner, fold left out and row."""
-        return np.stack([self.forests_(matrix), self.smooth_(matrix)])
 
     def _unthinned(self, votes: np.ndarray) -> np.ndarray:
         """Probabilities at the true prevalence, from those learned after the commoner class was thinned."""
@@ -204,6 +196,7 @@ class Recommended(AreaClassifier):
         places, area = table[PLACE].to_numpy(), self._area(table, flooded, PLACE)[PLACE]
         self.lattice_ = lattice = Lattice(np.vstack([places, area]))
         self.seen_ = seen = lattice.covered(places)
+        self.near_ = lattice.near(places)
         self.shift_ = seen * lattice.krige(places, flooded, fitted)
         self.shift_ += (1 - seen) * lattice.krige(places, flooded, held_out)
         shifted = np.empty_like(held_out)
@@ -230,90 +223,3 @@ def _thinned(flooded: np.ndarray, spared: float, random: np.random.Generator) ->
     rare, common = (own[: len(own) - int(spared * len(own))] for own in (rare, common))
     rare = rare[: int(MOST_ROWS * max(len(rare) / (len(rare) + len(common)), 0.1))]
     return np.sort(np.concatenate([rare, common[: MOST_ROWS - len(rare)]]))
-
-
-class Forests:
-    """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), which follow bends and interactions."""
-
-    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, folds: np.ndarray, seed: int) -> None:
-        def fit_without(fold: int) -> ExtraTreesClassifier:
-            kept = folds != fold
-            leaf = max(int(kept.sum()) // MOST_LEAVES, 1)
-            forest = ExtraTreesClassifier(TREES, min_samples_leaf=leaf, max_features=0.5, random_state=seed + fold)
-            return forest.fit(matrix[kept], flooded[kept].astype(int))
-
-        self.forests = [CompiledForest(forest) for forest in thread_map(fit_without, range(folds.max() + 1))]
-
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        return np.stack([forest(matrix) for forest in self.forests]).clip(0, 1)
-
-
-class Smooth:
-    """Ridge logistic regression on inverse hyperbolic sines, which are linear near zero and logarithmic far from it.
-
-    It ranks the cells that trees tie, and needs few rows. Values beyond the training range are held at its ends.
-    """
-
-    def __init__(self, matrix: np.ndarray, flooded: np.ndarray, folds: np.ndarray) -> None:
-        self.limits = matrix.min(axis=0), matrix.max(axis=0)
-        typical = np.median(np.abs(matrix), axis=0)
-        self.units = np.where(typical > 0, typical, np.float32(1))
-        curved = self._curved(matrix).astype(np.float64)
-        centre, scale = curved.mean(axis=0), np.maximum(curved.std(axis=0), 1e-4)
-        standard, fits = (curved - centre) / scale, []
-        for fold in range(folds.max() + 1):
-            kept = folds != fold
-            ridge = LogisticRegression(C=min(INDEPENDENT_ROWS / kept.sum(), 1), solver="newton-cholesky")
-            fits.append(ridge.fit(standard[kept], flooded[kept]))
-        self.weights = np.vstack([fit.coef_ for fit in fits]) / scale
-        self.intercepts = np.vstack([fit.intercept_ for fit in fits]) - self.weights @ centre[:, None]
-
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        return expit(np.einsum("kj,ij->ki", self.weights, self._curved(matrix)) + self.intercepts)
-
-    def _curved(self, matrix: np.ndarray) -> np.ndarray:
-        """The inverse hyperbolic sine by way of `np.log`, which is several times faster than `np.arcsinh`."""
-        values = np.clip(matrix, *self.limits) / self.units
-        return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
-
-
-def helpful_factors(
-    own: list[str], offered: Sequence[Factor], table: pd.DataFrame, flooded: np.ndarray, folds: np.ndarray
-) -> list[str]:
-    """Those offered factors that explain what `Smooth` models on the `own` ones get wrong in unseen folds.
-
-    A factor must help overall and in most folds, so one that only tells where a cell lies is left out.
-    """
-    if not offered:
-        return []
-    matrix = fitted_encoder(table[own]).transform(table)
-    probability = Smooth(matrix, flooded, folds)(matrix)[folds, np.arange(len(table))]
-
-    def errors(bins: np.ndarray) -> np.ndarray:
-        return _errors_with_offsets(bins, flooded, probability, folds)
-
-    plain = errors(np.zeros(len(table), int))
-    gains = {each.name: plain - errors(_bins(table[each.name], each.kind == "class")) for each in offered}
-    least = max(LEAST_GAIN * plain.sum(), 1)
-    return [name for name, gain in gains.items() if gain.sum() > least and np.mean(gain > 0) > 0.5]
-
-
-def _bins(values: pd.Series, classes: bool) -> np.ndarray:
-    """Each row's class or quantile bin, numbered from 0; gaps have a bin of their own."""
-    codes = values if classes else np.ceil(values.rank(pct=True) * BINS)
-    return np.unique(codes, return_inverse=True)[1]
-
-
-def _errors_with_offsets(
-    bins: np.ndarray, flooded: np.ndarray, probability: np.ndarray, folds: np.ndarray
-) -> np.ndarray:
-    """Each fold's squared error, once each bin's odds are corrected by a Newton step from the other folds."""
-
-    def elsewhere(values: np.ndarray) -> np.ndarray:
-        sums = np.zeros((folds.max() + 1, bins.max() + 1))
-        np.add.at(sums, (folds, bins), values)
-        return (sums.sum(axis=0) - sums)[folds, bins]
-
-    steps = elsewhere(flooded - probability) / (elsewhere(probability * (1 - probability)) + 2)
-    raised = probability * np.exp(np.clip(steps, -2, 2))
-    return np.bincount(folds, (flooded - raised / (raised + 1 - probability)) ** 2)

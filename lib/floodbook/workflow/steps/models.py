@@ -42,6 +42,9 @@ SHIFT = (
     "near the training area."
 )
 CALIBRATED = " The probabilities were calibrated on training rows that were held out of the members' fits."
+LEANING = " The log odds were mixed with those of Floodbook's model for areas with no record, which had a weight of "
+FAR = " far from the training rows, and none among them."
+POINTS = ". The cut-off floods a share of the area between that model's and the one that the points suggest."
 TAIL = " The smallest were then ranked by height above the main river."
 
 
@@ -150,8 +153,9 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
     if isinstance(model, NetworkEnsemble):
         method, reference = _network_method(model), ADAM if model.solver == "adam" else MODELS["ann"].reference
     elif isinstance(model, Recommended):
-        method = MODELS["recommended"].method + SHIFT * model.parameters_["regional"]
+        method = MODELS["recommended"].method + SHIFT * bool(model.lattice_)
         method += CALIBRATED + TAIL * bool(model.tail_) if model.extent_ else ""
+        method += f"{LEANING}{model.lean_:.2f}{FAR if model.extent_ else POINTS}" if model.lean_ else ""
     parameters = {key: value for key, value in _parameters(model).items() if not (listed and key in listed.fixed)}
     return {
         "method": method,

@@ -5,6 +5,8 @@ FLOODBOOK_DATA=folder python tests/benchmarks/accuracy_no_record.py [--write]
 
 import argparse
 import warnings
+from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -23,7 +25,7 @@ from floodbook.models.no_record import FILE, SHIPPED, flood_chance
 from floodbook.sampling.samples import labels_of
 from floodbook.workflow.steps.factors import study_factors
 
-START = {"gorge_rise_m": 10.0, "half_depth_m": 10.0, "width_exponent": 0.3, "steepness": 3.0}
+START = {"gorge_rise_m": 10.0, "half_depth_m": 10.0, "width_exponent": 0.3, "fall_exponent": 0.1, "steepness": 3.0}
 """The numbers that are fitted, and where the search starts."""
 ASSUMED = {
     "narrow_exponent": 0.8,
@@ -47,6 +49,7 @@ GAINS = {"average_precision": 0.03, "csi": 0.06}
 HEADER = "# Written by tests/benchmarks/accuracy_no_record.py --write. docs/no-record.md explains each number.\n"
 
 
+@cache
 def read_cells(name):
     """An area's labelled cells in random order, with factors made from its DEM alone."""
     study = open_study(name)
@@ -89,6 +92,14 @@ def best_cutoff(areas, score, cutoffs):
     """The cut-off with the best mean CSI."""
     each = [at_cutoffs(area["flooded"].to_numpy(), score(area), cutoffs)["csi"] for area in areas]
     return float(cutoffs[np.mean(each, axis=0).argmax()])
+
+
+def fitted_without(name):
+    """A context in which the model's numbers and cut-off owe nothing to this area."""
+    others = [read_cells(other) for other in AREAS if other != name]
+    numbers = fit_numbers(others)
+    cutoff = best_cutoff(others, lambda cells: flood_chance(cells, numbers), CUTOFFS)
+    return mock.patch.dict(SHIPPED, numbers=numbers, cutoff=cutoff)
 
 
 def left_out(areas, name):

@@ -1,17 +1,14 @@
 """The main map's classes with no record: how much of each real flood they call "very low" or "low"."""
 
-import sys
-import warnings
-
 import numpy as np
 import pandas as pd
+from accuracy_no_record import fitted_without
 from accuracy_water import heading, row
 from areas import AREAS, PAIRS, open_study, read_flood
 
 import floodbook as fb
 from floodbook import mapping, sampling, workflow
 from floodbook.grid import load
-from floodbook.messages import FloodbookWarning
 from floodbook.workflow.steps.factors import study_factors
 
 MOST_VERY_LOW = 0.05
@@ -54,15 +51,10 @@ def main(names):
     tables = {"main flood": {}, "larger flood": {}}
     for name in names or AREAS:
         study = open_study(name)
-        dem, *made = predicted(study)
+        with fitted_without(name):
+            dem, *made = predicted(study)
         tables["main flood"][name] = shares(study, workflow.study_inventory(study, dem), *made)
         for event in dict.fromkeys(large for area, _, large in PAIRS if area == name):
             tables["larger flood"][f"{name} {event}"] = shares(study, read_flood(name, event, dem), *made)
     means = {corner: print_table(corner, rows) for corner, rows in tables.items() if rows}
     return [f'"very low" under the {corner}' for corner, mean in means.items() if mean > MOST_VERY_LOW]
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore", FloodbookWarning)
-    if missed := main(sys.argv[1:]):
-        raise SystemExit(f"\nTargets missed: {', '.join(missed)}.")

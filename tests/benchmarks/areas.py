@@ -43,21 +43,24 @@ MUNCY = {"rp10": "10pct", "rp100": "01pct", "rp500": "0_2pct"}
 FOOT = 0.3048
 
 
-def open_study(name):
-    """An area and its main flood under the `standard` recipe. Those of `benchmark` have a DEM and no other layer."""
-    if name in SHIPPED:
-        return load_study(name, "standard")
+def inputs_of(name):
+    """The files of an area that is no shipped study, as settings. Those of `benchmark` have no layer but the DEM."""
     if name == "red-river":
         folder = data_folder() / name / "Raw_Data.zip" / "Raw_Data"
         files = {"dem": "DEM_cut_rs.tif", "inventory": "Red_River_rc.tif", "rivers": "Red_River_UTM.shp"}
-        inputs = {key: folder / file for key, file in files.items()}
-    else:
-        folder = data_folder() / "benchmark" / name
-        inputs = {
-            "dem": {"path": folder / "dem.tif", "nodata": -9999},
-            "inventory": {"path": folder / "labels.tif", "flooded": [1], "dry": [0]},
-        }
-    return Study(name=name, default_factors=load_study("york", "standard").default_factors, **inputs)
+        return {key: str(folder / file) for key, file in files.items()}
+    folder = data_folder() / "benchmark" / name
+    return {
+        "dem": {"path": str(folder / "dem.tif"), "nodata": -9999},
+        "inventory": {"path": str(folder / "labels.tif"), "flooded": [1], "dry": [0]},
+    }
+
+
+def open_study(name):
+    """An area and its main flood under the `standard` recipe."""
+    if name in SHIPPED:
+        return load_study(name, "standard")
+    return Study(name=name, default_factors=load_study("york", "standard").default_factors, **inputs_of(name))
 
 
 def read_dem(name):

@@ -2,6 +2,7 @@ from . import plot as plot
 from .evaluation.applicability import AreaOfApplicability as AreaOfApplicability
 from .evaluation.explanations import permutation_importance as permutation_importance
 from .evaluation.exposure import exposure_table as exposure_table
+from .evaluation.kinds import flood_kinds as flood_kinds
 from .evaluation.scores import score_table as score_table
 from .evaluation.validation import held_out as held_out
 from .evaluation.validation import validate as validate

@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import floodbook as fb
+from floodbook.evaluation.kinds import KINDS
+
+
+def cells(seed=0):
+    """Simulated heights. The streams include the main river, so a cell is never higher above them than above it."""
+    table = pd.DataFrame(np.random.default_rng(seed).uniform(0, 20, (5000, len(KINDS))), columns=list(KINDS))
+    streams = ["tributary_height", "stream_height", "brook_height"]
+    return table.assign(**table[streams].clip(upper=table["river_height"], axis=0))
+
+
+@pytest.mark.parametrize("name", ["river_height", "sea_height", "position_100m", "position_300m"])
+def test_one_kind_is_named_despite_wrong_labels(name):
+    table = cells()
+    found = fb.flood_kinds(table, (table[name] < 4) ^ (np.arange(5000) % 50 == 0))
+    assert list(found.index) == [KINDS[name], "none of these"] and found.iloc[0] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_shares_of_a_mixed_flood_are_near_the_true_ones(seed):
+    table = cells(seed)
+    river, brooks, rain = table.river_height < 4, table.brook_height < 2, table.position_100m < 1
+    flooded = river | brooks | rain
+    counts = {"main rivers": river.sum(), "lesser streams": (brooks & ~river).sum()}
+    counts["rain"] = flooded.sum() - sum(counts.values())
+    assert (fb.flood_kinds(table, flooded) * flooded.sum()).to_dict() == pytest.approx(counts, abs=0.02 * flooded.sum())
+
+
+def test_noise_is_no_kind_and_nothing_or_everything_has_no_shares():
+    table = cells()
+    assert fb.flood_kinds(table, np.arange(5000) % 5 == 0).to_dict() == {"none of these": 1}
+    assert fb.flood_kinds(table, np.zeros(5000)).empty and fb.flood_kinds(table, np.ones(5000)).empty
+
+
+def test_gaps_are_no_kind_and_a_table_without_heights_is_refused():
+    table = pd.DataFrame({"river_height": [0, 1, np.nan, 9, 9], "slope": 1})
+    assert fb.flood_kinds(table, [1, 1, 1, 0, 0]).round(2).to_dict() == {"main rivers": 0.67, "none of these": 0.33}
+    with pytest.raises(fb.FloodbookError, match="at least one of these factors"):
+        fb.flood_kinds(table[["slope"]], [1, 1, 1, 0, 0])

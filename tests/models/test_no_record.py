@@ -18,7 +18,10 @@ HILLSIDE = dict.fromkeys(NO_RECORD_FACTORS, 500.0) | {"valley_depth": 10.0, "cha
 
 
 def table(**columns):
-    return pd.DataFrame(HILLSIDE | {name: np.atleast_1d(values) for name, values in columns.items()}, dtype=np.float32)
+    columns = HILLSIDE | {"brook_height": columns.get("river_height", 500.0)} | columns
+    return pd.DataFrame(
+        dict(zip(columns, np.broadcast_arrays(*map(np.atleast_1d, columns.values())), strict=True)), dtype=np.float32
+    )
 
 
 def scores(**columns):
@@ -62,6 +65,20 @@ def test_scores_fall_strictly_with_height_even_in_float32():
 
 def test_the_banks_of_lesser_streams_rank_over_hillsides():
     assert scores(stream_height=0) > scores(brook_height=0) > 0.1 > 1e-6 > scores(river_height=500)
+
+
+def test_no_stream_or_brook_makes_an_extent_however_far_a_cell_lies_below_it():
+    assert scores(stream_height=-100, brook_height=-100) < CUTOFF
+
+
+def test_a_lower_valley_floods_only_near_its_own_brook_but_a_perched_rivers_plain_does():
+    hillside, floor, plain = scores(river_height=[-35, -35, -6], brook_height=[25, 1, 3], tributary_distance=0)
+    assert hillside < 0.01 and min(floor, plain) > 0.9
+
+
+def test_scaled_factors_are_refused():
+    with pytest.raises(fb.FloodbookError, match="Do not scale"):
+        fb.NoRecord().fit(table(valley_depth=[0, 1]))
 
 
 def test_no_row_or_label_changes_the_model():

@@ -167,7 +167,8 @@ def find_sea(dem: np.ndarray, land: np.ndarray | None, level: float | None, name
         if (dem[is_sea[bodies]] < DEEPEST_POLDER_M).any():
             note(
                 f"{name} falls to {np.nanmin(dem):,.0f} m, and all of it is mapped as land. If that is the sea's bed, "
-                "give the land as `area`, or set `sea_level` to 0 (in a study, `dem.sea_level: 0`)."
+                "the main rivers and the heights above them may be wrong on land too: give the land as `area`, or set "
+                "`sea_level` to 0 (in a study, `dem.sea_level: 0`)."
             )
         return None
     fringe = np.zeros_like(low)

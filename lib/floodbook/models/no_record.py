@@ -25,6 +25,8 @@ GAPS = dict.fromkeys(NO_RECORD_FACTORS, np.inf) | {
     "channel_width": USUAL_WIDTH_M,
 }
 """What stands for a missing value: a usual river well below the cell, and no other water."""
+PERCHED_METRES = 3
+"""How far a main river may run above the brooks around it. Land whose brooks lie lower still is in another valley."""
 BANK_METRES = 100
 """A flood loses height as it leaves its channel, by a power of the distance once that is well over this."""
 
@@ -88,10 +90,19 @@ class NoRecord(Classifier):
                 f"NoRecord needs factors that the table lacks: {', '.join(missing)}. Make them with "
                 "fb.terrain_factors(dem, fb.NoRecord().own_factors)."
             )
+        if not can_score(table):
+            raise ModelError(
+                "NoRecord needs its factors in metres, but `valley_depth` is 0 or less. Do not scale them."
+            )
         self.factors_, self.cutoff_ = list(NO_RECORD_FACTORS), float(SHIPPED["cutoff"])
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         return flood_chance(table, SHIPPED["numbers"])
+
+
+def can_score(table: pd.DataFrame) -> bool:
+    """Whether a table has the model's factors, and in metres: a scaler leaves some `valley_depth` at 0 or less."""
+    return set(NO_RECORD_FACTORS) <= set(table) and not (table["valley_depth"] <= 0).any()
 
 
 def river_rise(valley_depth: np.ndarray, channel_width: np.ndarray | float, numbers: Numbers) -> np.ndarray:
@@ -117,7 +128,10 @@ def flood_chance(factors: pd.DataFrame, numbers: Numbers) -> np.ndarray:
     sea = np.where(values["sea_height"] < INLAND_M, values["sea_height"], np.inf)
     depth, width = np.maximum(values["valley_depth"], 0), np.maximum(values["channel_width"], 0)
     kept = (1 + np.maximum(values["tributary_distance"], 0) / BANK_METRES) ** -numbers["fall_exponent"]
-    water = np.minimum(values["river_height"], sea)  # a bed may lie under the sea, but no river's surface does
+    local = np.nan_to_num(values["brook_height"], posinf=-np.inf) - PERCHED_METRES
+    water = np.minimum(
+        np.maximum(values["river_height"], local), sea
+    )  # a bed may lie under the sea, but no river's surface does
     chances = [reached(water, kept * river_rise(depth, width, numbers)), reached(sea, numbers["sea_rise_m"])]
     for kind in "stream", "brook":
         rise = river_rise(depth, numbers[f"{kind}_width_m"], numbers)

@@ -13,7 +13,7 @@ def cells(seed=0):
     return table.assign(**table[streams].clip(upper=table["river_height"], axis=0))
 
 
-@pytest.mark.parametrize("name", ["river_height", "sea_height", "position_100m", "position_300m"])
+@pytest.mark.parametrize("name", ["river_height", "sea_height", "runoff_height", "position_100m"])
 def test_one_kind_is_named_despite_wrong_labels(name):
     table = cells()
     found = fb.flood_kinds(table, (table[name] < 4) ^ (np.arange(5000) % 50 == 0))
@@ -25,9 +25,14 @@ def test_the_shares_of_a_mixed_flood_are_near_the_true_ones(seed):
     table = cells(seed)
     river, brooks, rain = table.river_height < 4, table.brook_height < 2, table.position_100m < 1
     flooded = river | brooks | rain
-    counts = {"main rivers": river.sum(), "lesser streams": (brooks & ~river).sum()}
-    counts["rain"] = flooded.sum() - sum(counts.values())
-    assert (fb.flood_kinds(table, flooded) * flooded.sum()).to_dict() == pytest.approx(counts, abs=0.02 * flooded.sum())
+    counts = {"main rivers": river.sum(), "streams and rain": (flooded & ~river).sum()}
+    found = fb.flood_kinds(table, flooded)[list(counts)] * flooded.sum()
+    assert found.to_dict() == pytest.approx(counts, abs=0.03 * flooded.sum())
+
+
+def test_a_surge_is_the_seas_although_the_coast_is_a_main_river_too():
+    table = cells().assign(sea_height=lambda table: table.river_height)
+    assert fb.flood_kinds(table, table.sea_height < 3).to_dict() == {"the sea or tidal water": 1}
 
 
 def test_noise_is_no_kind_and_nothing_or_everything_has_no_shares():

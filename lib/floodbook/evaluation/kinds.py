@@ -1,4 +1,4 @@
-"""Which kind of flooding a map or a record shows: from the main rivers, the sea, lesser streams or rain."""
+"""Which kind of flooding a map or a record shows: from the main rivers, the sea, or streams and rain."""
 
 import numpy as np
 import pandas as pd
@@ -6,24 +6,22 @@ from numpy.typing import ArrayLike
 
 from floodbook.messages import FloodbookError
 
-MAIN, STREAMS, OTHER = "main rivers", "lesser streams", "none of these"
-KINDS = {
-    "river_height": MAIN,
-    "sea_height": "the sea",
-    **dict.fromkeys(["tributary_height", "stream_height", "brook_height"], STREAMS),
-    **dict.fromkeys(["position_100m", "position_300m"], "rain"),
-}
-"""What floods the ground that is low by each factor. Of two that do nearly as well, the earlier is taken."""
-LEAST_GAIN, NEARLY = 0.02, 0.95
-"""The CSI that a further factor must add, and the share of the best one's gain that is nearly as good."""
+SEA, MAIN, LOCAL, OTHER = "the sea or tidal water", "main rivers", "streams and rain", "none of these"
+STREAMS = ("tributary_height", "stream_height", "brook_height")
+KINDS = {"sea_height": SEA, "river_height": MAIN} | dict.fromkeys([*STREAMS, "runoff_height", "position_100m"], LOCAL)
+"""What floods the ground that is low by each factor."""
+HEAD_STARTS = {SEA: 1.07, MAIN: 1.05, LOCAL: 1}
+"""These settle near ties, since the other heights are measured from the coast and the main rivers too."""
+LEAST_GAIN = 0.02
+"""The CSI that a further factor must add."""
 
 
 def flood_kinds(X: pd.DataFrame, flooded: ArrayLike) -> pd.Series:
-    """Share a flood out among the main rivers, the sea, lesser streams and rain, by the ground that it covers.
+    """Share a flood out among the main rivers, the sea, and streams and rain, by the ground that it covers.
 
     The flood is redrawn as all ground under some height above one kind of water, and then above others, for as long as
-    that raises the CSI. So this tells what the flood looks like, and cannot prove its cause. Rain stands for hollows
-    and gullies, and a flood that a levee or a dam shaped may look like none of them.
+    that raises the CSI. So this tells what the flood looks like, and cannot prove its cause. Brooks, gullies and
+    ponded rain look too alike to part, and a flood that a levee shaped may look like none of them.
 
     Parameters
     ----------
@@ -44,7 +42,7 @@ def flood_kinds(X: pd.DataFrame, flooded: ArrayLike) -> pd.Series:
     >>> import pandas as pd
     >>> X = pd.DataFrame({"river_height": [0, 1, 2, 5, 8, 20, 30], "brook_height": [0, 1, 2, 1, 2, 0, 4]})
     >>> fb.flood_kinds(X, [1, 1, 1, 0, 0, 1, 0]).to_dict()
-    {'main rivers': 0.75, 'lesser streams': 0.25}
+    {'main rivers': 0.75, 'streams and rain': 0.25}
     """
     wet, heights = np.asarray(flooded) == 1, {name: X[name].to_numpy(float) for name in KINDS if name in X}
     if not heights or wet.shape != (len(X),):
@@ -55,8 +53,8 @@ def flood_kinds(X: pd.DataFrame, flooded: ArrayLike) -> pd.Series:
         [*(heights[name] <= stages[name] for name in names), wet], [*(KINDS[name] for name in names), OTHER], ""
     )
     # The streams include the main rivers, so what lies as low above those is theirs.
-    of_streams = max((stages[name] for name in names if KINDS[name] == STREAMS), default=-np.inf)
-    kinds = np.where((kinds == STREAMS) & (heights.get("river_height", np.inf) <= of_streams), MAIN, kinds)
+    of_streams = max((stages[name] for name in names if name in STREAMS), default=-np.inf)
+    kinds = np.where((kinds == LOCAL) & (heights.get("river_height", np.inf) <= of_streams), MAIN, kinds)
     return pd.Series(kinds[wet & ~wet.all()], name="kind").value_counts(normalize=True).rename("share")
 
 
@@ -70,9 +68,9 @@ def _fit_stages(heights: dict[str, np.ndarray], flooded: np.ndarray) -> dict[str
         return _best_stage(heights[name], flooded, np.any([np.zeros_like(flooded), *others], axis=0))
 
     while trials := {name: refitted(name) for name in heights if name not in stages}:
-        if (gain := max(csi for csi, _ in trials.values()) - reached) < LEAST_GAIN:
+        chosen = max(trials, key=lambda name: (trials[name][0] - reached) * HEAD_STARTS[KINDS[name]])
+        if trials[chosen][0] - reached < LEAST_GAIN:
             break
-        chosen = next(name for name, (csi, _) in trials.items() if csi - reached >= NEARLY * gain)
         stages[chosen] = trials[chosen][1]
         for name in stages:  # the earlier ones rose too high, to catch what the new one now does
             reached, stages[name] = refitted(name)

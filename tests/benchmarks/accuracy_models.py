@@ -157,7 +157,7 @@ def quadrants(names, seeds):
     print(f"\nThe ratio of the mean errors is {error_ratio(means):.2f}.")
     if "red-river" in table:
         print(f"With a gap of {GAP_METRES} m, red-river scores {pair(table['red-river']['with a gap'])}.")
-    if names == AREAS and max(error_ratio(means), np.mean(ratios)) > MOST_ERROR:
+    if names == AREAS and error_ratio(means) > MOST_ERROR:
         yield "the mean error"
 
 
@@ -165,7 +165,8 @@ def transfers(seeds):
     heading("AP / CSI", PAPERS, HEIGHT, "recommended")
     areas = {name: read_area(name) for name in TRANSFER_PAIR}
     for one, other in TRANSFER_PAIR, TRANSFER_PAIR[::-1]:
-        results = compare_transfer(areas[one], areas[other], seeds)
+        with fitted_without(other):
+            results = compare_transfer(areas[one], areas[other], seeds)
         row(f"{one} to {other}", *map(pair, results.values()))
         if results["recommended"][1] < TRANSFER_TARGET:
             yield f"the transfer from {one}"

@@ -33,11 +33,11 @@ ASSUMED = {
     "sea_rise_m": 3.0,
     "stream_width_m": width_of_area(10),
     "brook_width_m": width_of_area(1),
-    "local_chance": 0.3,
+    "local_chance": 0.25,
 }
 """The numbers that the areas cannot settle, since they have one coast, few brooks and no river of a stated size."""
 CELLS, FITTED_CELLS, WRONG_LABELS = 200_000, 4000, 0.01
-CUTOFFS = np.arange(5, 96) / 100
+CUTOFFS = np.arange(ASSUMED["local_chance"] * 100 + 1, 96) / 100  # so that no brook makes an extent
 BASELINES = {  # the sign that makes a factor rise with flooding, and the cut-offs that are then tried
     "hand": (-1, np.arange(-300, 1) / 10),
     "gfi": (1, np.arange(-160, 41) / 20),

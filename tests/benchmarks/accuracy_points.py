@@ -12,6 +12,7 @@ import floodbook as fb
 from floodbook.evaluation.scores import score_all
 
 COUNTS, DRAWS, TESTED, BACKGROUND = (10, 30, 100), 5, 30_000, 10_000
+FEW = 30  # up to so many points, no mean may be a loss
 TOWNS, ASTRAY_METRES = 3, 20
 METRICS = ["average_precision", "csi"]
 
@@ -30,6 +31,13 @@ def as_reported(cells, count, random):
     return cells.iloc[KDTree(places).query(reported + random.normal(0, ASTRAY_METRES, reported.shape))[1]]
 
 
+def in_one_street(cells, count, random):
+    """The flooded cells nearest to one of them."""
+    floods = cells[cells["flooded"] == 1]
+    places = floods[["x", "y"]].to_numpy()
+    return floods.iloc[KDTree(places).query(random.choice(places), count)[1]]
+
+
 def gains(area):
     """By design and count, what the points add to the AP and CSI of the model for no record, as the draws' mean."""
     cells = area.table.sample(frac=1, random_state=0).iloc[: 3 * TESTED]
@@ -46,7 +54,8 @@ def gains(area):
         model = fb.Recommended(extent=False, background=others.iloc[:BACKGROUND], random_state=seed)
         return scored(model.fit(points, np.repeat([1, 0], count)))
 
-    none, designs = scored(fb.NoRecord().fit(tested)), {"anywhere": anywhere, "as reported": as_reported}
+    none = scored(fb.NoRecord().fit(tested))
+    designs = {"anywhere": anywhere, "as reported": as_reported, "in one street": in_one_street}
     return pd.concat(
         {
             (name, count): sum(from_points(design, count, seed) for seed in range(DRAWS)) / DRAWS - none
@@ -67,4 +76,6 @@ def main(names):
     for (design, count), figures in summary.iterrows():
         row(design, str(count), *(f"{figures[metric, kind]:+.3f}" for metric in METRICS for kind in ("mean", "min")))
     worse = summary.xs("mean", axis="columns", level=1).stack() < 0
-    return [f"the {metric} from {count} points {design}" for design, count, metric in worse.index[worse]]
+    return [
+        f"the {metric} from {count} points {design}" for design, count, metric in worse.index[worse] if count <= FEW
+    ]

@@ -150,6 +150,25 @@ def test_ten_points_do_no_worse_than_none(valley, truth, seed):
     assert jaccard_score(flooded, ours >= fitted.cutoff_) > jaccard_score(flooded, theirs >= prior.cutoff_) - 0.1
 
 
+def test_points_in_one_street_do_not_shrink_the_extent(valley, truth):
+    flooded, prior = truth > 0.5, NoRecord().fit(valley)
+    street = np.argsort(np.hypot(valley["x"] - 1650, valley["y"] + 1500).to_numpy())[:30]
+    for background in valley, valley[["x", "y"]]:
+        fitted = Recommended(extent=False, background=background)
+        fitted.fit(valley.iloc[np.append(street, np.arange(30))], np.arange(60) < 30)
+        ours, theirs = (np.mean(own.susceptibility(valley[flooded]) >= own.cutoff_) for own in (fitted, prior))
+        assert ours > 0.8 * theirs
+
+
+@pytest.mark.parametrize("options", [{}, {"elsewhere": True}])
+def test_a_flood_that_the_model_for_no_record_cannot_rank_does_not_lean_on_it(valley, area, options):
+    table = valley[:2000]
+    river, upland = (
+        Recommended(**area, **options).fit(table, side * table["river_height"] < 3 * side) for side in (1, -1)
+    )
+    assert upland.lean_ == 0 and river.lean_ > 0.2
+
+
 def test_many_points_overrule_the_model_for_no_record(valley):
     flooded = valley["position_100m"].to_numpy() < valley["position_100m"].quantile(0.1)  # hollows, on hillsides too
     rows = np.append(np.flatnonzero(flooded)[:800], np.arange(800))

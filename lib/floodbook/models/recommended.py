@@ -11,8 +11,9 @@ from floodbook.models import MEMBER_FACTORS, NO_RECORD_FACTORS, RECOMMENDED_FACT
 from floodbook.models.base import PLACE, AreaClassifier, ModelError, Seed, Table, has_places
 from floodbook.models.calibration import Curve, Tail
 from floodbook.models.lattice import Lattice
-from floodbook.models.leaning import FAR_WEIGHT, leant, points_cutoff, weight_beside
+from floodbook.models.leaning import leant, points_cutoff, weight_elsewhere, weight_of
 from floodbook.models.members import Members, helpful_factors
+from floodbook.models.no_record import can_score
 from floodbook.models.tuning import choose_cutoff, inner_quarters, probability_cutoff
 
 MOST_ROWS = 20_000
@@ -36,13 +37,14 @@ class Recommended(AreaClassifier):
 
     From an `extent` the score is a probability. It is calibrated for unseen land on the folds left out, and for land
     among the training rows (with the shift) on rows that no learner saw. Where it is small, it falls with
-    `river_height`, so that it ranks dry ground for a larger flood. If X has the factors of `NoRecord`, it leans on that
-    model: from points, the more so the fewer they are; and from an extent, only far from the training rows.
+    `river_height`, so that it ranks dry ground for a larger flood. If X has the factors of `NoRecord`, unscaled, it
+    leans on that model as far as the labels bear it out: from points, the more so the fewer they are; and from an
+    extent, only far from the training rows.
 
     Parameters
     ----------
     regional : bool
-        Whether to use the shift, which needs x and y and an `extent`. Turn it off for a model meant for another area.
+        Whether to use the shift, which needs x and y and an `extent`.
     extent : bool, optional
         Whether the labels come from a map of flooded and dry land. Flood points get no calibration, and no shift, since
         they cluster where people report them. By default, whether `X.attrs["record"]` is "extent", as `sample` sets it.
@@ -52,6 +54,8 @@ class Recommended(AreaClassifier):
         `attrs["area_cells"]` may say how many cells the area has; otherwise the rows are taken to be few of them.
     random_state : int, optional
         The seed of the trees and the draws of rows. None acts as 0.
+    elsewhere : bool
+        Whether it is meant for another area. It then has no shift, and leans on `NoRecord` everywhere.
 
     Attributes
     ----------
@@ -81,11 +85,13 @@ class Recommended(AreaClassifier):
         extent: bool | None = None,
         background: Table | None = None,
         random_state: Seed = None,
+        elsewhere: bool = False,
     ) -> None:
         self.regional = regional
         self.extent = extent
         self.background = background
         self.random_state = random_state
+        self.elsewhere = elsewhere
 
     @property
     def own_factors(self) -> tuple[str, ...]:
@@ -118,7 +124,8 @@ class Recommended(AreaClassifier):
         rows = _thinned(flooded, SPARED * spare, np.random.default_rng(self._seed))
         self.rows_ = len(rows)
         self.odds_ = _odds(flooded) / _odds(flooded[rows])
-        own, local = [name for name in MEMBER_FACTORS if name in self.factors_], self.regional and self.extent_
+        own = [name for name in MEMBER_FACTORS if name in self.factors_]
+        local = self.regional and self.extent_ and not self.elsewhere
         if 2 * len(own) >= len(MEMBER_FACTORS):
             own = [name for name in own if local or name != "aspect"]  # it only fits the record's outline to the DEM
             offered = [factor for name, factor in self.descriptions_.items() if name not in self.own_factors]
@@ -131,20 +138,24 @@ class Recommended(AreaClassifier):
         if local and places is not None:
             held_out = self._fit_shift(table, flooded, folds, held_out, fitted)
             fitted = self._shifted(fitted, table)
-        self.lean_ = 0.0
-        if set(NO_RECORD_FACTORS) <= set(self.descriptions_) and (self.lattice_ or not self.extent_):
-            self.lean_ = FAR_WEIGHT if self.extent_ else weight_beside(table, flooded)
-            self.factors_ = list(dict.fromkeys([*self.factors_, *NO_RECORD_FACTORS]))
+        self.lean_ = self._lean(table, flooded, held_out) if can_score(table) else 0.0
+        self.factors_ = list(dict.fromkeys([*self.factors_, *(NO_RECORD_FACTORS if self.lean_ else ())]))
         self.parameters_ = {"regional": self.lattice_ is not None, "no_record_weight": round(self.lean_, 2)}
         if self.extent_:
             self._calibrate(table, flooded, rows, held_out, fitted)
             self.cutoff_ = float(self.unseen_(np.array(probability_cutoff(flooded, held_out))))
         elif self.lean_:
-            area = self._area(table, flooded)
+            has_factors = set(self.factors_) <= set(getattr(self.background, "columns", ()))
+            area = self._area(table, flooded) if has_factors else table[~flooded]
             area, at_floods = area.iloc[:: -(-len(area) // AREA_ROWS)], leant(held_out, table, self.lean_)[flooded]
             self.cutoff_ = points_cutoff(at_floods, self._score(area), area, self.lean_)
         else:
             self.cutoff_ = choose_cutoff(flooded, held_out, False)
+
+    def _lean(self, table: pd.DataFrame, flooded: np.ndarray, held_out: np.ndarray) -> float:
+        if self.extent_ and self.lattice_ is None:  # so it cannot tell how far a cell lies from the record
+            return weight_elsewhere(table, flooded, held_out) if self.elsewhere else 0.0
+        return weight_of(table, flooded, self.extent_)
 
     def _calibrate(
         self, table: pd.DataFrame, flooded: np.ndarray, rows: np.ndarray, held_out: np.ndarray, fitted: np.ndarray

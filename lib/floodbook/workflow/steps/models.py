@@ -155,7 +155,8 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
     elif isinstance(model, Recommended):
         method = MODELS["recommended"].method + SHIFT * bool(model.lattice_)
         method += CALIBRATED + TAIL * bool(model.tail_) if model.extent_ else ""
-        method += f"{LEANING}{model.lean_:.2f}{FAR if model.extent_ else POINTS}" if model.lean_ else ""
+        where = FAR if model.lattice_ else "." if model.extent_ else POINTS
+        method += f"{LEANING}{model.lean_:.2f}{where}" if model.lean_ else ""
     parameters = {key: value for key, value in _parameters(model).items() if not (listed and key in listed.fixed)}
     return {
         "method": method,

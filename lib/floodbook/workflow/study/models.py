@@ -282,7 +282,7 @@ _LIGHTGBM_SYNONYMS = {
 }
 _SYNONYMS = {"lightgbm": _LIGHTGBM_SYNONYMS, "catboost": {"border_count": "max_bin"}}
 """A parameter's other names in its library's manual, beside those of the ones that `TunedTrees` changes."""
-_NOT_IN_FILES = {"background", "random_state", "extent", "skip_absent", "weights"}
+_NOT_IN_FILES = {"background", "random_state", "extent", "elsewhere", "skip_absent", "weights"}
 """Arguments of Floodbook's estimators that a study file does not set."""
 
 
@@ -336,7 +336,7 @@ def build_model(
     check_models({name: given})
     model = _estimator(name, given, seed)
     facts = {"background": background, "extent": extent, "trials": tuning_trials}
-    facts |= {"regional": False, "skip_absent": True} if elsewhere else {}
+    facts |= {"elsewhere": True, "skip_absent": True} if elsewhere else {}
     return model.set_params(**{key: facts[key] for key in facts.keys() & model.get_params(deep=False).keys()})
 
 

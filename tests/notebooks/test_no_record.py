@@ -106,6 +106,20 @@ def test_an_overlay_whose_record_is_removed_keeps_no_score_and_is_classed_by_its
     assert list(run.table("depth_agreement").model) == ["ahp"] and not re.findall(CLAIMS, words)
 
 
+def test_a_dozen_points_lean_on_the_model_for_no_record_and_the_report_says_so(valley, run, raster, tmp_path):
+    with rasterio.open(run.folder / "maps/recommended_extent.tif") as file:
+        rows, columns = np.random.default_rng(0).choice(np.argwhere(file.read(1) == 1), 12, replace=False).T
+        np.savetxt(
+            tmp_path / "floods.csv", np.transpose(file.xy(rows, columns)), "%.1f", ",", header="x,y", comments=""
+        )
+    inventory = {"path": str(tmp_path / "floods.csv"), "crs": "EPSG:32617"}
+    settings = SMALL | {"inventory": inventory, "models": {"recommended": {}}, "rises_m": None}
+    few = run_study(valley, tmp_path, overrides=settings)
+    ours, theirs = (raster(own, "maps/recommended_extent.tif") == 1 for own in (few, run))
+    assert (ours & theirs).sum() > 0.7 * (ours | theirs).sum()
+    assert "flooding from main rivers" in words_of(few) and "this is partly assumed" in words_of(few)
+
+
 def test_what_needs_a_record_is_refused_when_it_is_asked_for_alone(valley, run, tmp_path):
     with pytest.raises(FloodbookError, match="12_next_flood cannot run: the study has no `inventory`"):
         run_study(valley, tmp_path, only="12")

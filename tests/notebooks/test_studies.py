@@ -48,7 +48,8 @@ def test_york_holds_on_unseen_ground(shared_data, raster, tmp_path):
     run = run_study("york", tmp_path, "quick", {"models": {"recommended": {}}})
     assert run.table("ranking").set_index("model").auc["recommended"] >= 0.97
     assert raster(run, "maps/hand_classes.tif")[raster(run, "maps/hand.tif") > run.facts["cutoffs"]["hand"]].min() == 4
-    assert "simulated" not in (run.folder / "report.html").read_text(encoding="utf-8").split("Methods</h2>")[0]
+    summary = (run.folder / "report.html").read_text(encoding="utf-8").split("Methods</h2>")[0]
+    assert "simulated" not in summary and "The model found <b>flooding from main rivers" in summary
 
 
 def test_a_record_of_southern_york_does_not_call_the_north_safe(shared_data, raster, tmp_path):

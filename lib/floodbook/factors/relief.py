@@ -22,7 +22,7 @@ from floodbook.grid import Grid, Reader
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
 
-BYTES_PER_SQUARE, HELD_BYTES_PER_CELL = 140, 22
+BYTES_PER_SQUARE, HELD_BYTES_PER_CELL = 200, 22
 LEAST_RELIEF = 0.1
 """Metres added to a window's standard deviation, so that noise on level land does not pass for a hill."""
 RUNOFF_METRES, RUNOFF_EXPONENT, RUNOFF_KM2 = 1.0, 0.35, 100

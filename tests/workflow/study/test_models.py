@@ -99,7 +99,7 @@ def test_a_studys_parameters_lie_over_the_defaults():
 
 
 def test_a_model_for_another_area_uses_no_position_and_may_lack_factors():
-    assert not build_model("recommended", {"regional": True}, elsewhere=True).regional
+    assert build_model("recommended", {"regional": True}, elsewhere=True).elsewhere
     assert build_model("ahp", {}, elsewhere=True).skip_absent and not build_model("ahp", {}).skip_absent
 
 

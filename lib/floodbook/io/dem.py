@@ -27,7 +27,7 @@ from floodbook.io.warping import Warped
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError, collected, note
 
-BYTES_PER_CELL = 45
+BYTES_PER_CELL = 52
 SCALE_TOLERANCE = 0.01
 PATCH_CELLS = 8
 

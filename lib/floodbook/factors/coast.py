@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from floodbook.factors.area import DEEPEST_POLDER_M
-from floodbook.factors.coarse import Coarse
-from floodbook.factors.routing import bridge_holes, shore
+from floodbook.factors.rivers import Rivers
+from floodbook.factors.routing import shore
 
 SHORE_METRES = 2
 """Where a DEM ends this low, the sea is taken to lie beyond it."""
@@ -16,16 +16,17 @@ EDGE_SQUARES = 5
 UNREACHED = 1e9
 
 
-def coast_distance(coarse: Coarse, sea: np.ndarray | None, level: float | None) -> np.ndarray:
+def coast_distance(rivers: Rivers, sea: np.ndarray | None, level: float | None) -> np.ndarray:
     """On the squares, the metres to the coast of a sea at this `level`; `UNREACHED` where it cannot reach.
 
     `sea` marks the sea on the full grid if it is known, and a `level` of None says that there is none. Otherwise the
     coast is the ground under that level which reaches the DEM's rim, or the rim of nearly as low ground with none.
     """
+    coarse = rivers.coarse
     distances = np.full(coarse.shape, UNREACHED, np.float32)
     if level is None:
         return distances
-    heights = bridge_holes(coarse.lowest)[1:-1, 1:-1] - np.float32(level)
+    heights = rivers.heights - np.float32(level)
     known = np.zeros(coarse.shape, bool) if sea is None else coarse.pool(sea, np.maximum) > 0
     basins, rim = _basins(np.where(known, np.nan, heights)), shore(~np.isnan(heights))
     coast = known

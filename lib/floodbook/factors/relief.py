@@ -146,7 +146,7 @@ class Relief:
     @cached_property
     def to_coast(self) -> np.ndarray:
         """The metres from each square to the coast."""
-        return coast_distance(self.coarse, self.sea, self.sea_level)
+        return coast_distance(self.rivers, self.sea, self.sea_level)
 
     def above_sea(self) -> Reader:
         """Height above a surge that falls as it runs inland, up to `INLAND_M`."""

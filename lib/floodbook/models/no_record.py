@@ -129,9 +129,8 @@ def flood_chance(factors: pd.DataFrame, numbers: Numbers) -> np.ndarray:
     depth, width = np.maximum(values["valley_depth"], 0), np.maximum(values["channel_width"], 0)
     kept = (1 + np.maximum(values["tributary_distance"], 0) / BANK_METRES) ** -numbers["fall_exponent"]
     local = np.nan_to_num(values["brook_height"], posinf=-np.inf) - PERCHED_METRES
-    water = np.minimum(
-        np.maximum(values["river_height"], local), sea
-    )  # a bed may lie under the sea, but no river's surface does
+    river = np.maximum(values["river_height"], local)
+    water = np.minimum(river, sea)  # a bed may lie under the sea, but no river's surface does
     chances = [reached(water, kept * river_rise(depth, width, numbers)), reached(sea, numbers["sea_rise_m"])]
     for kind in "stream", "brook":
         rise = river_rise(depth, numbers[f"{kind}_width_m"], numbers)

@@ -15,6 +15,8 @@ from areas import AREAS, open_study
 from scipy.optimize import minimize
 from sklearn.metrics import average_precision_score
 
+from floodbook.confusion import Confusion
+from floodbook.evaluation.scores import score_all
 from floodbook.grid import Grid, values_at
 from floodbook.io.inventory import read_inventory
 from floodbook.io.rivers import width_of_area
@@ -81,16 +83,9 @@ def fit_numbers(areas):
     return {name: float(f"{value:.3g}") for name, value in numbers(best).items()}
 
 
-def at_cutoffs(flooded, scores, cutoffs):
-    """The CSI, recall and precision at each cut-off."""
-    called, hits = (len(part) - np.searchsorted(np.sort(part), cutoffs) for part in (scores, scores[flooded]))
-    floods = flooded.sum()
-    return {"csi": hits / (called + floods - hits), "recall": hits / floods, "precision": hits / np.maximum(called, 1)}
-
-
 def best_cutoff(areas, score, cutoffs):
     """The cut-off with the best mean CSI."""
-    each = [at_cutoffs(area["flooded"].to_numpy(), score(area), cutoffs)["csi"] for area in areas]
+    each = [Confusion.at(area["flooded"].to_numpy(), score(area), cutoffs).csi for area in areas]
     return float(cutoffs[np.mean(each, axis=0).argmax()])
 
 
@@ -114,8 +109,8 @@ def left_out(areas, name):
     for method, (score, cutoffs) in methods.items():
         scores = score(areas[name])
         results[method, "average_precision"] = average_precision_score(flooded, scores)
-        for metric, value in at_cutoffs(flooded, scores, best_cutoff(others, score, cutoffs)).items():
-            results[method, metric] = value
+        at_cutoff = score_all(flooded, scores, scores >= best_cutoff(others, score, cutoffs))
+        results |= {(method, metric): at_cutoff[metric] for metric in ("csi", "recall", "precision")}
     return results
 
 

@@ -3,6 +3,8 @@ from .evaluation.applicability import AreaOfApplicability as AreaOfApplicability
 from .evaluation.explanations import permutation_importance as permutation_importance
 from .evaluation.exposure import exposure_table as exposure_table
 from .evaluation.kinds import flood_kinds as flood_kinds
+from .evaluation.overlays import weight_sensitivity as weight_sensitivity
+from .evaluation.scores import paired_differences as paired_differences
 from .evaluation.scores import score_table as score_table
 from .evaluation.validation import held_out as held_out
 from .evaluation.validation import validate as validate
@@ -10,7 +12,10 @@ from .inundation.simulation import simulate_flood as simulate_flood
 from .io.dem import read_dem as read_dem
 from .io.depths import read_depths as read_depths
 from .io.inventory import read_inventory as read_inventory
+from .io.judgements import read_judgements as read_judgements
 from .io.layers import read_layer as read_layer
+from .io.samples import read_samples as read_samples
+from .io.stacks import read_layers as read_layers
 from .io.vectors import read_mask as read_mask
 from .io.vectors import read_shapes as read_shapes
 from .land_cover import cover_factors as cover_factors
@@ -27,6 +32,7 @@ from .models.networks import NetworkEnsemble as NetworkEnsemble
 from .models.no_record import NoRecord as NoRecord
 from .models.overlay import Entropy as Entropy
 from .models.recommended import Recommended as Recommended
+from .models.stacking import Stacking as Stacking
 from .models.svm import SVM as SVM
 from .models.trees import TunedTrees as TunedTrees
 from .sampling.folds import SpatialFolds as SpatialFolds

@@ -1,7 +1,8 @@
 """What is known about each factor: its unit, kind, flood-prone direction and classes."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -191,6 +192,55 @@ FAMILIAR = _by_name(
     Factor("days_spring_thaw", "Spring thaw", "days/year", colours="YlOrRd"),
 )
 """How a layer, station field or climate index of one of these names is described, unless its settings say otherwise."""
+
+
+_OTHER_NAMES = {
+    "elevation": "dem, dtm, altitude, elev, height",
+    "slope": "slope angle, slope gradient",
+    "aspect": "slope aspect",
+    "twi": "topographic wetness index, wetness index",
+    "spi": "stream power index",
+    "tpi": "topographic position index",
+    "tri": "terrain ruggedness index",
+    "hand": "height above nearest drainage",
+    "upslope_area": "flow accumulation, contributing area",
+    "distance_to_river": "river distance, distance to stream, distance to drainage, distance to channel, dist river",
+    "distance_to_road": "road distance, dist road",
+    "river_density": "drainage density, stream density",
+    "land_cover": "land use, lulc, land use land cover",
+    "soil": "soil type, soil texture",
+    "soil_group": "hydrologic soil group, hydrological soil group, hsg",
+    "geology": "lithology",
+    "curve_number": "cn",
+    "rainfall": "rain, annual rainfall",
+}
+
+
+def _spelling(text: str) -> str:
+    """What is left of a name without its case, punctuation, plurals, small words and any unit in brackets."""
+    words = re.findall(r"[^\W_]+", re.sub(r"\s*[(\[].*[)\]]\s*$", "", text).casefold() or text)
+    words = [{"from": "to", "proximity": "distance", "dist": "distance"}.get(word, word) for word in words]
+    return "".join(word.removesuffix("s") for word in words if word not in ("the", "and", "of"))
+
+
+_SPELLINGS = {
+    _spelling(other): name
+    for name, factor in (FACTORS | FAMILIAR).items()
+    for other in (name, factor.label, *filter(None, _OTHER_NAMES.get(name, "").split(", ")))
+}
+
+
+def meant_factor(text: str, names: Iterable[str] = (*FACTORS, *FAMILIAR)) -> str | None:
+    """The one of these factors that a user means, by its name as written, as spelt otherwise, or by another name.
+
+    >>> meant_factor("Distance from the rivers (m)"), meant_factor("Land use", ["slope", "LULC"]), meant_factor("ID")
+    ('distance_to_river', 'LULC', None)
+    """
+    names = list(names)
+    for key in (str, _spelling, lambda name: _SPELLINGS.get(_spelling(name), name)):
+        if found := [name for name in names if key(name) == key(text)]:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 def describe(data: "xr.Dataset | pd.DataFrame") -> dict[str, Factor]:

@@ -25,6 +25,7 @@ from .steps.experiments import planned_transfer as planned_transfer
 from .steps.experiments import screen_variants as screen_variants
 from .steps.experiments import study_watersheds as study_watersheds
 from .steps.experiments import untuned_models as untuned_models
+from .steps.factors import backdrop as backdrop
 from .steps.factors import factor_facts as factor_facts
 from .steps.factors import factor_origins as factor_origins
 from .steps.factors import factor_table as factor_table
@@ -40,15 +41,12 @@ from .steps.inundation import study_options as study_options
 from .steps.inundation import study_rain as study_rain
 from .steps.layers import read_study_dem as read_study_dem
 from .steps.layers import study_stations as study_stations
-from .steps.models import ahp_tables as ahp_tables
 from .steps.models import fit_facts as fit_facts
-from .steps.models import fitted_overlays as fitted_overlays
 from .steps.models import label_of as label_of
 from .steps.models import listed_models as listed_models
 from .steps.models import model_maps as model_maps
 from .steps.models import parameter_table as parameter_table
 from .steps.models import titled as titled
-from .steps.models import weight_table as weight_table
 from .steps.next_flood import next_flood_facts as next_flood_facts
 from .steps.next_flood import period_floods as period_floods
 from .steps.next_flood import period_table as period_table
@@ -56,6 +54,9 @@ from .steps.next_flood import planned_rises as planned_rises
 from .steps.next_flood import profile_river as profile_river
 from .steps.next_flood import rise_table as rise_table
 from .steps.next_flood import study_dry_land as study_dry_land
+from .steps.overlays import ahp_tables as ahp_tables
+from .steps.overlays import fitted_overlays as fitted_overlays
+from .steps.overlays import weight_table as weight_table
 from .steps.samples import note_screening as note_screening
 from .steps.samples import open_samples as open_samples
 from .steps.samples import open_splits as open_splits

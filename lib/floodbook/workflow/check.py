@@ -34,6 +34,7 @@ from floodbook.workflow.steps.samples import refuse_leaks, sources_of, study_sam
 from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import check_models
+from floodbook.workflow.study.overlays import parameters_of
 from floodbook.workflow.study.plan import check_named_factors, choose_factors, layer_files, needed_factors
 
 MOST_CELLS = 5_000_000
@@ -109,7 +110,7 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
         if whole or study.factors:
             choose_factors(study)
     with findings.gathering():
-        check_models(study.models)
+        check_models(parameters_of(study))
     if not whole:
         return
     with findings.gathering():

@@ -24,6 +24,7 @@ from floodbook.workflow.runs.session import passed_parameters, show_note
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.editing import copy_study, single_settings, write_settings
 from floodbook.workflow.study.loading import Overrides, load_study, read_overrides, study_file
+from floodbook.workflow.study.overlays import recipe_factors
 from floodbook.workflow.study.plan import helper_factors, main_model
 
 DEFAULT_RUNS = "papermill_runs"
@@ -264,7 +265,9 @@ class Fingerprints:
         for setting in steps.settings_used(number, study):
             made[setting] = _setting_checksum(study, setting, self.job.file.parent, manifest)
         if number == "01":
-            further = set(helper_factors(study)) - set(study.factors or study.default_factors)
+            further = {*helper_factors(study), *([] if study.factors else recipe_factors(study))} - set(
+                study.factors or study.default_factors
+            )
             made["the list of factors"] = digest(sorted(further))
         if steps.models_of(number, study) and main_model(study) in steps.models_of(number, study):
             made["the main model"] = main_model(study)  # whose step also maps the uncertainty

@@ -14,6 +14,7 @@ from floodbook.workflow.runs.runner import Runner
 from floodbook.workflow.runs.step import NotReadyError, Step
 from floodbook.workflow.study.loading import Overrides, read_overrides
 from floodbook.workflow.study.models import check_models
+from floodbook.workflow.study.overlays import parameters_of
 
 _open_step: Step | None = None
 _runner: tuple[str, str] | None = None  # in the runner's kernel: the folder that it has locked, and the code's checksum
@@ -99,7 +100,7 @@ def _load(study: str | Path, runs: str | Path, recipe: str | None, overrides: Ov
     if not _runner:
         look_again()
     job = notebook_job(study, runs, recipe, overrides)
-    check_models(job.study.models)
+    check_models(parameters_of(job.study))
     if _runner or not shell() or "overrides" in session.passed_parameters():
         return job
     given, lab = job.changes(), dict(read_overrides(session.lab_parameters().get("overrides")))

@@ -62,8 +62,7 @@ class Step:
             self._draft = Draft(job.folder, NEXT) if code else held.enter_context(Draft.temporary(job.folder))
             held.enter_context(listening(self.note))
             held.enter_context(self._lineage.watching())
-            if job.study.inventory is None:
-                held.enter_context(passing_over())
+            held.enter_context(passing_over(job.study))
             self._begun = self._begin(code)
             self._held = held.pop_all()
         self._release = weakref.finalize(self, self._held.close)

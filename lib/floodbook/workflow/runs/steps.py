@@ -35,6 +35,8 @@ _USERS = {
     "factors default_factors": "01",
     "sampling evaluation.holdout evaluation.inventory": "02",
     "inventory": "02 11 12",
+    "table": "01 02",
+    "ratings": "04 06 08 09 10",
     "seed": "02 11",
     "screening": "03",
     "models": "04 05 06 07 08 09 10",
@@ -58,7 +60,7 @@ def settings_used(number: str, study: Study) -> list[str]:
         used += [f"models.{name}" for name in models_of(number, study)]
     if number in ("02", "12") and study.inventory == "simulation":
         used.append("inundation")
-    if number == "08" and study.inventory is None:  # which it notes as left out
+    if number == "08" and not study.has_record:  # which it notes as left out
         used += ["experiments", "transfer", "rises_m"]
     if number == "01" and "simulated_depth" in (study.factors or study.default_factors):
         used.append("inundation")
@@ -75,7 +77,7 @@ def models_of(number: str, study: Study) -> list[str]:
 def lacks_inventory(number: str, study: Study) -> bool:
     """Whether the step needs a record of floods that the study does not have. Up to 08, that is for its models."""
     mapping = number <= "08" and mapped_models(study)
-    return study.inventory is None and number not in ("01", "11", APPLY) and not mapping
+    return not study.has_record and number not in ("01", "11", APPLY) and not mapping
 
 
 def why_record_is_needed(number: str, study: Study) -> str:
@@ -97,7 +99,9 @@ def why_unwanted(number: str, study: Study) -> str:
     if lacks_inventory(number, study):
         return why_record_is_needed(number, study)
     if number in MODEL_STEPS and not models_of(number, study):
-        return "none of its models is listed" if study.inventory else "none of its models that need no record is listed"
+        return (
+            "none of its models is listed" if study.has_record else "none of its models that need no record is listed"
+        )
     return ""
 
 

@@ -141,6 +141,15 @@ def open_factors(run: Run) -> xr.Dataset:
     return xr.Dataset(rasters)
 
 
+def backdrop(factors: xr.Dataset) -> xr.DataArray:
+    """The land under the maps, with NaN outside the area: the elevation, or else level ground."""
+    return (
+        factors["elevation"]
+        if "elevation" in factors
+        else xr.zeros_like(first := next(iter(factors.values()))).where(first.notnull())
+    )
+
+
 def factor_table(factors: xr.Dataset, dem: xr.DataArray) -> pd.DataFrame:
     """Each factor's description, the spread of its values, and the share of the DEM's cells that have one."""
     inside, rows = dem.notnull().to_numpy(), []

@@ -12,12 +12,11 @@ from sklearn.ensemble import RandomForestClassifier
 
 from floodbook.evaluation.validation import Fit, Fits, final_fits, validate
 from floodbook.mapping import map_cells
-from floodbook.messages import FloodbookError, note
-from floodbook.models.ahp import AHP, describe_judgements
+from floodbook.messages import FloodbookError
 from floodbook.models.encoding import Encoded
 from floodbook.models.networks import NetworkEnsemble
 from floodbook.models.no_record import NoRecord
-from floodbook.models.overlay import Baseline, Overlay
+from floodbook.models.overlay import Baseline
 from floodbook.models.recommended import Recommended
 from floodbook.models.svm import KERNELS, SVM
 from floodbook.models.trees import TunedTrees
@@ -25,6 +24,7 @@ from floodbook.sampling.splits import FINAL, is_extent
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import NAMES, models_of
+from floodbook.workflow.steps.overlays import overlay_facts
 from floodbook.workflow.steps.samples import open_samples, open_splits
 from floodbook.workflow.study.models import (
     MODELS,
@@ -34,6 +34,7 @@ from floodbook.workflow.study.models import (
     class_arguments,
     training_designs,
 )
+from floodbook.workflow.study.overlays import parameters_of
 
 WITH_PARAMETERS = (NetworkEnsemble, Recommended, SVM, TunedTrees)
 ADAM = "Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization. Proceedings of ICLR 2015."
@@ -55,8 +56,8 @@ def label_of(name: str) -> str:
 
 def listed_models(step: Step) -> dict[str, Parameters]:
     """The study's models that belong to this notebook, each with the arguments of its class."""
-    study = step.study
-    return {name: class_arguments(name, study.models[name], study.seed) for name in models_of(step.number, study)}
+    study, given = step.study, parameters_of(step.study)
+    return {name: class_arguments(name, given[name], study.seed) for name in models_of(step.number, study)}
 
 
 def model_maps(finals: Mapping[str, Fit], factors: xr.Dataset, main: str = "") -> xr.Dataset:
@@ -79,30 +80,6 @@ def titled(maps: xr.Dataset) -> dict[str, xr.DataArray]:
     return {label_of(str(name)): raster for name, raster in maps.items() if name != "uncertainty"}
 
 
-def fitted_overlays(finals: Mapping[str, Fit]) -> dict[str, Overlay]:
-    """The overlays among these fits, with a note of the factors that they could not rate."""
-    overlays = {name: fit.estimator for name, fit in finals.items() if isinstance(fit.estimator, Overlay)}
-    if left_out := dict.fromkeys(name for model in overlays.values() for name in model.left_out_):
-        note(f"The overlays leave out {', '.join(left_out)}: no flood-prone direction or class scores are known.")
-    return overlays
-
-
-def weight_table(overlays: Mapping[str, Overlay]) -> pd.DataFrame | None:
-    """The `weight` of each `factor` in each `model`, if there is any."""
-    weights = {name: model.weights_ for name, model in overlays.items()}
-    return pd.concat(weights, names=["model", "factor"]).reset_index(name="weight") if weights else None
-
-
-def ahp_tables(model: AHP | None) -> tuple[pd.DataFrame | None, ...]:
-    """A fitted model's matrix, its pairs and its consistency, with notes on what the user did not judge."""
-    if model is None:
-        return None, None, None
-    for text in describe_judgements(model):
-        note(text)
-    checks = pd.DataFrame([vars(model.priorities_)], columns=["eigenvalue", "consistency_index", "consistency_ratio"])
-    return model.matrix_.reset_index(names="factor"), model.pairs_, checks
-
-
 def parameter_table(finals: Mapping[str, Fit]) -> pd.DataFrame:
     """The parameters that each model was fitted with, whether given, tuned or by default."""
     rows = [
@@ -118,7 +95,7 @@ def parameter_text(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
+def fit_facts(step: Step, fits: Fits, maps: xr.Dataset | None) -> dict[str, Any]:
     """The facts that a notebook saves with its fits and their `model_maps`. It refuses any that would mislead."""
     listed, finals = models_of(step.number, step.study), final_fits(fits)
     if missing := [name for name in listed if name not in fits]:
@@ -126,7 +103,7 @@ def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
             f"Nothing was saved, because the study lists {', '.join(missing)}, which this notebook has not fitted. "
             "Run every cell from the top, or take what you do not want out of the study's `models`."
         )
-    if maps.attrs.get("fits") != _mark(finals):
+    if maps is not None and maps.attrs.get("fits") != _mark(finals):
         raise FloodbookError(
             "Nothing was saved, because the maps are of earlier fits. Run the cells below the fit again."
         )
@@ -139,10 +116,7 @@ def fit_facts(step: Step, fits: Fits, maps: xr.Dataset) -> dict[str, Any]:
         fit = finals[name]
         table = (points if fit.design == "points" else cells).iloc[fit.split.training[fit.design]]
         facts[f"model {name}"] = model_facts(name, fit, table, background, is_extent(cells))
-    if "ahp" in finals and isinstance(ahp := finals["ahp"].estimator, AHP):
-        counts = {source: ahp.pairs_["source"].eq(source).sum() for source in ("given", "derived", "default")}
-        facts["ahp"] = {"factors": ahp.factors_, **counts, "consistency_ratio": ahp.priorities_.consistency_ratio}
-    return facts
+    return facts | overlay_facts(finals)
 
 
 def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFrame, extent: bool) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from floodbook.messages import FloodbookError, suggest
 from floodbook.models import NO_RECORD_FACTORS, RECOMMENDED_FACTORS
+from floodbook.workflow.study.overlays import parameters_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -282,13 +283,13 @@ _LIGHTGBM_SYNONYMS = {
 }
 _SYNONYMS = {"lightgbm": _LIGHTGBM_SYNONYMS, "catboost": {"border_count": "max_bin"}}
 """A parameter's other names in its library's manual, beside those of the ones that `TunedTrees` changes."""
-_NOT_IN_FILES = {"background", "random_state", "extent", "elsewhere", "skip_absent", "weights"}
+_NOT_IN_FILES = {"background", "random_state", "extent", "elsewhere", "skip_absent"}
 """Arguments of Floodbook's estimators that a study file does not set."""
 
 
 def model_in(study: "Study", name: str) -> Model:
     """The model that a name stands for in this study."""
-    return NO_RECORD if name == "recommended" and study.inventory is None else MODELS[name]
+    return NO_RECORD if name == "recommended" and not study.has_record else MODELS[name]
 
 
 def needs_record(name: str) -> bool:
@@ -297,8 +298,14 @@ def needs_record(name: str) -> bool:
 
 
 def mapped_models(study: "Study") -> list[str]:
-    """The study's models, less those that need a record of floods if it has none."""
-    return [name for name in study.models if study.inventory or not needs_record(name)]
+    """The study's models, less those that need a record of floods or a DEM that it does not have."""
+
+    def is_possible(name: str) -> bool:
+        if name in MODELS and (MODELS[name].family == "baseline" or model_in(study, name) is NO_RECORD):
+            return bool(study.dem) and not study.table
+        return study.has_record or not needs_record(name)
+
+    return list(filter(is_possible, study.models))
 
 
 def class_arguments(name: str, given: Mapping[str, Any], seed: int | None = None) -> Parameters:
@@ -346,7 +353,7 @@ def build_models(study: "Study", names: Iterable[str] | None = None, **facts: An
     return {
         name: NO_RECORD.load()()
         if model_in(study, name) is NO_RECORD
-        else build_model(name, study.models.get(name, {}), **facts)
+        else build_model(name, parameters_of(study).get(name, {}), **facts)
         for name in (mapped_models(study) if names is None else names)
     }
 

@@ -1,19 +1,23 @@
 """What a study asks for, once its recipe, inputs and models are taken together."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 from floodbook.catalogue import FACTORS, FAMILIAR, RESERVED
 from floodbook.io.sources import Layer
 from floodbook.io.units import STORM
 from floodbook.messages import FloodbookError, note, suggest
 from floodbook.workflow.study.models import MODELS, check_models, mapped_models, model_in
+from floodbook.workflow.study.overlays import judged_factors, parameters_of, recipe_factors
 from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
+from floodbook.workflow.study.table import table_factors
 
 
 def choose_factors(study: Study) -> list[str]:
     """The factors that the study names, or else those of its recipe that its inputs allow."""
+    if study.table:
+        return table_factors(study)
     own = own_factors(study)
-    wanted = study.factors or study.default_factors
+    wanted = study.factors or recipe_factors(study)
     names = list(dict.fromkeys(name for word in wanted for name in (own if word == "layers" else [word])))
     lacking = [name for name in names if name not in own and (name not in FACTORS or _unmet(study, name))]
     if lacking and study.factors:
@@ -108,7 +112,7 @@ def baselines(study: Study) -> list[str]:
 
 def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:
     """The study's `chosen` factors, then its helpers. Models, experiments or a transfer that cannot run are refused."""
-    check_models(study.models)
+    check_models(parameters_of(study))
     helpers, factors = helper_factors(study), chosen or choose_factors(study)
     for group, dropped in study.experiments.groups.items() if study.experiments else ():
         if set(factors) <= set(dropped):
@@ -119,6 +123,8 @@ def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:
 def helper_factors(study: Study) -> list[str]:
     """The factors that models, baselines, sampling and figures need. It checks names, but opens no file or model."""
     _check_names(study)
+    if study.table:  # whose models read its columns alone
+        return ["elevation"] if study.dem else []
     extra = [name for own in [*mapped_models(study), *baselines(study)] for name in model_in(study, own).extra_factors]
     matched = study.sampling.dry == "matched" or "dry_designs" in study.evaluation.checks
     return list(dict.fromkeys([*extra, *["distance_to_river"] * matched, "elevation"]))
@@ -126,11 +132,14 @@ def helper_factors(study: Study) -> list[str]:
 
 def main_model(study: Study) -> str:
     """The model whose map opens the report: `recommended`, or else the first listed. No score has a say in it."""
-    return "recommended" if "recommended" in study.models else next(iter(mapped_models(study)), "")
+    mapped = mapped_models(study)
+    return "recommended" if "recommended" in mapped else next(iter(mapped), "")
 
 
 def main_flood(study: Study) -> str | None:
     """The flood whose water surface is fitted: "recorded", or else "predicted" if the main model has a cut-off."""
+    if study.table or not study.dem:
+        return None
     return "recorded" if study.inventory else "predicted" if main_model(study) == "recommended" else None
 
 
@@ -141,7 +150,7 @@ def class_method(study: Study) -> str:
 
 def left_out(study: Study) -> str:
     """What a study asks for that it cannot have without a record of floods, in a sentence; or "" if nothing."""
-    if study.inventory:
+    if study.has_record:
         return ""
     given = {name: getattr(study, name) for name in ("experiments", "transfer", "rises_m")}
     given |= {f"screening.{name}": getattr(study.screening, name) for name in ("gain_ratio", "vsurf")}
@@ -177,7 +186,7 @@ def like(study: Study, source: Study, factors: Iterable[str]) -> Study:
 
 def _check_names(study: Study) -> None:
     check_models({name: {} for name in study.models})
-    if study.inventory and not study.models:
+    if study.has_record and not study.models:
         raise FloodbookError("`models` is empty, so nothing would be mapped. List one, or remove it for the recipe's.")
     if study.transfer:
         pick_models(study, study.transfer.models, "transfer.models")
@@ -196,25 +205,16 @@ def sparing_named_factors(study: Study) -> Study:
     if {"vif", "vif_keep"} & study.screening.model_fields_set:
         return study
     fields = study.stations.fields if study.stations else []
-    named = "all" if study.factors else list(dict.fromkeys([*layer_files(study), *fields, *_judged(study)]))
+    named = "all" if study.factors else list(dict.fromkeys([*layer_files(study), *fields, *judged_factors(study)]))
     return study.model_copy(update={"screening": study.screening.model_copy(update={"vif_keep": named})})
 
 
 def check_named_factors(study: Study, made: Collection[str]) -> None:
     """Refuse a name in `screening.keep` or in the AHP judgements that is not among the factors to be `made`."""
-    for setting, names in (("screening.keep", study.screening.keep), ("models.ahp", _judged(study))):
+    for setting, names in (("screening.keep", study.screening.keep), ("models.ahp", judged_factors(study))):
         for name in names:
             if name not in made:
                 raise FloodbookError(
                     f"{setting}: '{name}' is not one of this study's factors. "
                     f"Correct it, or list it under `factors`. {suggest(name, made)}"
                 )
-
-
-def _judged(study: Study) -> list[str]:
-    """The factors in the AHP judgements. The model itself refuses judgements of the wrong shape."""
-    given = study.models.get("ahp", {})
-    pairs, order = given.get("comparisons"), given.get("order")
-    rows = pairs.items() if isinstance(pairs, Mapping) else ()
-    names = [name for first, row in rows if isinstance(row, Mapping) for name in (first, *row)]
-    return [str(name) for name in names + (order if isinstance(order, list) else [])]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 import yaml
 from pydantic import Field, StrictStr, field_validator, model_validator
 
+from floodbook.io.samples import SampleTable
 from floodbook.io.sources import (
     Dem,
     Inventory,
@@ -23,6 +24,8 @@ from floodbook.io.sources import (
 )
 from floodbook.messages import FloodbookError
 from floodbook.water.amounts import by_years, distinct_rises
+from floodbook.workflow.study.figures import Figures
+from floodbook.workflow.study.ratings import Rating
 
 DryDesign = Literal["random", "buffered", "matched"]
 Limit = Literal["gain_ratio", "correlation", "vif"]
@@ -334,10 +337,12 @@ class Study(Settings):
     """A few sentences for the top of the report."""
     recipe: str = "standard"
     """The defaults under this file: standard, quick, ontario, canada, brisbane, nigeria, vietnam, or a YAML file."""
-    dem: Dem
-    """The elevation model."""
+    dem: Dem | None = None
+    """The elevation model. A study whose factors are all ready, as `layers` or in a `table`, needs none."""
     inventory: Inventory | Literal["simulation"] | None = None
     """The record of floods, or `simulation` for the flood that `inundation` simulates. With none, nothing is scored."""
+    table: SampleTable | None = None
+    """A ready table of samples with their factors, in place of `inventory`. With `layers`, it is also mapped."""
     area: Mask | None = None
     """Polygons that bound the results. Water is routed over the whole DEM first."""
     outlet: Outlet | None = None
@@ -380,6 +385,8 @@ class Study(Settings):
     """The factors to use; one that cannot be made is an error. By default the recipe's, as far as the inputs allow."""
     default_factors: list[str] = Field(default_factory=list)
     """A recipe's factors. The word `layers` stands for all of the study's layers and station fields."""
+    ratings: dict[str, Rating] = Field(default_factory=dict)
+    """Your own classes and ranks, by factor, for the overlays, frequency ratio, weights of evidence and EBF."""
     sampling: Sampling = Sampling()
     """Samples and splits."""
     screening: Screening = Screening()
@@ -394,6 +401,8 @@ class Study(Settings):
     """Scores and checks."""
     exposure: Exposure = Exposure()
     """People and things by class."""
+    figures: Figures = Figures()
+    """The figures' size and words."""
     experiments: Experiments | None = None
     """Asks for notebook 09."""
     transfer: Transfer | None = None
@@ -437,10 +446,28 @@ class Study(Settings):
         with _as_value_error():
             return None if given is None else {f"{years:g}": flood for years, flood in by_years(given).items()}
 
+    @model_validator(mode="after")
+    def _refuse_no_factors(self) -> Self:
+        if not (self.has_rasters or self.table):
+            raise ValueError("give a `dem`; or else ready factors, as rasters under `layers` or as a `table`.")
+        if self.table and self.inventory:
+            raise ValueError("`table` and `inventory` are both a record of floods. Keep one.")
+        return self
+
+    @property
+    def has_record(self) -> bool:
+        """Whether there are floods to learn from."""
+        return bool(self.inventory or self.table)
+
+    @property
+    def has_rasters(self) -> bool:
+        """Whether there is anything to map."""
+        return bool(self.dem or self.layers or any(getattr(self, name) for name in CLASS_SETTINGS))
+
     @property
     def simulated_record(self) -> bool:
         """Whether the record of floods is simulated, so that no score on it is a validation."""
-        return self.inventory == "simulation" or getattr(self.inventory, "simulated", False)
+        return self.inventory == "simulation" or getattr(self.inventory or self.table, "simulated", False)
 
     def sources(self) -> dict[str, Source]:
         """Every file that the study names, by its setting, such as `layers.ndvi`."""

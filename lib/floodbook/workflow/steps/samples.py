@@ -40,7 +40,7 @@ from floodbook.sampling.splits import (
 )
 from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.steps.factors import open_factors
+from floodbook.workflow.steps.factors import backdrop, open_factors
 from floodbook.workflow.steps.inundation import simulated_inventory
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.plan import check_named_factors
@@ -141,7 +141,7 @@ def dry_designs(
     study: Study, factors: xr.Dataset, cells: pd.DataFrame, splits: list[Split]
 ) -> dict[str, tuple[pd.DataFrame, list[Split]]]:
     """The points and splits with the dry points redrawn by each design. The cells that test them stay the same."""
-    grid, labels, tables = Grid.of(factors), labels_of(study_inventory(study, factors["elevation"])), {}
+    grid, labels, tables = Grid.of(factors), labels_of(study_inventory(study, backdrop(factors))), {}
     if study.evaluation.holdout:
         labels[read_mask(study.evaluation.holdout, grid).to_numpy()] = -1
     count, rest = study.sampling.points, (study.sampling.buffer_m, factors.get("distance_to_river"))

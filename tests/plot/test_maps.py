@@ -121,3 +121,19 @@ def test_what_cannot_be_drawn_is_refused():
     ]:
         with pytest.raises(FloodbookError, match=message):
             draw()
+
+
+def test_samples_with_no_raster_are_drawn_to_scale():
+    table = pd.DataFrame({"x": [0.0, 20_000, 40_000], "y": [0.0, 30_000, 100], "flooded": [0, 1, 1]})
+    table.attrs["metres_per_unit"] = 0.3048
+    axes = fb.plot.samples(table)
+    (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
+    assert west < 0 < 40_000 < east and south < 0 < 30_000 < north and axes.get_aspect() == 1
+    assert "2 km" in words(axes.figure) and "°" not in words(axes.figure)
+    assert np.ptp(axes.lines[0].get_xdata()) * (east - west) * 0.3048 == pytest.approx(2000)
+    with pytest.raises(FloodbookError, match="no coordinates"):
+        fb.plot.samples(table[["flooded"]])
+
+
+def test_a_level_backdrop_has_no_shade():
+    assert (Basemap(DEM * 0).shade == 1).all()

@@ -3,16 +3,19 @@
 import math
 import textwrap
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from affine import Affine
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LightSource, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from rasterio.crs import CRS
 
 from floodbook.grid import Grid, Key, masked, overview, overview_step
 from floodbook.messages import FloodbookError
@@ -27,6 +30,9 @@ OUTSIDE = "unlike the training data: do not trust"
 class Basemap:
     """The land under a map, at most `side` cells across. Without a DEM, it is blank, on the grid of `like`."""
 
+    located = True
+    """Whether the grid's CRS is a true one, which says where on Earth it lies."""
+
     def __init__(
         self, dem: xr.DataArray | None, side: int = SHEET_SIDE, like: xr.DataArray | xr.Dataset | None = None
     ) -> None:
@@ -35,6 +41,24 @@ class Basemap:
         self._x, self._y = self.grid.centres(np.arange(0, self.grid.height, step), np.arange(0, self.grid.width, step))
         self.elevation = np.zeros((len(self._y), len(self._x))) if dem is None else self.thin(dem)
         self._bare = np.uint8(255 if dem is None else 235)
+
+    @classmethod
+    def under(cls, table: pd.DataFrame, dem: xr.DataArray | None) -> Self:
+        """The land under samples. Without a DEM, it is blank, and just holds their `x` and `y`."""
+        if dem is not None:
+            return cls(dem)
+        places = table.reindex(columns=["x", "y"]).dropna().to_numpy(float)
+        if not len(places):
+            raise FloodbookError("The table has no coordinates, in columns x and y, so its samples cannot be mapped.")
+        spans = np.ptp(places, axis=0)
+        size = (spans.max() or 1000) / 100
+        columns, rows = np.ceil(np.maximum(spans / size, 40)).astype(int) + 12
+        west, north = places.min(axis=0) + spans / 2 + np.array([-columns, rows]) * size / 2
+        crs = table.attrs.get("crs") or f"+proj=eqc +to_meter={table.attrs.get('metres_per_unit', 1)}"
+        grid = Grid(CRS.from_user_input(crs), Affine(size, 0, west, 0, -size, north), int(rows), int(columns))
+        basemap = cls(None, like=grid.raster(np.zeros(grid.shape)))
+        basemap.located = bool(table.attrs.get("crs"))
+        return basemap
 
     def thin(self, raster: xr.DataArray) -> np.ndarray:
         """A raster's values at the basemap's cells, as float32: what `draw` and `draw_classes` take."""
@@ -105,6 +129,8 @@ class Basemap:
 
     def frame(self, axes: Axes) -> None:
         """Add coordinates and a north arrow, for a map that stands alone."""
+        if not self.located:
+            return
         unit = "m" if self.grid.metres_per_unit == 1 else "ft"
         axes.set(xlabel=f"Easting ({unit}); {self.grid}", ylabel=f"Northing ({unit})")
         for axis in (axes.xaxis, axes.yaxis):

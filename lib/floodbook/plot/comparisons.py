@@ -12,7 +12,7 @@ from floodbook.evaluation.curves import trace
 from floodbook.evaluation.scores import METRICS, supported
 from floodbook.mapping import FULL_KEY
 from floodbook.plot import style
-from floodbook.plot.style import COLOURS, PAGE_WIDTH, labels_of, legend, name_rows, panels, shorten, styled
+from floodbook.plot.style import COLOURS, PAGE_WIDTH, labels_of, legend, name_rows, panels, shorten, split_name, styled
 
 NAMES = METRICS | {"prd": "Relative decrease in AUC (%)"}
 
@@ -60,12 +60,13 @@ def experiment_scores(
     variant: str = "",
     metrics: tuple[str, ...] = ("auc", "csi"),
 ) -> Figure:
-    """Each variant's mean score and its range over the repeats, on the random split and the spatial one."""
+    """Each variant's mean score and its range over the repeats, on the random split and in the folds."""
     labels = labels_of(scores["model"], labels)
     variants, models = list(scores["variant"].unique()), list(scores["model"].unique())
     metrics = tuple(supported(metrics, scores.columns))
+    splits = "random", "shuffled" if "shuffled" in set(scores["split"]) else "spatial"
     figure, axes = panels(2 * len(metrics), 2, 1.1 + len(variants) * (0.14 + 0.06 * len(models)))
-    for panel, (metric, split) in zip(axes, [(m, s) for m in metrics for s in ("random", "spatial")], strict=True):
+    for panel, (metric, split) in zip(axes, [(m, s) for m in metrics for s in splits], strict=True):
         for index, model in enumerate(models):
             own = scores[(scores["model"] == model) & (scores["split"] == split)].groupby("variant")[metric]
             low, mean, high = (own.agg(part)[variants].to_numpy() for part in ("min", "mean", "max"))
@@ -80,7 +81,7 @@ def experiment_scores(
                 color=COLOURS[index % len(COLOURS)],
                 label=labels[model],
             )
-        panel.set(xlabel=f"{NAMES[metric]}, {split} split", ylim=(len(variants) - 0.5, -0.5))
+        panel.set(xlabel=f"{NAMES[metric]}, {split_name(split)}", ylim=(len(variants) - 0.5, -0.5))
         panel.set_yticks(range(len(variants)), variants if split == "random" else [""] * len(variants))
         panel.grid(axis="y", linewidth=0.3)
         panel.locator_params(axis="x", nbins=5)

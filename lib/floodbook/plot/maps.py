@@ -278,15 +278,15 @@ def inventory(
 
 
 @styled
-def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axes | None = None) -> Axes:
+def samples(table: pd.DataFrame, dem: xr.DataArray | None = None, by: str = "flooded", ax: Axes | None = None) -> Axes:
     """Where the rows of a table of samples lie, coloured by one of its columns, such as `flooded`.
 
     Parameters
     ----------
     table : pandas.DataFrame
         Samples, with `x` and `y` in the DEM's CRS. Of over 12,000 rows, every n-th is drawn.
-    dem : xarray.DataArray
-        The elevation, for hillshade.
+    dem : xarray.DataArray, optional
+        The elevation, for hillshade. Without it, the samples are drawn alone, to scale.
     by : str, optional
         The column whose values, 50 at most, each get a colour.
     ax : matplotlib.axes.Axes, optional
@@ -300,7 +300,7 @@ def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axe
         raise FloodbookError(f"The table has no column '{by}'. {suggest(by, list(map(str, table)))}")
     if table[by].nunique() > MOST_GROUPS:
         raise FloodbookError(f"'{by}' has too many values for a legend. Group them first, as with pandas.qcut.")
-    basemap = Basemap(dem)
+    basemap = Basemap.under(table, dem)
     axes = basemap.panel(ax, 0.55)
     _dots(basemap, axes, _groups(table, by), 4 if len(table) < 3000 else 2.4)
     legend(axes, ax is None, "lower", ncols=7, markerscale=2)
@@ -308,9 +308,12 @@ def samples(table: pd.DataFrame, dem: xr.DataArray, by: str = "flooded", ax: Axe
 
 
 @styled
-def split_maps(points: pd.DataFrame, cells: pd.DataFrame, splits: Sequence["Split"], dem: xr.DataArray) -> Figure:
+def split_maps(
+    points: pd.DataFrame, cells: pd.DataFrame, splits: Sequence["Split"], dem: xr.DataArray | None = None
+) -> Figure:
     """The points by label and by side of the random split, the spatial folds, and one fold with its buffer."""
-    basemap, fold = Basemap(dem), next(split for split in splits if "spatial" in split.tests)
+    basemap = Basemap.under(cells, dem)
+    fold, test = next((split, test) for split in splits for test in split.tests if test in ("spatial", "shuffled"))
     figure, axes = basemap.sheet(4, 2, margin=0.65)
     trains = np.isin(np.arange(len(cells)), fold.training["cells"])
     groups = {
@@ -319,11 +322,11 @@ def split_maps(points: pd.DataFrame, cells: pd.DataFrame, splits: Sequence["Spli
             side: (points[points.split == side], colour)
             for side, colour in (("train", COLOURS[2]), ("test", COLOURS[3]))
         },
-        "Spatial folds of the cells": _groups(cells[cells.fold > 0], "fold"),
+        f"{'Spatial' if test == 'spatial' else 'Random'} folds of the cells": _groups(cells[cells.fold > 0], "fold"),
         f"Testing {fold.name}": {
             "train": (cells[trains], COLOURS[2]),
             "buffer": (cells[~trains & (cells.fold > 1)], "0.6"),
-            "test": (cells.iloc[fold.tests["spatial"]], COLOURS[3]),
+            "test": (cells.iloc[fold.tests[test]], COLOURS[3]),
         },
     }
     for panel, (heading, parts) in zip(axes, groups.items(), strict=True):

@@ -27,10 +27,11 @@ from floodbook.plot.style import (
     legend,
     name_rows,
     panels,
+    split_name,
     styled,
 )
 
-SPLIT_MARKS = {"spatial": (COLOURS[0], "o"), "random": (COLOURS[1], "D")}
+SPLIT_MARKS = {"spatial": (COLOURS[0], "o"), "shuffled": (COLOURS[0], "o"), "random": (COLOURS[1], "D")}
 OTHER_MARKS = list(zip(COLOURS[2:], "s^vP*X", strict=True))
 
 COLOURED = 6
@@ -53,7 +54,7 @@ def ranking_dots(table: pd.DataFrame, labels: Labels = None, metrics: Sequence[s
         offset = (place - (len(splits) - 1) / 2) * 0.7 / len(splits)
         for panel, metric in zip(axes, metrics, strict=True):
             rows = table[(table["split"] == split) & (table["metric"] == metric)].set_index("model").reindex(models)
-            draw_intervals(panel, rows, "value", offset, color=colour, marker=marker, label=f"{split} split")
+            draw_intervals(panel, rows, "value", offset, color=colour, marker=marker, label=split_name(split))
             panel.set_xlabel(METRICS[metric])
     _band_rows(axes, [labels[model] for model in models])
     title = "Lines are 95% intervals"
@@ -125,12 +126,14 @@ def roc_and_precision(held_out: Mapping[str, HeldOut], labels: Labels = None) ->
         _lines(roc, {model: (own.false_positive_rate, own.hit_rate) for model, own in counts.items()}, labels)
         roc.plot([0, 1], [0, 1], label="Chance", **CHANCE)
         negatives = "False positive rate" if extent else "False positive rate, among the other points"
-        _unit_square(roc, f"ROC, {split} split", negatives, "True positive rate")
+        _unit_square(roc, f"ROC, {split_name(split)}", negatives, "True positive rate")
         if extent:
             panel = axes[columns + column]
             _lines(panel, {model: (own.hit_rate, own.precision) for model, own in counts.items()}, labels, "steps-pre")
             panel.axhline(np.mean(cells.flooded), **CHANCE)
-            _unit_square(panel, f"Precision and recall, {split} split", "Recall (true positive rate)", "Precision")
+            _unit_square(
+                panel, f"Precision and recall, {split_name(split)}", "Recall (true positive rate)", "Precision"
+            )
     _legend(figure, axes[0])
     return figure
 

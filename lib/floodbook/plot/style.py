@@ -106,6 +106,11 @@ def labels_of(models: Iterable[str], labels: Mapping[str, str] | None) -> Mappin
     return {name: name for name in models} if labels is None else labels
 
 
+def split_name(split: str) -> str:
+    """A test's name in figures. `shuffled` stands in for `spatial` where samples have no coordinates."""
+    return "random folds" if split == "shuffled" else f"{split} split"
+
+
 def draw_intervals(
     axes: Axes, rows: pd.DataFrame, column: str, offset: float = 0, *, color: str, marker: str = "o", label: str = ""
 ) -> None:

@@ -82,6 +82,25 @@ class Confusion:
         """The true skill statistic: sensitivity + specificity - 1."""
         return self.hit_rate - self.false_positive_rate
 
+    @property
+    def kappa(self) -> Any:
+        """Cohen's kappa: the share of the errors expected by chance that the calls avoid."""
+        floods, called = self.hits + self.misses, self.hits + self.false_alarms
+        by_chance = ratio(floods * (self.total - called) + called * (self.total - floods), self.total)
+        return 1 - ratio(self.misses + self.false_alarms, by_chance)
+
+    @property
+    def mcc(self) -> Any:
+        """Matthews' correlation of calls and labels; 0 where either is all of one kind."""
+        floods, called = self.hits + self.misses, self.hits + self.false_alarms
+        spread = np.sqrt(1.0 * floods * (self.total - floods) * called * (self.total - called))
+        return np.nan_to_num(ratio(self.hits * self.correct_negatives - self.false_alarms * self.misses, spread))
+
+    @property
+    def balanced(self) -> "Confusion":
+        """The matrix with flooded and dry cells weighted alike."""
+        return Confusion(self.hit_rate, self.false_positive_rate, 1 - self.hit_rate, 1 - self.false_positive_rate)
+
 
 def best_cutoff(flooded: ArrayLike, scores: ArrayLike, metric: str = "csi", slack: float = 0) -> float:
     """The cut-off, midway between two scores, at which the calls `scores >= cutoff` have the highest `csi` or `tss`.

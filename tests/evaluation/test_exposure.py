@@ -13,7 +13,7 @@ from floodbook.grid import Grid
 from floodbook.io.geotiff import open_raster
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, FloodbookWarning
-from floodbook.workflow.runs.run import read_table, write_table
+from floodbook.workflow.runs.tables import read_table, write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 WEST, NORTH = 500_000, 4_500_000

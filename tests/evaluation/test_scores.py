@@ -19,12 +19,15 @@ from floodbook.evaluation.scores import (
     confusion_table,
     fold_table,
     paired_differences,
+    prediction_table,
     rank_models,
     relative_decrease,
     score_all,
     score_table,
     score_weighted,
 )
+from floodbook.messages import FloodbookError
+from floodbook.workflow.runs.tables import write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -35,11 +38,8 @@ def cells(seed, decimals, count=300):
     return flooded, (0.3 * flooded + 0.7 * random.random(count)).round(decimals)
 
 
-@given(st.integers(0, 999), st.sampled_from([0, 1, 2, 9]))
-def test_metrics_agree_with_scikit_learn_whatever_the_ties(seed, decimals):
-    flooded, scores = cells(seed, decimals)
-    calls = scores >= 0.5
-    expected = {
+def by_scikit_learn(flooded, scores, calls):
+    return {
         "auc": metrics.roc_auc_score(flooded, scores),
         "average_precision": metrics.average_precision_score(flooded, scores),
         "csi": metrics.jaccard_score(flooded, calls),
@@ -48,12 +48,21 @@ def test_metrics_agree_with_scikit_learn_whatever_the_ties(seed, decimals):
         "precision": metrics.precision_score(flooded, calls),
         "recall": metrics.recall_score(flooded, calls),
         "specificity": metrics.recall_score(~flooded, ~calls),
+        "kappa": metrics.cohen_kappa_score(flooded, calls),
+        "mcc": metrics.matthews_corrcoef(flooded, calls),
         "f1": metrics.f1_score(flooded, calls),
         "tss": metrics.balanced_accuracy_score(flooded, calls, adjusted=True),
         "balanced_accuracy": metrics.balanced_accuracy_score(flooded, calls),
         "mse": metrics.mean_squared_error(flooded, scores),
         "rmse": metrics.root_mean_squared_error(flooded, scores),
     }
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 1, 2, 9]))
+def test_metrics_agree_with_scikit_learn_whatever_the_ties(seed, decimals):
+    flooded, scores = cells(seed, decimals)
+    calls = scores >= 0.5
+    expected = by_scikit_learn(flooded, scores, calls)
     assert score_all(flooded, scores, calls) == pytest.approx(expected)
     assert list(expected) == list(METRICS)
 
@@ -63,7 +72,7 @@ def test_weighting_a_block_is_repeating_its_cells(seed, decimals):
     flooded, scores = cells(seed, decimals)
     blocks = np.arange(len(scores)) % 12
     weights = np.random.default_rng(seed).integers(0, 4, (12, 3), dtype=np.int32)
-    weighted = score_weighted(flooded, scores, scores > 0.5, blocks, weights, extent=True)
+    weighted = score_weighted(flooded, scores, scores > 0.5, blocks, weights)
     for draw in range(3):
         rows = np.repeat(np.arange(len(scores)), weights[blocks, draw])
         repeated = score_all(flooded[rows], scores[rows], scores[rows] > 0.5)
@@ -299,3 +308,66 @@ def test_a_gap_that_is_clear_alone_is_not_among_twenty():
 
     least = next(lift for lift in np.arange(0.02, 0.5, 0.02) if verdict(lift, 0).startswith("In unseen areas"))
     assert verdict(least, 19).startswith("No model clearly beats")
+
+
+def test_beside_drawn_cells_kappa_and_mcc_weigh_the_classes_alike():
+    split = replace(held_out(np.arange(500)), extent=False)
+    flooded, calls, found = split.flooded, split.calls["good"], split.metrics("good")
+    weights = np.where(flooded, 1 / flooded.sum(), 1 / (~flooded).sum())
+    assert found["balanced_kappa"] == pytest.approx(metrics.cohen_kappa_score(flooded, calls, sample_weight=weights))
+    assert found["balanced_mcc"] == pytest.approx(metrics.matthews_corrcoef(flooded, calls, sample_weight=weights))
+    assert not {"kappa", "mcc", "accuracy", "precision", "f1"} & set(found)
+    assert Confusion.count(flooded, calls | True).mcc == metrics.matthews_corrcoef(flooded, calls | True)
+
+
+def test_every_pair_is_tested_and_p_values_agree_with_the_intervals():
+    spatial = scored(hand=HAND, ann=HAND + FLOODED, twin=HAND, near=HAND + 0.02 * FLOODED)
+    pairs, one = paired_differences({"random": None, "spatial": spatial}), paired_differences(spatial, "hand")
+    assert len(pairs) == 6 * 3 and 0 < pairs.clear.sum() < len(pairs)
+    assert pairs.clear.equals(pairs.p_adjusted < 0.05) and pairs.clear.equals(pairs.low * pairs.high > 0)
+    assert pairs.p_value[: len(one)].equals(one.p_value)
+    assert (one.p_value[one.model == "twin"] == 1).all()
+    with pytest.raises(FloodbookError, match="hand"):
+        paired_differences(spatial, "hnad")
+
+
+def test_independent_rows_get_the_p_value_of_a_paired_t_test_however_many_they_are():
+    random, flooded = np.random.default_rng(1), np.arange(40_000) % 2 == 0
+    scores = pd.DataFrame({name: flooded + random.normal(size=len(flooded)) for name in "ab"})
+    split = HeldOut(flooded, np.arange(len(flooded)), scores, scores > 0.5, extent=False)
+    expected = stats.ttest_rel(*(split.calls[name].eq(flooded) * 1.0 for name in "ab")).pvalue
+    found = paired_differences(split, "a", 1000).set_index("metric").p_value["tss"]
+    assert stats.norm.isf(found / 2) == pytest.approx(stats.norm.isf(expected / 2), rel=0.08)
+
+
+def test_samples_without_coordinates_are_ranked_on_shuffled_folds_and_claim_no_unseen_area():
+    rows = scored(hand=HAND, ann=HAND + FLOODED)
+    ranking = rank_models(score_table({"random": scored(hand=HAND, ann=NOISE), "shuffled": rows}, 50), {"ann": "ANN"})
+    assert ranking.model[0] == "ann"
+    assert baseline_verdict(ranking, rows, ["hand"], 50).startswith("On held-out rows, these models clearly beat")
+
+
+@pytest.mark.parametrize("extent", [True, False])
+def test_every_score_follows_from_the_saved_predictions(tmp_path, extent):
+    flooded, fine = cells(0, 9)
+    scores = pd.DataFrame({"fine": fine, "tied": fine.round(2)}, dtype=np.float32)
+    folds, places = np.repeat(["fold 1", "fold 2"], 150), np.random.default_rng(0).random((300, 2))
+    spatial = HeldOut(flooded, np.arange(300) // 10, scores, scores > 0.45, extent, folds, places, not extent)
+    trained = [replace(spatial, scores=scores[[name]] ** 2, folds=None, places=None) for name in scores]
+    write_table(prediction_table({"spatial": spatial, "train": trained}), tmp_path / "predictions.csv")
+    saved = pd.read_csv(tmp_path / "predictions.csv")
+
+    def again(**which):
+        rows = saved[(saved[list(which)] == pd.Series(which)).all(axis=1)]
+        return by_scikit_learn(rows.flooded == 1, rows.score, rows.called == 1)
+
+    table = pd.concat([score_table({"spatial": spatial}, 5), *(score_table({"train": own}, 5) for own in trained)])
+    for (model, split), own in table.groupby(["model", "split"]):
+        assert own.value.tolist() == pytest.approx(own.metric.map(again(model=model, split=split)).tolist(), abs=1e-12)
+    for own in fold_table(spatial).to_dict("records"):
+        expected = again(model=own["model"], fold=own["fold"])
+        assert all(own[name] == pytest.approx(expected[name], abs=1e-12) for name in spatial.metric_names)
+    for model, *counts in confusion_table(spatial).to_numpy():
+        rows = saved[(saved.split == "spatial") & (saved.model == model)]
+        assert metrics.confusion_matrix(rows.flooded, rows.called).ravel()[[3, 1, 2, 0]].tolist() == counts
+    assert saved.x.isna().equals(saved.split == "train")

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import floodbook as fb
 from floodbook.confusion import Confusion
-from floodbook.evaluation.scores import POINT_METRICS
+from floodbook.evaluation.scores import POINT_METRICS, SAMPLE_METRICS
 from floodbook.evaluation.validation import final_fits, final_scores, fit_split, fold_tests, held_in, summary
 from floodbook.messages import FloodbookError
 from floodbook.sampling.splits import Split, is_extent, rows_of, unlabelled_split
@@ -188,7 +188,7 @@ def test_a_script_needs_only_its_samples_and_gets_what_scikit_learn_does(area):
         expected = cross_val_predict(fb.Logistic(), X, y, cv=folds, method="predict_proba")[:, 1]
         order, pooled = np.concatenate([rows for _, rows in folds.split(X, y)]), fb.held_out(fits, samples)
         np.testing.assert_allclose(pooled[test].scores.logistic, expected[order], atol=1e-6)
-        assert set(fb.score_table(pooled, 20).metric) == set(POINT_METRICS)
+        assert set(fb.score_table(pooled, 20).metric) == {*POINT_METRICS, *SAMPLE_METRICS}
         assert list(summary(fits, samples)) == [f"{test}_auc", f"{test}_tss"]
     assert len(final_fits(fits)["logistic"].split.training["points"]) == 300
     with pytest.raises(FloodbookError, match="different rows"):
@@ -248,7 +248,7 @@ def test_gaps_that_follow_the_flood_tell_a_model_nothing(make_area):
 
 def test_balanced_points_are_scored_without_a_prevalence_on_every_split(area):
     fits, cells = validated(area, "logistic"), as_points(area.cells)
-    assert set(fb.score_table(fb.held_out(fits, cells), 20).metric) == set(POINT_METRICS)
+    assert set(fb.score_table(fb.held_out(fits, cells), 20).metric) == {*POINT_METRICS, *SAMPLE_METRICS}
     assert [own.extent for own in held_in(fits, area.points, area.cells)] == [False]
     assert list(summary(fits, cells)) == ["random_auc", "spatial_auc", "random_tss", "spatial_tss"]
 

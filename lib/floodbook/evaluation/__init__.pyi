@@ -25,7 +25,9 @@ from .scores import COMPARED as COMPARED
 from .scores import baseline_verdict as baseline_verdict
 from .scores import confusion_table as confusion_table
 from .scores import fold_table as fold_table
+from .scores import main_test as main_test
 from .scores import paired_differences as paired_differences
+from .scores import prediction_table as prediction_table
 from .scores import rank_models as rank_models
 from .scores import relative_decrease as relative_decrease
 from .scores import score_all as score_all

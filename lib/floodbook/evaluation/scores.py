@@ -9,15 +9,17 @@ places allows (as Korn and Graubard 1998 do for clustered surveys).
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from floodbook._kernels.evaluation import sweep_scores
 from floodbook.confusion import Confusion, ratio
+from floodbook.messages import FloodbookError, suggest
 from floodbook.parallel import thread_map
 from floodbook.sampling.folds import effective_blocks, independent_places
 
@@ -30,6 +32,8 @@ METRICS = {
     "precision": "Precision",
     "recall": "Recall",
     "specificity": "Specificity",
+    "kappa": "Cohen's kappa",
+    "mcc": "Matthews correlation coefficient",
     "f1": "F1",
     "tss": "True skill statistic",
     "balanced_accuracy": "Balanced accuracy",
@@ -37,7 +41,11 @@ METRICS = {
     "rmse": "Root mean squared error of the score",
 }
 POINT_METRICS = ("auc", "recall", "specificity", "tss", "balanced_accuracy")
-"""Those that stay the same however many dry cells go with each flood. Points, which do not tell that, get no other."""
+"""Those that stay the same however many dry cells go with each flood, which points do not tell."""
+SAMPLE_METRICS = ("accuracy", "precision", "f1", "kappa", "mcc")
+"""What a record of flooded and dry points gets as well. They hold for that sample's share of floods only."""
+BALANCED_METRICS = ("balanced_kappa", "balanced_mcc")
+"""What stands in for those where the number of dry rows was ours to choose: the two classes are weighted alike."""
 POINT_COUNTERPARTS = {"csi": "tss", "accuracy": "balanced_accuracy", "threshold_averaged_accuracy": "balanced_accuracy"}
 THRESHOLDS = np.arange(101) / 100
 """The one set of thresholds over which every map's accuracy is averaged."""
@@ -45,6 +53,8 @@ COMPARED = ("auc", "average_precision", "csi")
 TAIL = 0.025
 FEWEST_FLOODS = 15
 """With fewer independent flooded places, no difference between two models counts as clear."""
+MOST_BLOCKS = 2000
+"""More blocks are drawn in so many random groups, which gives the same variance for less work."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +73,13 @@ class HeldOut:
     """The name of the split that tested each cell."""
     places: np.ndarray | None = None
     """Each cell's x and y."""
+    labelled: bool = False
+    """Whether the rows are a record's own flooded and dry points, and not floods beside cells that were drawn."""
+
+    @property
+    def metric_names(self) -> list[str]:
+        """The metrics that mean something on these rows."""
+        return [*METRICS] if self.extent else [*POINT_METRICS, *(SAMPLE_METRICS if self.labelled else BALANCED_METRICS)]
 
     @cached_property
     def independent(self) -> tuple[float, float]:
@@ -72,9 +89,20 @@ class HeldOut:
             return effective_blocks(self.blocks[flooded]), effective_blocks(self.blocks[~flooded])
         return independent_places(self.places, flooded)
 
-    def metrics(self, model: str) -> dict[str, float]:
-        """Every metric of one model that these cells support."""
-        return score_all(self.flooded, self.scores[model], self.calls[model], self.extent)
+    def metrics(self, model: str, rows: Any = slice(None)) -> dict[str, float]:
+        """Every metric of one model that these cells support, on all of them or on some `rows`."""
+        scores, calls = self.scores[model].to_numpy()[rows], self.calls[model].to_numpy()[rows]
+        return _score(self.flooded[rows], scores, calls, self.metric_names)
+
+
+def main_test(tests: Iterable[str]) -> str:
+    """The kind of test to quote: "spatial", or "shuffled" for samples that have no coordinates.
+
+    >>> main_test(["random", "shuffled"])
+    'shuffled'
+    """
+    names = list(tests)
+    return next((name for name in ("spatial", "shuffled") if name in names), names[0])
 
 
 def supported(wanted: Iterable[str], scored: Container[str]) -> list[str]:
@@ -89,8 +117,12 @@ def supported(wanted: Iterable[str], scored: Container[str]) -> list[str]:
 
 def score_all(flooded: ArrayLike, scores: ArrayLike, calls: ArrayLike, extent: bool = True) -> dict[str, float]:
     """`METRICS` for cells of an extent, else `POINT_METRICS`. All are NaN without both flooded and dry cells."""
+    return _score(flooded, scores, calls, METRICS if extent else POINT_METRICS)
+
+
+def _score(flooded: ArrayLike, scores: ArrayLike, calls: ArrayLike, names: Iterable[str]) -> dict[str, float]:
     one_block = np.zeros(np.size(flooded), np.intp)
-    metrics = score_weighted(flooded, scores, calls, one_block, np.ones((1, 1), np.int32), extent)
+    metrics = score_weighted(flooded, scores, calls, one_block, np.ones((1, 1), np.int32), names)
     return {name: float(values[0]) for name, values in metrics.items()}
 
 
@@ -100,9 +132,14 @@ def auc(flooded: ArrayLike, scores: ArrayLike) -> float:
 
 
 def score_weighted(
-    flooded: ArrayLike, scores: ArrayLike, calls: ArrayLike, blocks: np.ndarray, weights: np.ndarray, extent: bool
+    flooded: ArrayLike,
+    scores: ArrayLike,
+    calls: ArrayLike,
+    blocks: np.ndarray,
+    weights: np.ndarray,
+    names: Iterable[str] = METRICS,
 ) -> dict[str, np.ndarray]:
-    """The metrics of `score_all` for each column of `weights`, which says how many times each block (a row) counts."""
+    """The named metrics for each column of `weights`, which says how many times each block (a row) counts."""
     flooded, calls, scores = np.asarray(flooded, bool), np.asarray(calls, bool), np.asarray(scores, np.float64)
     called_share = np.searchsorted(THRESHOLDS, scores, side="right") / len(THRESHOLDS)
     outcomes = [flooded & calls, ~flooded & calls, flooded & ~calls, ~flooded & ~calls]
@@ -124,6 +161,10 @@ def score_weighted(
         "precision": confusion.precision,
         "recall": confusion.hit_rate,
         "specificity": 1 - confusion.false_positive_rate,
+        "kappa": confusion.kappa,
+        "mcc": confusion.mcc,
+        "balanced_kappa": confusion.balanced.kappa,
+        "balanced_mcc": confusion.balanced.mcc,
         "f1": confusion.f1,
         "tss": confusion.tss,
         "balanced_accuracy": (1 + confusion.tss) / 2,
@@ -131,7 +172,7 @@ def score_weighted(
         "rmse": np.sqrt(mse),
     }
     scorable = (pairs > 0) & np.isfinite(mse)
-    return {name: np.where(scorable, metrics[name], np.nan) for name in (METRICS if extent else POINT_METRICS)}
+    return {name: np.where(scorable, metrics[name], np.nan) for name in names}
 
 
 def confusion_table(held_out: HeldOut) -> pd.DataFrame:
@@ -139,6 +180,30 @@ def confusion_table(held_out: HeldOut) -> pd.DataFrame:
     return pd.DataFrame(
         {"model": model, **vars(Confusion.count(held_out.flooded, calls))} for model, calls in held_out.calls.items()
     )
+
+
+def prediction_table(held_out: Mapping[str, HeldOut | Iterable[HeldOut]]) -> pd.DataFrame:
+    """A row for each model and tested cell, from which every score can be worked out again.
+
+    A split may hold several `HeldOut`, as the training rows of `held_in` do.
+    """
+    parts = [
+        (split, own) for split, given in held_out.items() for own in ([given] if isinstance(given, HeldOut) else given)
+    ]
+    models = pd.CategoricalDtype(list(dict.fromkeys(model for _, own in parts for model in own.scores)))
+    folds = dict.fromkeys(fold for _, own in parts if own.folds is not None for fold in pd.unique(own.folds))
+    tables = []
+    for split, own in parts:
+        x, y = (np.nan, np.nan) if own.places is None else own.places.T
+        shared = pd.DataFrame({"split": split, "x": x, "y": y, "flooded": np.asarray(own.flooded, np.int8)})
+        shared = shared.assign(fold=own.folds, block=own.blocks)
+        shared = shared.astype({"split": pd.CategoricalDtype(list(held_out)), "fold": pd.CategoricalDtype(list(folds))})
+        for model in own.scores:
+            name = pd.Categorical([model], dtype=models).repeat(len(shared))
+            score, called = own.scores[model].to_numpy(np.float64), own.calls[model].to_numpy(np.int8)
+            tables.append(shared.assign(model=name, score=score, called=called))
+    columns = ["model", "split", "x", "y", "flooded", "score", "called", "fold", "block"]
+    return pd.concat(tables, ignore_index=True)[columns]
 
 
 def relative_decrease(auc_all: Any, auc_without: Any) -> Any:
@@ -154,8 +219,9 @@ def score_table(held_out: Mapping[str, HeldOut], draws: int = 200, seed: int = 0
     """Every metric of every model on every kind of test, with its 95% interval.
 
     Predictions are pooled over the folds. An interval comes from drawing whole spatial blocks again and again, and is
-    never narrower than the number of independent floods allows. A record of points gets only the metrics that do not
-    depend on how much of the area floods.
+    never narrower than the number of independent floods allows. Points do not tell how much of the area floods, so they
+    get no CSI or average precision. With flooded and dry points, accuracy, precision, F1, kappa and MCC hold for that
+    sample's share of floods. With flooded points alone, kappa and MCC weigh the two classes alike.
 
     Parameters
     ----------
@@ -200,38 +266,80 @@ def split_table(metrics: pd.DataFrame, split: str, models: Iterable[str]) -> pd.
     return table.loc[list(models), own["metric"].unique()].reset_index()
 
 
-def paired_differences(held_out: HeldOut, reference: str, draws: int = 200, seed: int = 0) -> pd.DataFrame:
-    """Each other model's main scores less the reference's, with intervals that all hold together 95% of the time.
+def paired_differences(
+    held_out: HeldOut | Mapping[str, HeldOut], reference: str | None = None, draws: int = 200, seed: int = 0
+) -> pd.DataFrame:
+    """Test whether models differ in their main scores, by a paired bootstrap of whole spatial blocks.
 
-    Both are scored on the same draws, so a gap can be `clear` although their own intervals overlap. Each metric's
-    intervals are widened for the number of models (Bonferroni), and for one more flood that goes the other way.
+    Use it in place of DeLong's, McNemar's or Wilcoxon's test on cells, which take neighbours to be independent and so
+    find differences that are not there. All models are scored on the same draws, so a gap can be clear although their
+    own intervals overlap. Each standard error also allows for one more flood that goes the other way.
+
+    Parameters
+    ----------
+    held_out : HeldOut or dict
+        One test's predictions; or all that `held_out` gives, of which the spatial test is taken if there is one.
+    reference : str, optional
+        The model with which each other one is compared. By default, every pair is compared.
+    draws : int
+        How many bootstrap draws make each standard error.
+    seed : int
+        The seed of the draws.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `model`, `reference` and `metric`. `difference` is the model's score less the reference's, and
+        `p_value` is two-sided, from Student's t. `p_adjusted` and the 95% interval from `low` to `high` allow for the
+        number of pairs (Bonferroni). A gap is `clear` if `p_adjusted` is under 0.05. With fewer than 15 independent
+        floods that is NaN, and no gap is clear.
+
+    Examples
+    --------
+    >>> import floodbook as fb
+    >>> dem = fb.read_dem(fb.demo_file("dem.tif"), cell_size=300)
+    >>> factors = fb.terrain_factors(dem, ["slope", "hand"])
+    >>> samples = fb.sample(factors, fb.read_inventory(fb.demo_file("flood.tif"), like=dem), points=200)
+    >>> fits = fb.validate({"ebf": fb.EvidentialBelief(), "logistic": fb.Logistic()}, samples)
+    >>> tests = fb.paired_differences(fb.held_out(fits, samples))
+    >>> tests[["model", "reference", "metric"]].to_numpy().tolist()
+    [['logistic', 'ebf', 'auc'], ['logistic', 'ebf', 'tss']]
+    >>> print(tests.p_value.between(0, 1).all())
+    True
     """
-    models, floods = _bootstrap(held_out, draws, seed), held_out.independent[0]
-    blocks, base = _flooded_blocks(held_out, draws), models.pop(reference)
-    spreads = _student(TAIL / max(len(models), 1), blocks, floods)
-    rows = []
-    for model, metrics in models.items():
-        for metric in supported(COMPARED, metrics):
-            gaps = metrics[metric] - base[metric]
-            reach = spreads * np.sqrt(_variance(gaps, blocks, floods) + (0.5 / floods) ** 2)
-            clear = bool(abs(gaps[0]) > reach and floods >= FEWEST_FLOODS)
+    cells = held_out if isinstance(held_out, HeldOut) else held_out[main_test(held_out)]
+    names = list(cells.scores)
+    if reference is not None and reference not in names:
+        raise FloodbookError(f"No model '{reference}' was scored. {suggest(str(reference), names)}")
+    pairs = [*combinations(names, 2)] if reference is None else [(reference, own) for own in names if own != reference]
+    models, floods, blocks = _bootstrap(cells, draws, seed), cells.independent[0], _flooded_blocks(cells, draws)
+    spreads, rows = _student(TAIL / max(len(pairs), 1), blocks, floods), []
+    for base, model in pairs:
+        for metric in supported(COMPARED, cells.metric_names):
+            gaps = models[model][metric] - models[base][metric]
+            error = np.sqrt(_variance(gaps, blocks, floods) + ratio(0.5, floods) ** 2)
+            p_value = 2 * stdtr(_freedom(blocks, floods), -abs(gaps[0]) / error)
+            adjusted = np.minimum(p_value * len(pairs), 1) if floods >= FEWEST_FLOODS else np.nan
             most = 2 if metric == "tss" else 1
-            low, high = np.clip([gaps[0] - reach, gaps[0] + reach], -most, most)
-            rows.append((model, reference, metric, gaps[0], low, high, clear))
-    return pd.DataFrame(rows, columns=["model", "reference", "metric", "difference", "low", "high", "clear"])
+            low, high = np.clip([gaps[0] - spreads * error, gaps[0] + spreads * error], -most, most)
+            rows.append((model, base, metric, gaps[0], low, high, p_value, adjusted, bool(adjusted < 2 * TAIL)))
+    columns = ["model", "reference", "metric", "difference", "low", "high", "p_value", "p_adjusted", "clear"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _bootstrap(held_out: HeldOut, draws: int, seed: int) -> dict[str, dict[str, np.ndarray]]:
     """Each model's metrics: first on the cells as they are, then on each draw. One block alone gives no draws."""
     names, blocks = np.unique(held_out.blocks, return_inverse=True)
     count, random = len(names), np.random.default_rng(seed)
+    if count > MOST_BLOCKS:
+        count, blocks = MOST_BLOCKS, random.permutation(count)[blocks] % MOST_BLOCKS
     weights = np.ones((count, 1 + draws if count > 1 else 1), np.int32)
     for draw in range(1, weights.shape[1]):
         weights[:, draw] = np.bincount(random.integers(count, size=count), minlength=count)
 
     def score(model: str) -> dict[str, np.ndarray]:
         scores, calls = held_out.scores[model], held_out.calls[model]
-        return score_weighted(held_out.flooded, scores, calls, blocks, weights, held_out.extent)
+        return score_weighted(held_out.flooded, scores, calls, blocks, weights, held_out.metric_names)
 
     return dict(zip(held_out.scores, thread_map(score, held_out.scores), strict=True))
 
@@ -247,14 +355,18 @@ def _variance(values: np.ndarray, blocks: float, floods: float) -> float:
     return float(drawn.var() * blocks / (blocks - 1) * max(blocks / floods, 1)) if len(drawn) else np.nan
 
 
+def _freedom(blocks: float, floods: float) -> float:
+    return max(min(blocks, floods) - 1, 1)
+
+
 def _student(tail: float, blocks: float, floods: float) -> float:
     """How many standard errors leave this chance beyond them, when the error rests on so few blocks or floods."""
-    return float(stdtrit(max(min(blocks, floods) - 1, 1), 1 - tail))
+    return float(stdtrit(_freedom(blocks, floods), 1 - tail))
 
 
 def _interval(metric: str, values: np.ndarray, blocks: float, floods: float, dry: float) -> np.ndarray:
     """The interval of any metric, by way of the share from 0 to 1 that it is or follows from."""
-    if metric == "tss":
+    if metric in ("tss", "kappa", "mcc", *BALANCED_METRICS):
         return 2 * _interval("balanced_accuracy", (1 + values) / 2, blocks, floods, dry) - 1
     if metric == "rmse":
         return np.sqrt(_interval("mse", values**2, blocks, floods, dry))
@@ -275,26 +387,26 @@ def fold_table(held_out: HeldOut) -> pd.DataFrame:
     """Each model's scores within each fold, with how many `floods` were tested there."""
     rows = []
     for fold, inside in pd.Series(held_out.folds).groupby(held_out.folds, sort=False).indices.items():
-        flooded, scores, calls = held_out.flooded[inside], held_out.scores.iloc[inside], held_out.calls.iloc[inside]
-        for model in scores:
-            metrics = score_all(flooded, scores[model], calls[model], held_out.extent)
-            rows.append({"model": model, "fold": fold, "floods": np.count_nonzero(flooded)} | metrics)
+        floods = np.count_nonzero(held_out.flooded[inside])
+        for model in held_out.scores:
+            rows.append({"model": model, "fold": fold, "floods": floods} | held_out.metrics(model, inside))
     return pd.DataFrame(rows)
 
 
 def rank_models(metrics: pd.DataFrame, labels: Mapping[str, str], folds: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Each model's main spatial scores, and its AUC on the random split.
+    """Each model's main scores on the `main_test`, and its AUC on the random split.
 
     The pooled AUC comes with its interval and, given a `fold_table`, with that of its worst and its best fold.
     """
-    table = metrics.set_index(["split", "metric", "model"]).sort_index()
-    auc = table.loc["spatial", "auc"]
+    table, test = metrics.set_index(["split", "metric", "model"]).sort_index(), main_test(metrics["split"].unique())
+    auc = table.loc[test, "auc"]
     ranking = pd.DataFrame({"label": pd.Series(labels), "auc": auc["value"], "low": auc["low"], "high": auc["high"]})
     if folds is not None:
         ranking = ranking.join(folds.groupby("model")["auc"].agg(worst_fold="min", best_fold="max"))
-    for metric in supported(COMPARED[1:], set(metrics.loc[metrics["split"] == "spatial", "metric"])):
-        ranking[metric] = table.loc["spatial", metric]["value"]
+    for metric in supported(COMPARED[1:], set(metrics.loc[metrics["split"] == test, "metric"])):
+        ranking[metric] = table.loc[test, metric]["value"]
     ranking["random_auc"] = table.loc["random", "auc"]["value"]
+    ranking.attrs["test"] = test
     return ranking.sort_values("auc", ascending=False, kind="stable").rename_axis("model").reset_index()
 
 
@@ -316,8 +428,9 @@ def baseline_verdict(
     gaps = paired_differences(compared, best, draws, seed).set_index("model")
     gaps = gaps[(gaps["metric"] == metric) & (gaps["difference"] > 0)]
     ahead, clear = (", ".join(table.label[names]) for names in (gaps.index, gaps.index[gaps["clear"]]))
+    where = "in unseen areas" if ranking.attrs.get("test", "spatial") == "spatial" else "on held-out rows"
     if clear:
-        return f"In unseen areas, these models clearly beat {baseline}: {clear}."
+        return f"{where.capitalize()}, these models clearly beat {baseline}: {clear}."
     if ahead:
-        return f"No model clearly beats {baseline}, in unseen areas. These are ahead, but perhaps by chance: {ahead}."
-    return f"No model beats {baseline}, in unseen areas. Training shows no gain here over that baseline's map."
+        return f"No model clearly beats {baseline}, {where}. These are ahead, but perhaps by chance: {ahead}."
+    return f"No model beats {baseline}, {where}. Training shows no gain here over that baseline's map."

@@ -228,9 +228,9 @@ def held_out(fits: Fits, cells: pd.DataFrame) -> dict[str, HeldOut]:
             name: [(own[split.name], own[split.name].scores[test]) for split in folds] for name, own in fits.items()
         }
         rows = np.concatenate([split.tests[test] for split in folds])
-        extent = cells.attrs.get("independent_record") == "extent" if test == "independent" else is_extent(cells)
+        record = cells.attrs.get("independent_record") if test == "independent" else cells.attrs.get("record", "points")
         names = np.repeat([split.name for split in folds], [len(split.tests[test]) for split in folds])
-        pooled[test] = _pool(cells.iloc[rows], parts, extent, names)
+        pooled[test] = _pool(cells.iloc[rows], parts, record, names)
     return pooled
 
 
@@ -242,7 +242,8 @@ def held_in(fits: Fits, points: pd.DataFrame, cells: pd.DataFrame, seed: int = 0
             rows = next(iter(finals.values())).split.training[design]
             rows = thinned(cells, rows, CUTOFF_CELLS, seed) if design == "cells" else rows
             parts = {name: [(fit, fit.predict(rows_of(table, rows)[0]))] for name, fit in finals.items()}
-            pooled.append(_pool(table.iloc[rows], parts, design == "cells" and is_extent(cells)))
+            record = None if design == "points" and is_extent(cells) else cells.attrs.get("record", "points")
+            pooled.append(_pool(table.iloc[rows], parts, record))
     return pooled
 
 
@@ -324,9 +325,13 @@ def _shared_splits(fits: Fits) -> list[Split]:
 
 
 def _pool(
-    cells: pd.DataFrame, parts: dict[str, list[tuple[Fit, np.ndarray]]], extent: bool, folds: np.ndarray | None = None
+    cells: pd.DataFrame,
+    parts: dict[str, list[tuple[Fit, np.ndarray]]],
+    record: str | None,
+    folds: np.ndarray | None = None,
 ) -> HeldOut:
     scores = pd.DataFrame({name: np.concatenate([score for _, score in own]) for name, own in parts.items()})
     calls = {name: np.concatenate([score >= fit.cutoff for fit, score in own]) for name, own in parts.items()}
     flooded, places = cells["flooded"].to_numpy(bool), cells[["x", "y"]].to_numpy(float)
-    return HeldOut(flooded, cells["block"].to_numpy(), scores, pd.DataFrame(calls), extent, folds, places)
+    extent, labelled = record == "extent", record == "points"
+    return HeldOut(flooded, cells["block"].to_numpy(), scores, pd.DataFrame(calls), extent, folds, places, labelled)

@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from floodbook.workflow.runs.run import read_table, write_table
+from floodbook.workflow.runs.tables import read_table, write_table
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
@@ -33,3 +33,20 @@ def test_empty_tables(tmp_path):
     for frame in (pd.DataFrame(), pd.DataFrame(columns=["a", "b"])):
         read = read_table(tmp_path / "t.csv", write_table(frame, tmp_path / "t.csv"))
         assert read.empty and list(read.columns) == list(frame.columns)
+
+
+def test_a_table_is_written_as_pandas_would(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "wide": [0.1, np.nan, 2.0],
+            "narrow": np.array([0.1, np.nan, 2], np.float32),
+            "count": pd.array([1, None, 3], "Int64"),
+            "mixed": [1, True, [1.0, 2]],
+            "day": pd.to_datetime(["2020-01-02", None, "2020-01-03"]),
+            "class": pd.Categorical([3, None, 3]),
+            'a "b", c': ["x,y", None, "two\nlines"],
+        }
+    )
+    for table in (frame, frame[["wide"]], frame[["mixed"]].reindex([0, 5])):
+        write_table(table, tmp_path / "t.csv")
+        assert (tmp_path / "t.csv").read_bytes().decode() == table.to_csv(index=False, lineterminator="\r\n")

@@ -23,7 +23,8 @@ from floodbook.workflow.runs.draft import Draft
 from floodbook.workflow.runs.folder import NEXT, PATIENCE, Manifest, Output, Record, digest, locked, partial
 from floodbook.workflow.runs.job import Fingerprints, Job, differing
 from floodbook.workflow.runs.passing import passing_over
-from floodbook.workflow.runs.run import Run, raster_name, write_table
+from floodbook.workflow.runs.run import Run, raster_name
+from floodbook.workflow.runs.tables import write_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from pyproj import CRS, Transformer
+from pyproj import CRS, Proj, Transformer
 from pyproj.exceptions import CRSError
 from rasterio.windows import Window
 
@@ -45,12 +45,33 @@ def settle_crs(source: Source, own: Any) -> CRS:
 
 def assume_crs(source: Source, grid: Grid | None, x: np.ndarray, y: np.ndarray) -> CRS:
     """The CRS of a table that states none: WGS 84 for degrees, or the grid's if most of its places then lie on it."""
-    if np.nanmedian(np.maximum(np.abs(x), np.abs(y))) <= 360:
+    if looks_like_degrees(x, y):
         return DEGREES
     if grid is None or max(near_grid(grid, x, y).mean(), near_grid(grid, y, x).mean()) < 0.5:
         return settle_crs(source, None)
     note(f"{file_name(source)} has no `crs` setting. Its places fit the grid ({grid}), so they are taken in that CRS.")
     return CRS(grid.crs)
+
+
+def looks_like_degrees(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether most coordinates are small enough to be degrees."""
+    return bool(np.nanmedian(np.maximum(np.abs(x), np.abs(y))) <= 360)
+
+
+def local_crs(crs: CRS, x: np.ndarray, y: np.ndarray) -> CRS:
+    """The points' own CRS if it is true to scale within 1% among them; else their UTM zone, or one centred on them."""
+    step = len(x) // 1000 + 1
+    known = np.isfinite(x + y)
+    east, north = np.array(transformer(crs, DEGREES).transform(x[known][::step].tolist(), y[known][::step].tolist()))
+    east, north = east[np.abs(north) <= 90], north[np.abs(north) <= 90]
+    longitude, latitude = np.angle(np.exp(1j * np.radians(east)).mean(), deg=True), np.median(north)
+    utm = CRS.from_epsg((32601 if latitude >= 0 else 32701) + int((longitude + 180) % 360 // 6))
+    for own in (crs.to_2d(), utm):
+        if own.is_projected:
+            scales = Proj(own).get_factors(east.tolist(), north.tolist())
+            if np.allclose([scales.meridional_scale, scales.parallel_scale], 1, rtol=0, atol=0.01):
+                return own
+    return CRS(f"+proj=laea +lat_0={latitude:.2f} +lon_0={longitude:.2f} +datum=WGS84")
 
 
 def near_grid(grid: Grid, x: np.ndarray, y: np.ndarray, reach_m: float = 0) -> np.ndarray:

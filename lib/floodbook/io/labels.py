@@ -88,7 +88,7 @@ def label_rows(table: pd.DataFrame, inventory: Inventory, are_points: bool, cove
     if inventory.flooded == ["all"] and not (inventory.field or inventory.dry):
         return np.ones(len(table))
     if inventory.field:
-        return _read_column(table[need_column(table, inventory, inventory.field)], inventory)
+        return label_column(table[need_column(table, inventory, inventory.field)], inventory)
     if inventory.flooded or inventory.dry:
         raise FloodbookError(
             f"`flooded` and `dry` need the column of {file_name(inventory)} that holds them, in `field`."
@@ -99,7 +99,7 @@ def label_rows(table: pd.DataFrame, inventory: Inventory, are_points: bool, cove
     labels = [name for name, found in values.items() if _is_label(words_of(name), found)]
     if len(labels) == 1:
         note(f"The column {labels[0]} of {file_name(inventory)} is taken to say flooded or dry.")
-        return _read_column(table[labels[0]], inventory)
+        return label_column(table[labels[0]], inventory)
     doubts = labels or [name for name, found in values.items() if _may_mix(words_of(name), found, are_points, cover)]
     picked_by = [name for name in table if words_of(name) and f" {words_of(name)} " in f" {words_of(where)} "]
     if doubts and not any(name in doubts or _names_classes(words_of(name), are_points) for name in picked_by):
@@ -113,7 +113,8 @@ def label_rows(table: pd.DataFrame, inventory: Inventory, are_points: bool, cove
     return np.ones(len(table))
 
 
-def _read_column(column: pd.Series, inventory: Inventory) -> np.ndarray:
+def label_column(column: pd.Series, inventory: Inventory, setting: str = "field") -> np.ndarray:
+    """The labels that a column gives. `setting` is the one that names it."""
     text, rule = as_text(column), inventory.flooded
     if isinstance(rule, Above):
         amounts = numbers(column, inventory)
@@ -121,16 +122,16 @@ def _read_column(column: pd.Series, inventory: Inventory) -> np.ndarray:
         text, flooded = text.mask(amounts.isna()), amounts > rule.above
         under = _under(amounts.to_numpy(), amounts.to_numpy(), rule.above) & _lists_no_value(inventory.dry)
     else:
-        flooded, under = _listed(text, rule) if rule else _says(text, FLOODED), False
-    dry = under | (_listed(text, inventory.dry) if inventory.dry else _says(text, DRY))
+        flooded, under = _listed(text, rule) if rule else says(text, FLOODED), False
+    dry = under | (_listed(text, inventory.dry) if inventory.dry else says(text, DRY))
     if inventory.dry:
         flooded &= ~dry
-    left = text[text.notna() & ~flooded & ~dry & ~_says(text, UNKNOWN)]
+    left = text[text.notna() & ~flooded & ~dry & ~says(text, UNKNOWN)]
     if len(left) and not (rule and inventory.dry):
         raise FloodbookError(
             f"The column {column.name} of {file_name(inventory)} holds {listing(sorted(text.dropna().unique()), 20)}, "
             f"of which {listing(sorted(left.unique()))} cannot be read as flooded, dry or unknown. Set "
-            f"`field: {column.name}`, and say which are which, as in `flooded: [A, AE]` and `dry: [X]`."
+            f"`{setting}: {column.name}`, and say which are which, as in `flooded: [A, AE]` and `dry: [X]`."
         )
     return np.select([flooded, dry], [1, 0], np.nan)
 
@@ -150,7 +151,7 @@ def _lists_no_value(dry: list[float | str] | None) -> bool:
 
 def _is_label(name: str, found: pd.Series) -> bool:
     """Whether a column plainly is the label, by its name and its distinct values."""
-    understood = re.fullmatch(LIKELY_LABEL_NAME, name) and _says(found, f"{FLOODED}|{DRY}|{UNKNOWN}").all()
+    understood = re.fullmatch(LIKELY_LABEL_NAME, name) and says(found, f"{FLOODED}|{DRY}|{UNKNOWN}").all()
     return bool(len(found) and (understood or re.fullmatch(LABEL_NAME, name)))
 
 
@@ -161,14 +162,14 @@ def _may_mix(name: str, found: pd.Series, are_points: bool, cover: float) -> boo
         return bool(re.search(pattern, name))
 
     def some(pattern: str) -> bool:
-        return bool(_says(found, pattern).any())
+        return bool(says(found, pattern).any())
 
     classes, detail = _names_classes(name, are_points), named(DETAIL_NAME)
     if some(NO_FLOOD) or (classes and some("(zone )?[xd]|very low|(fz|zone) ?1")):
         return True
-    if len(found) < 2 or _says(found, A_FLOOD).all() or named(ID_NAME):
+    if len(found) < 2 or says(found, A_FLOOD).all() or named(ID_NAME):
         return False
-    yes_and_no = some(FLOODED) and some(DRY) and (~_says(found, f"{FLOODED}|{DRY}|{UNKNOWN}")).sum() <= some("no")
+    yes_and_no = some(FLOODED) and some(DRY) and (~says(found, f"{FLOODED}|{DRY}|{UNKNOWN}")).sum() <= some("no")
     if yes_and_no or (some(OTHER_NO) and len(found) <= 3):
         return are_points or classes or named(f"{FLOOD_NAME}|{STATE_NAME}")
     if (some(r"0(\.0*)?") and (classes or named(DEPTH_NAME))) or (some("none") and named(FLOOD_NAME)):
@@ -209,7 +210,8 @@ def _distinct(column: pd.Series) -> pd.Series:
     return text[~text.str.casefold().duplicated()]
 
 
-def _says(text: pd.Series, words: str) -> pd.Series:
+def says(text: pd.Series, words: str) -> pd.Series:
+    """Which values match a pattern whole, in any case and with spaces for their punctuation."""
     pattern = re.compile(words, re.IGNORECASE)
     return text.isin([one for one in text.dropna().unique() if pattern.fullmatch(re.sub(r"[-_ ]+(?=\D)", " ", one))])
 
@@ -218,5 +220,5 @@ def _listed(text: pd.Series, listed: list[float | str]) -> pd.Series:
     wanted = as_text(pd.Series(listed, dtype=object)).dropna().str.casefold()
     found = text.str.casefold().isin(wanted) | (text.isna() & ("nodata" in listed))
     for number, words in ((1, FLOODED), (0, DRY)):  # YAML reads yes and no as 1 and 0
-        found |= _says(text, words) & (number in listed)
+        found |= says(text, words) & (number in listed)
     return found

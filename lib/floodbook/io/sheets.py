@@ -193,6 +193,7 @@ def read_rows(source: Source) -> pd.DataFrame:
         rows = _without_remarks(rows, measured, source)
     table = _named(rows, names, source)
     table.attrs["decimal_marks"] = decimal_marks(table, separator)
+    table.attrs["unnamed"] = [f"column {place}" for place, name in enumerate(names, 1) if pd.isna(name)]
     return table
 
 

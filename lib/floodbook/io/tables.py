@@ -80,6 +80,18 @@ def read_points(source: Source, like: Like) -> pd.DataFrame:
     """
     grid = grid_of(like)
     table, x, y, crs = _table_points(source, grid) if form_of(source) == "table" else _vector_points(source, grid)
+    east, north = onto_grid(source, grid, x, y, crs)
+    placed = np.isfinite(east) & np.isfinite(north)
+    if not placed.all():
+        note(f"{(~placed).sum():,} rows of {file_name(source)} have no usable coordinates, and are left out.")
+    points = pd.DataFrame({"x": east, "y": north}, index=table.index)
+    points = pd.concat([points, table.rename(columns={"x": "x (own)", "y": "y (own)"})], axis=1)[placed]
+    points.attrs = table.attrs
+    return points
+
+
+def onto_grid(source: Source, grid: Grid, x: np.ndarray, y: np.ndarray, crs: CRS) -> tuple[np.ndarray, np.ndarray]:
+    """Points in the grid's CRS. They are refused if all lie far from it, or if they fit it better when exchanged."""
     move = transformer(crs, grid.crs).transform  # given lists, as pyproj warns of an array with one value
     (east, north), swapped = np.array([move(x.tolist(), y.tolist()), move(y.tolist(), x.tolist())])
     if not near_grid(grid, east, north, REACH_M).any():
@@ -90,13 +102,7 @@ def read_points(source: Source, like: Like) -> pd.DataFrame:
             f"{exchanged:,} points of {file_name(source)} would fit the DEM if x and y (longitude and latitude) were "
             "exchanged. Correct the file, or name the right columns, as in `columns: {x: NAME, y: NAME}`."
         )
-    placed = np.isfinite(east) & np.isfinite(north)
-    if not placed.all():
-        note(f"{(~placed).sum():,} rows of {file_name(source)} have no usable coordinates, and are left out.")
-    points = pd.DataFrame({"x": east, "y": north}, index=table.index)
-    points = pd.concat([points, table.rename(columns={"x": "x (own)", "y": "y (own)"})], axis=1)[placed]
-    points.attrs = table.attrs
-    return points
+    return east, north
 
 
 def read_sites(source: Source, like: Like) -> pd.DataFrame:
@@ -117,15 +123,19 @@ def _vector_points(source: Source, grid: Grid) -> tuple[pd.DataFrame, np.ndarray
     return features.drop(columns="geometry"), places.x.to_numpy(), places.y.to_numpy(), features.crs
 
 
+def coordinate_columns(table: pd.DataFrame, source: Source) -> list[str]:
+    """The columns of x and y, or none. Of two pairs, the one that suits the source's `crs`."""
+    is_projected = source.crs and settle_crs(source, None).is_projected
+    pairs = [(LONGITUDES, LATITUDES), (EASTINGS, NORTHINGS)][:: -1 if is_projected else 1]
+    if "x" in source.columns or "y" in source.columns:
+        return [need_column(table, source, "x", pairs[0][0]), need_column(table, source, "y", pairs[0][1])]
+    found = ([match_column(table, source, aliases.split()[0], aliases) for aliases in pair] for pair in pairs)
+    return next(([east, north] for east, north in found if east and north), [])
+
+
 def _table_points(source: Source, grid: Grid) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, CRS]:
     table = read_table(source)
-    crs = settle_crs(source, None) if source.crs else None
-    pairs = [(LONGITUDES, LATITUDES), (EASTINGS, NORTHINGS)][:: -1 if crs and crs.is_projected else 1]
-    if "x" in source.columns or "y" in source.columns:
-        names = [need_column(table, source, "x", pairs[0][0]), need_column(table, source, "y", pairs[0][1])]
-    else:
-        found = [[match_column(table, source, aliases.split()[0], aliases) for aliases in pair] for pair in pairs]
-        names = next(([east, north] for east, north in found if east and north), [])
+    names = coordinate_columns(table, source)
     if "geometry" in source.columns or (not names and shape_column(table, source)):
         return _vector_points(source, grid)
     if not names:
@@ -137,7 +147,7 @@ def _table_points(source: Source, grid: Grid) -> tuple[pd.DataFrame, np.ndarray,
     x, y = (coordinates(table[name], source).replace([-999, -9999], np.nan).to_numpy() for name in names)
     if np.isnan(x + y).all():
         raise FloodbookError(f"The columns {listing(names)} of {file_name(source)} hold no coordinates. Fill them in.")
-    crs = crs or assume_crs(source, grid, x, y)
+    crs = settle_crs(source, None) if source.crs else assume_crs(source, grid, x, y)
     check_degrees(source, crs, [np.nanmedian(x), np.nanmedian(y)] * 2)
     return table.drop(columns=names), x, y, crs
 

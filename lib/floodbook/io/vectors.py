@@ -10,6 +10,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 from numpy.typing import ArrayLike
+from pyproj import CRS
 from rasterio.features import rasterize
 
 from floodbook.grid import Grid, same_grid
@@ -158,12 +159,7 @@ def read_features(source: Source, grid: Grid | None = None) -> "GeoDataFrame":
 
     A table's shapes are WKT, EWKT or GeoJSON. If they are projected and name no CRS, they may be in that of `grid`.
     """
-    if source.data is not None:
-        features = _read_frame(source)
-    elif (path := find_files(source, "vector", "table")[0]).suffix.lower() in EXTENSIONS["table"].split():
-        features = _read_table(source, grid)
-    else:
-        features = _read_file(source, path)
+    features = open_features(source, grid)
     blank = shapely.is_missing(features.geometry.array) | features.is_empty.to_numpy()
     if blank.all():
         raise FloodbookError(f"{file_name(source)} holds no shapes. Check the file and its `layer`.")
@@ -172,6 +168,14 @@ def read_features(source: Source, grid: Grid | None = None) -> "GeoDataFrame":
     features = features[~blank].set_crs(settle_crs(source, features.crs), allow_override=True)
     check_degrees(source, features.crs, features.total_bounds)
     return features
+
+
+def open_features(source: Source, grid: Grid | None = None) -> "GeoDataFrame":
+    """The features that meet `where` as the file has them, with or without a shape or a CRS."""
+    if source.data is not None:
+        return _read_frame(source)
+    path = find_files(source, "vector", "table")[0]
+    return _read_table(source, grid) if path.suffix.lower() in EXTENSIONS["table"].split() else _read_file(source, path)
 
 
 def place_shapes(features: "GeoDataFrame", source: Source, grid: Grid, every_part: bool = False) -> "GeoDataFrame":
@@ -227,21 +231,27 @@ def _read_table(source: Source, grid: Grid | None) -> "GeoDataFrame":
             f"{file_name(source)} has no shapes, as WKT or GeoJSON, in its columns {listing(table, 30)}. "
             "Export it with its geometry, or as a GeoPackage."
         )
-    text = as_names(table[name]).mask(lambda text: text.str.fullmatch("(?i)na|nan|null|none"))
+    shapes, crs = table_shapes(table[name], source)
+    x, y = shapely.get_coordinates(shapely.centroid(shapes)).T
+    features = geopandas.GeoDataFrame(table.drop(columns=name), geometry=shapes)
+    if crs:
+        features = features.set_crs(crs)
+    elif len(x) and not source.crs:
+        features = features.set_crs(assume_crs(source, grid, x, y))
+    features.attrs = table.attrs
+    return features
+
+
+def table_shapes(column: pd.Series, source: Source) -> tuple[np.ndarray, CRS | None]:
+    """The shapes of a column of WKT, EWKT or GeoJSON, empty for a blank, and their CRS if they name one."""
+    text = as_names(column).mask(lambda text: text.str.fullmatch("(?i)na|nan|null|none"))
     shapes = np.array([_shape(cell) if isinstance(cell, str) else shapely.Point() for cell in text], object)
     if len(wrong := text[shapely.is_missing(shapes)]):
         raise unreadable(wrong.str.slice(0, 60), source, "whole WKT or GeoJSON with straight edges")
     codes = text.str.extract(r'(?i)(?:^SRID=|"crs"\s*:[^}]*EPSG:+)([1-9]\d*)')[0].dropna().unique()
     if len(codes) > 1:
         raise FloodbookError(f"The shapes of {file_name(source)} are in EPSG {listing(codes)}. Export them in one CRS.")
-    x, y = shapely.get_coordinates(shapely.centroid(shapes)).T
-    features = geopandas.GeoDataFrame(table.drop(columns=name), geometry=shapes)
-    if len(codes):
-        features = features.set_crs(settle_crs(source, f"EPSG:{codes[0]}"))
-    elif len(x) and not source.crs:
-        features = features.set_crs(assume_crs(source, grid, x, y))
-    features.attrs = table.attrs
-    return features
+    return shapes, settle_crs(source, f"EPSG:{codes[0]}") if len(codes) else None
 
 
 def _shape(text: str) -> shapely.Geometry | None:

@@ -20,7 +20,7 @@ from floodbook.io.files import file_name
 from floodbook.io.layers import open_measurements, raster_fills, zeros_within
 from floodbook.io.measurements import FILL_VALUES, doubtful, without, zero_fills_edge, zero_stands_apart
 from floodbook.io.rasters import Raster
-from floodbook.io.sources import Dem, Measurements, Settings, as_source, checked, reading
+from floodbook.io.sources import Dem, Measurements, Settings, Source, as_source, checked, reading
 from floodbook.io.units import DEPTH, HAND, HEIGHT, UPSLOPE_AREA, Quantity
 from floodbook.io.vectors import read_area
 from floodbook.io.warping import Warped
@@ -113,7 +113,7 @@ def read_dem(
     return dem.assign_coords(surroundings=(dem.dims, heights))
 
 
-def analysis_grid(source: Dem, cell_size: float | None = None, crs: Any = None) -> Grid:
+def analysis_grid(source: Source, cell_size: float | None = None, crs: Any = None) -> Grid:
     """The DEM's own grid where it is projected, north-up, square and true to scale within 1%; else a local one."""
     raster = Raster(source)
     crs = _choose_crs(raster, crs)
@@ -209,8 +209,8 @@ def _choose_crs(raster: Raster, asked: Any) -> CRS:
             if _scale_error(raster, crs) <= SCALE_TOLERANCE:
                 return crs
     raise FloodbookError(
-        f"No projection is true to scale within 1% over {raster.name}. Check `dem.crs`; if that is right, "
-        "clip the DEM to under 3,000 km across."
+        f"No projection is true to scale within 1% over {raster.name}. Check its `crs`; if that is right, "
+        "clip it to under 3,000 km across."
     )
 
 

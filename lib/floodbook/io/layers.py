@@ -15,7 +15,7 @@ import xarray as xr
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from floodbook.catalogue import FAMILIAR, Factor, look_up
+from floodbook.catalogue import FACTORS, FAMILIAR, Factor, look_up
 from floodbook.grid import BLOCK, Grid, Reader
 from floodbook.io.columns import as_names, as_text, holds_numbers, need_column, numbers
 from floodbook.io.coordinates import Like, area_of, cells, grid_of, misses_grid, raster_like, surroundings, transformer
@@ -35,6 +35,7 @@ from floodbook.io.measurements import (
 )
 from floodbook.io.rasters import Raster
 from floodbook.io.sources import LandCover, Layer, Measurements, Source, reading
+from floodbook.io.supplied import CHECKED, RANK, SCORE, Reading, reading_of
 from floodbook.io.units import ANY, POPULATION, Quantity, factor_quantity, heading_unit, parse_unit
 from floodbook.io.vectors import place_shapes, read_features
 from floodbook.io.warping import Warped
@@ -62,6 +63,7 @@ def read_layer(
     direction: str | None = None,
     scores: Mapping[Any, float] | None = None,
     storm: bool = False,
+    convert: bool = True,
     margin: int | None = None,
     **settings: Any,
 ) -> xr.DataArray:
@@ -81,19 +83,23 @@ def read_layer(
     name : str, optional
         The factor's name, by default the file's. `rainfall` is converted to mm, `snow` to cm, `temperature` to °C
         and `ndvi` to -1 to 1, and their ranges are checked. `land_cover`, `soil`, `soil_group` and `geology` are
-        classes.
+        classes. Under a built-in name, `slope` is converted to degrees, heights and distances to metres and
+        `upslope_area` to km², and the factor's direction holds unless the values are ranks or scores.
     field : str, optional
         For polygons, the column that holds the value or class.
     unit : str, optional
         The unit of the file's values, such as ``"in"`` or ``"0.1 mm"``, by default its tag's. `units` means the same.
     legend : {"nlcd", "worldcover", "corine"}, optional
         The legend of land cover that the codes follow, which gives them names and scores.
-    direction : {"rising", "falling"}, optional
-        Whether flooding grows likelier as the value rises or falls. AHP and entropy need this or `scores`.
+    direction : {"rising", "falling", "unknown"}, optional
+        Whether flooding grows likelier as the value rises or falls. AHP and entropy need this or `scores`. Ranks or
+        scores under a built-in name are refused without it; "unknown" lets them pass with no direction.
     scores : dict, optional
         How flood-prone each class is, by code or name; higher is more prone.
     storm : bool
         Whether values are the depth of a storm's rain, to be converted to mm.
+    convert : bool
+        Whether a layer under a built-in factor's name is converted to that factor's unit.
     margin : int, optional
         Keep the values outside the area, and this many cells past each edge of the grid, as a moving window needs.
     **settings
@@ -117,18 +123,23 @@ def read_layer(
     """
     if margin is not None and not (isinstance(margin, int | np.integer) and margin >= 0):
         raise FloodbookError(f"`margin` must be a whole number of cells, 0 or more, not {margin!r}.")
-    unit = unit or settings.pop("units", None)
+    unit, ask = unit or settings.pop("units", None), direction != "unknown"
+    direction = direction if ask else None
     settings |= {"kind": kind, "field": field, "unit": unit, "legend": legend, "direction": direction, "scores": scores}
-    with reading(path, LandCover, settings, "name storm margin") as source:
+    with reading(path, LandCover, settings, "name storm convert margin") as source:
         grid, area = grid_of(like), area_of(like)
         factor = _known_factor(source, name)
-        kind = _stated_kind(source, factor, storm)
-        layer = open_layer(source, grid, kind, factor_quantity(factor.name, storm), area)
-        factor = replace(factor, unit=layer.unit or factor.unit)
+        how = Reading(source, factor, factor_quantity(factor.name, storm))
+        if name in CHECKED and factor.kind != "class" and not storm:
+            how = reading_of(source, factor, *_stored(source, grid), convert, ask)
+        source, factor = how.source, how.factor
+        layer = open_layer(source, grid, _stated_kind(source, factor, storm), how.quantity, area)
+        if factor.unit not in (RANK, SCORE) and (name not in FACTORS or storm):
+            factor = replace(factor, unit=layer.unit or factor.unit)
         if layer.kind == "class":
             read, facts = _classes(layer, factor, source, grid, area)
         else:
-            read, facts = layer.read, _measured(factor, source).attrs
+            read, facts = lambda at: how.convert(layer.read(at)), _measured(factor, source).attrs
         if not name and factor.label == factor.name.replace("_", " "):  # leave it to its name in a Dataset
             facts = {key: value for key, value in facts.items() if value and key not in ("long_name", "colours")}
         facts |= {"file": file_name(source)}
@@ -146,6 +157,15 @@ def _known_factor(source: LandCover, name: str | None) -> Factor:
     if not (name or own in FAMILIAR or (factor.kind == "class" and factor.needs)):
         factor = Factor(own, own.replace("_", " "))
     return replace(factor, direction=source.direction or factor.direction, simulated=source.simulated)
+
+
+def _stored(source: LandCover, grid: Grid) -> tuple[np.ndarray, str]:
+    """A sample of a layer's values as its file has them, and the unit that the file states."""
+    if form_of(source) == "raster":
+        raster = Raster(source)
+        return np.where(np.isin(raster.overview, raster.odd_codes), np.nan, raster.overview), raster.unit
+    table = read_features(source, grid).drop(columns="geometry")
+    return _polygon_values(table, source, source.kind or ("class" if source.scores else "continuous"))[0].to_numpy(), ""
 
 
 def _stated_kind(source: LandCover, factor: Factor, storm: bool) -> Kind | None:

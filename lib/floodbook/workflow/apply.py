@@ -40,7 +40,7 @@ from floodbook.workflow.steps.evaluation import (
     outside_share,
 )
 from floodbook.workflow.steps.experiments import screened
-from floodbook.workflow.steps.factors import factor_facts, open_factors, study_factors
+from floodbook.workflow.steps.factors import backdrop, factor_facts, open_factors, study_factors
 from floodbook.workflow.steps.layers import read_study_dem
 from floodbook.workflow.steps.models import model_maps
 from floodbook.workflow.steps.samples import open_samples, open_splits, refuse_leaks, study_inventory
@@ -48,7 +48,7 @@ from floodbook.workflow.steps.water import RIVERS, permanent_water, predicted_su
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
 from floodbook.workflow.study.models import build_models, training_designs
-from floodbook.workflow.study.plan import choose_factors, helper_factors, like, main_model
+from floodbook.workflow.study.plan import choose_factors, class_method, helper_factors, like, main_model
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -65,6 +65,11 @@ def apply_run(
     source = Run(folder)
     if "08" not in source.steps:
         raise FloodbookError(f"{source.folder} is not a finished run. Finish it with `floodbook run` first.")
+    if source.study.table:
+        raise FloodbookError(
+            f"{source.folder} learned from a table. To map another area with that, give the same `table` to a study of "
+            "the area's `layers`, and use `floodbook run`."
+        )
     if source.study.inventory is None:
         raise FloodbookError(
             f"{source.folder} has no record of floods, so its models learned nothing there to apply. Map the other "
@@ -103,9 +108,10 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     study, today, predictors = step.study, open_factors(source), source.facts["predictors"]
     (points, cells, background), split = open_samples(source), open_splits(source)[0]
     names, main = choose_factors(study), main_model(source.study)
-    made = study_factors(study, dict.fromkeys([*names, *helper_factors(source.study)]))
+    helpers = [name for name in helper_factors(source.study) if study.dem or name in study.layers]
+    made = study_factors(study, dict.fromkeys([*names, *helpers]))
     made = step.cache(releases.with_stored_factors(made, today, source, step.run))
-    facts, factors = factor_facts(made, names), mapping.coded_like(made, today)
+    facts, factors = factor_facts(made, names, study), mapping.coded_like(made, today)
 
     changed = scenarios.changed_background(factors, today, background)
     scenario = changed is not None
@@ -125,14 +131,14 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
             note(f"In {source.study.name}: {text}")
 
     samples = cells if fits[main].design == "cells" else points
-    rivers = main_rivers(read_study_dem(study), **surface_options(study))
+    rivers = main_rivers(read_study_dem(study), **surface_options(study)) if study.dem else None
     rises = source.facts.get("freeboard_m") if scenario else study.classes.freeboard_m  # a scenario keeps its legend
     maps, figures, areas, of_water = _map(step, source.study, fits, factors, rivers, rises, samples)
     tables = {"class_areas": areas}
     if changed is not None:
         differences = step.cache(scenarios.differences(maps, fits, today))
         maps |= {f"{name}_difference": raster for name, raster in differences.items()}
-        figures["differences"] = scenarios.difference_sheet(differences, today["elevation"])
+        figures["differences"] = scenarios.difference_sheet(differences, backdrop(today))
         scenarios.note_contrary_models(fits, predictors, background, changed)
     elif study.inventory:
         tables["transfer"] = _scores(study, fits, factors, points, cells, split, Grid.of(today))
@@ -150,7 +156,7 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
         "labels": labels_of(fits),
         "outside_share": outside_share(maps["applicability"]),
     }
-    files = {RIVERS: partial(write_rivers, rivers)}
+    files = {} if rivers is None else {RIVERS: partial(write_rivers, rivers)}
     return step.save(factors=made, maps=maps, tables=tables, figures=figures, files=files, facts=facts)
 
 
@@ -159,7 +165,7 @@ def _map(
     source: Study,
     fits: Mapping[str, Fit],
     factors: xr.Dataset,
-    rivers: "GeoDataFrame",
+    rivers: "GeoDataFrame | None",
     rises: list[float] | None,
     samples: pd.DataFrame,
 ) -> tuple[dict[str, xr.DataArray], dict[str, Any], pd.DataFrame, dict[str, Any]]:
@@ -167,7 +173,7 @@ def _map(
 
     `samples` of the `source` study trained the main model, and `rises` bound its classes of freeboard.
     """
-    main, method, dem = main_model(source), step.study.classes.method, factors["elevation"]
+    main, method, dem = main_model(source), class_method(step.study), backdrop(factors)
     maps = {str(name): raster for name, raster in step.cache(model_maps(fits, factors, main)).items()}
     maps[f"{main}_extent"] = extent = mapping.flood_extent(maps[main], fits[main].cutoff)
     maps["applicability"] = step.cache(_applicability(fits[main], samples, step.study.seed).map(factors))
@@ -204,7 +210,7 @@ def _applicability(fit: Fit, samples: pd.DataFrame, seed: int) -> AreaOfApplicab
 def _lattice(factors: xr.Dataset) -> pd.DataFrame:
     """The factors at evenly spread cells of the area."""
     lattice = overview(factors, MAP_SIDE)
-    return values_at(lattice, *lattice["elevation"].notnull().to_numpy().nonzero())
+    return values_at(lattice, *backdrop(lattice).notnull().to_numpy().nonzero())
 
 
 def _scores(
@@ -217,7 +223,7 @@ def _scores(
     home: Grid,
 ) -> pd.DataFrame | None:
     """Score the maps on the area's own record, as far as that lies clear of the split's training rows."""
-    record = study_inventory(study, factors["elevation"])
+    record = study_inventory(study, backdrop(factors))
     table = with_factors(sample_cells(record, study.sampling.cells, study.seed), factors)
     refuse_leaks(table, study)
     if (seen := near_training(points, cells, split, home, table, Grid.of(factors))).any():

@@ -14,7 +14,7 @@ from floodbook.catalogue import FACTORS
 from floodbook.factors.relief import RELIEF, valley_cells
 from floodbook.grid import Grid, load
 from floodbook.io.coordinates import crs_name
-from floodbook.io.dem import analysis_grid, pixel_metres
+from floodbook.io.dem import pixel_metres
 from floodbook.io.files import file_name, form_of
 from floodbook.io.inventory import read_inventory
 from floodbook.io.layers import read_layer, read_population
@@ -27,15 +27,22 @@ from floodbook.messages import FloodbookError, collected, note
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import make_splits
 from floodbook.water.periods import check_order
-from floodbook.workflow.steps.factors import check_gaps, study_factors
+from floodbook.workflow.steps.factors import backdrop, check_gaps, study_factors
 from floodbook.workflow.steps.inundation import check_simulation
-from floodbook.workflow.steps.layers import read_study_dem, study_dem, study_layer, study_stations
+from floodbook.workflow.steps.layers import (
+    layers_area,
+    read_study_dem,
+    study_dem,
+    study_grid,
+    study_layer,
+    study_stations,
+)
 from floodbook.workflow.steps.samples import refuse_leaks, sources_of, study_samples
 from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import check_models
 from floodbook.workflow.study.overlays import parameters_of
-from floodbook.workflow.study.plan import check_named_factors, choose_factors, layer_files, needed_factors
+from floodbook.workflow.study.plan import check_named_factors, choose_factors, files_of, layer_files, needed_factors
 
 MOST_CELLS = 5_000_000
 """The factors of a larger grid are made on a coarser one."""
@@ -55,6 +62,13 @@ class Findings:
     """Those that come from files and could be made; with elevation, unless the DEM or the area is at fault."""
     records: dict[str, xr.DataArray] = field(default_factory=dict)
     """Each inventory that could be read, by its setting."""
+    mappable: bool = False
+    """Whether `factors` shows the area: by the DEM's elevation, or else by every layer."""
+
+    @property
+    def land(self) -> xr.DataArray:
+        """The `backdrop` of the factors."""
+        return backdrop(xr.Dataset(self.factors))
 
     @contextmanager
     def gathering(self, setting: str = "") -> Iterator[None]:
@@ -74,8 +88,8 @@ def check_study(study: Study) -> Findings:
     """
     findings, area, rows = Findings(), None, []
     with collected() as notes:
-        with findings.gathering("dem"):
-            findings.grid = analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
+        with findings.gathering("dem" if study.dem else ""):
+            findings.grid = study_grid(study) if study.has_rasters else None
         if grid := findings.grid:
             coarse = grid.coarser(math.ceil(math.sqrt(grid.height * grid.width / MOST_CELLS)))
             if study.outlet and coarse != grid:  # a coarser grid moves its streams, and has fewer cells in them
@@ -84,16 +98,15 @@ def check_study(study: Study) -> Findings:
             names = _from_files(study)
             with suppress(FloodbookError):
                 findings.factors = _made(study, names, coarse)
-            area = (
-                findings.factors["elevation"].notnull() if findings.factors else _likely_area(study, coarse, findings)
-            )
+            findings.mappable = bool(findings.factors)
+            area = findings.land.notnull() if findings.factors else _likely_area(study, coarse, findings)
         for setting, source in study.sources().items():
             rows.append(dict.fromkeys(COLUMNS, "") | {"setting": setting, "file": file_name(source)})
             with findings.gathering(setting):
                 rows[-1] |= _describe(source)
-                if area is not None:
+                if area is not None and setting != "table":
                     rows[-1] |= _examine(setting, source, study, area, findings)
-        if grid and "elevation" not in findings.factors:
+        if grid and not findings.mappable:
             _make_singly(study, names, coarse, findings)
     findings.layers = pd.DataFrame(rows)
     findings.notes = list(dict.fromkeys(notes))
@@ -119,13 +132,14 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
             check_named_factors(study, needed)
         if findings.grid and set(RELIEF) & set(needed):
             valley_cells(findings.grid, study.grid.valley_cells)
-    if "elevation" not in findings.factors:
+    if not findings.mappable:
         return
     with findings.gathering(), collected():  # each file's gaps are noted already
         if sound:
             check_gaps(xr.Dataset(findings.factors))
     with findings.gathering():
-        check_simulation(study, findings.grid)
+        if study.dem:
+            check_simulation(study, findings.grid)
     with findings.gathering("return_periods"):
         floods = {float(years): findings.records.get(f"return_periods.{years}") for years in study.return_periods or {}}
         check_order({years: flood for years, flood in floods.items() if flood is not None})
@@ -144,6 +158,8 @@ def _from_files(study: Study) -> list[str]:
     needed = []
     with suppress(FloodbookError), collected():  # `check_plan` says all this
         needed = needed_factors(study)
+    if not study.dem:  # whose area depends on which layers it uses
+        return [name for name in needed if name in FACTORS or files_of(study, [name])] or list(layer_files(study))
     derived = [name for name in needed if name in FACTORS and sources_of(FACTORS[name], study)]
     rated = ["curve_number"] if study.curve_numbers and study.land_cover else []
     precomputed = [name for name, source in study.precomputed if source]
@@ -157,11 +173,12 @@ def _made(study: Study, names: list[str], grid: Grid) -> dict[str, xr.DataArray]
 def _make_singly(study: Study, names: list[str], grid: Grid, findings: Findings) -> None:
     """Find the refusal of each factor that is not simply a layer. A wrong outlet hides none of them."""
     with findings.gathering():
-        findings.factors |= _made(study, [], grid)
-    if "elevation" not in findings.factors:
+        findings.factors |= _made(study, [] if study.dem else names, grid)
+        findings.mappable = True
+    if not findings.mappable:
         study = study.model_copy(update={"outlet": None})
-    for name in names:
-        if name not in layer_files(study):
+    for name in names if study.dem else ():
+        if name not in layer_files(study) or (name in study.layers and name in FACTORS):
             with findings.gathering():
                 findings.factors[name] = _made(study, [name], grid)[name]
 
@@ -169,10 +186,10 @@ def _make_singly(study: Study, names: list[str], grid: Grid, findings: Findings)
 def _likely_area(study: Study, grid: Grid, findings: Findings) -> xr.DataArray:
     """The cells to map, or as near to them as the files that can be read allow."""
     with suppress(FloodbookError):
-        return study_dem(study, grid)[1]
+        return study_dem(study, grid)[1] if study.dem else layers_area(study, grid)
     area = grid.raster(np.ones(grid.shape, bool))
     with findings.gathering("dem"):
-        area = read_study_dem(study, grid).notnull()
+        area = read_study_dem(study, grid).notnull() if study.dem else area
     with suppress(FloodbookError):  # listed under its own setting
         if study.area and (inside := area & read_area(study.area, grid)).any():
             return inside
@@ -200,7 +217,7 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
     grid, name, made = Grid.of(area), setting.removeprefix("layers.").removeprefix("precomputed."), findings.factors
     if isinstance(source, Inventory):
         findings.records[setting] = _read_record(source, study, area, findings.grid or grid)
-        if setting != "evaluation.inventory" and "elevation" in made:
+        if setting != "evaluation.inventory" and study.dem and "elevation" in made:
             study_depths(study, made["elevation"], source)
         return _describe_record(findings.records[setting])
     is_layer = source is layer_files(study).get(name)
@@ -220,11 +237,11 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
         read_sites(source, grid)
     elif setting == "area":
         read_area(source, grid)
-    elif setting == "main_rivers":
+    elif setting == "main_rivers" and study.dem:
         read_main_rivers(source, read_study_dem(study, grid))
     elif setting in ("rivers", "water", "roads", "railways"):
         if not read_mask(source, grid).any():
-            note(f"Nothing in {file_name(source)} lies on the DEM itself.")
+            note(f"Nothing in {file_name(source)} lies on the {'DEM' if study.dem else 'grid'} itself.")
     elif setting == "dem" and "elevation" in made:
         return _coverage(source, area, area)
     elif form_of(source) == "raster":

@@ -77,7 +77,7 @@ def map_explorer(run: Run) -> ipywidgets.Widget:
     )
 
     def draw() -> tuple[Any, str]:
-        from floodbook.workflow.steps.factors import open_factors
+        from floodbook.workflow.steps.factors import backdrop, open_factors
 
         paths = sorted((path for path in run.outputs if path.endswith(".tif")), key=lambda path: (path[0] != "m", path))
         if "factors" not in run.facts:
@@ -88,11 +88,11 @@ def map_explorer(run: Run) -> ipywidgets.Widget:
         layer.options = paths
         layer.value = chosen
         factors = open_factors(run)
-        height, width = (min(max(side // zoom.value, 8), side) for side in factors["elevation"].shape)
+        height, width = (min(max(side // zoom.value, 8), side) for side in backdrop(factors).shape)
         top = round((1 - north.value) * (factors.sizes["y"] - height))
         left = round(east.value * (factors.sizes["x"] - width))
         view = {"y": slice(top, top + height), "x": slice(left, left + width)}
-        dem = factors["elevation"].isel(view)
+        dem = backdrop(factors).isel(view)
         by_path = {run.path(str(name), "factors"): raster for name, raster in factors.items()}
         if run.folder / chosen in by_path:
             return plot.layer(by_path[run.folder / chosen].isel(view), dem).figure, ""

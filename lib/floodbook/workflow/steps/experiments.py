@@ -29,7 +29,7 @@ from floodbook.sampling.samples import sample_background, tables_with_factors
 from floodbook.sampling.splits import Split, is_extent, random_split
 from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.runs.step import Step
-from floodbook.workflow.steps.factors import check_gaps, open_factors, study_factors
+from floodbook.workflow.steps.factors import backdrop, check_gaps, open_factors, study_factors
 from floodbook.workflow.steps.layers import study_dem
 from floodbook.workflow.steps.samples import (
     open_samples,
@@ -96,11 +96,11 @@ def compare_maps(name: str, outcome: Outcome | None, factors: xr.Dataset, step: 
     """Draw an experiment's first model's map in each variant as `<name>_maps`, and its shares as `<name>_classes`."""
     if outcome is None:
         return {}
-    water = permanent_water(step.study, factors["elevation"])
+    water = permanent_water(step.study, backdrop(factors))
     maps = class_maps(outcome.fits_of(outcome.scores["model"][0]), factors, step.study.classes.method, water)
     areas = class_areas(maps, area_km2=step.run.facts["area_km2"])
     return {
-        f"{name}_maps": plot.class_sheet(maps, factors["elevation"], label="Susceptibility"),
+        f"{name}_maps": plot.class_sheet(maps, backdrop(factors), label="Susceptibility"),
         f"{name}_classes": (areas.rename(columns={"model": "variant"}), plot.class_shares(areas)),
     }
 
@@ -163,7 +163,7 @@ def _sample_other(
     """Another study's samples, with its classes numbered as at home, where the `points` and `cells` were drawn."""
     check_gaps(factors)
     note_cell_sizes(Grid.of(home), Grid.of(factors))
-    drawn = study_samples(study, study_inventory(study, factors["elevation"]), factors.get("distance_to_river"))
+    drawn = study_samples(study, study_inventory(study, backdrop(factors)), factors.get("distance_to_river"))
     near = near_training(points, cells, random_split(points, cells), Grid.of(home), drawn[1], Grid.of(factors))
     if (share := near.mean()) > 0.01:
         note(f"{share:.0%} of its cells lie in or beside this study's training area, so are not unseen.")

@@ -12,15 +12,15 @@ from floodbook.catalogue import FACTORS, Factor, describe
 from floodbook.factors.weather import station_factors
 from floodbook.grid import Grid, load
 from floodbook.io.geotiff import open_raster, tally
-from floodbook.io.layers import read_layer
 from floodbook.io.sources import Layer
 from floodbook.land_cover import COVER, cover_factors
 from floodbook.messages import FloodbookError, note
-from floodbook.terrain import TERRAIN, terrain_factors
+from floodbook.terrain import TERRAIN, WAYS, terrain_factors
 from floodbook.workflow.runs.run import Run
-from floodbook.workflow.steps.layers import locate, read_study_dem, study_dem, study_stations
+from floodbook.workflow.steps.layers import layers_area, locate, read_study_dem, study_dem, study_stations
+from floodbook.workflow.steps.supplied import study_layers
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import layer_files, storms
+from floodbook.workflow.study.plan import files_of, supplied_factors
 
 
 class Origins(NamedTuple):
@@ -33,16 +33,21 @@ class Origins(NamedTuple):
 
 
 def factor_origins(study: Study, names: Iterable[str]) -> Origins:
-    """Sort these factors, with elevation and any storm that they need, by the function that makes them."""
-    names, files = [*names, "elevation"], layer_files(study)
-    if "effective_precipitation" in names and isinstance(study.storm_mm, str):
+    """Sort these factors, with a DEM's elevation and any storm that they need, by the function that makes them.
+
+    A terrain factor that a layer replaces is in both lists, so that the two can be compared.
+    """
+    names = [*names, *["elevation"] * bool(study.dem)]
+    if "effective_precipitation" in set(names) - set(study.layers) and isinstance(study.storm_mm, str):
         names.append(study.storm_mm)
-    names = list(dict.fromkeys(names))
+    names, supplied = list(dict.fromkeys(names)), supplied_factors(study)
+    files = files_of(study, [name for name in names if name not in COVER or name in supplied or study.table])
+    derived = [name for name in names if name not in files or (name in supplied and name not in WAYS)]
     return Origins(
-        terrain=[name for name in names if name in TERRAIN],
-        layers={name: files[name] for name in names if name in files and name not in COVER},
+        terrain=[name for name in derived if name in TERRAIN and study.dem],
+        layers=files,
         weather=[name for name in names if name not in FACTORS and name not in files],
-        cover=[name for name in names if name in COVER],
+        cover=[name for name in names if name in COVER and name not in files],
     )
 
 
@@ -55,7 +60,10 @@ def outlet_of(study: Study, dem: xr.DataArray) -> dict[str, Any]:
 def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) -> xr.Dataset:
     """These factors of a study and its elevation, as notebook 01 makes them; on another `grid` if one is given."""
     names = list(names)
-    dem, wanted = read_study_dem(study, grid), factor_origins(study, names)
+    wanted = factor_origins(study, names)
+    if not study.dem:
+        return join_factors(study, names, None, file_factors(study, wanted, layers_area(study, grid)))
+    dem = read_study_dem(study, grid)
     terrain = terrain_factors(
         dem,
         wanted.terrain,
@@ -73,25 +81,29 @@ def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) 
         hand=study.precomputed.hand,
         **outlet_of(study, dem),
     )
-    return join_factors(study, names, terrain, file_factors(study, wanted, load(terrain["elevation"].notnull())))
+    area = load(terrain["elevation"].notnull())
+    return join_factors(study, names, terrain, file_factors(study, wanted, area, terrain))
 
 
-def join_factors(study: Study, names: Iterable[str], terrain: xr.Dataset, *others: Mapping) -> xr.Dataset:
-    """These factors and elevation in one Dataset, from parts. The simulated depth is made here, if it is named."""
-    names = list(dict.fromkeys([*names, "elevation"]))
-    made = {name: raster for part in (terrain, *others) for name, raster in part.items()}
-    if "simulated_depth" in names:
+def join_factors(study: Study, names: Iterable[str], terrain: xr.Dataset | None, *others: Mapping) -> xr.Dataset:
+    """These factors and a DEM's elevation in one Dataset, from parts, of which a later one replaces an earlier.
+
+    The simulated depth is made here, if it is named.
+    """
+    names = list(dict.fromkeys([*names, *["elevation"] * bool(study.dem)]))
+    made = {name: raster for part in (terrain or {}, *others) for name, raster in part.items()}
+    if "simulated_depth" in set(names) - set(made):
         from floodbook.workflow.steps.inundation import simulated_depth
 
         made["simulated_depth"] = simulated_depth(study, *study_dem(study, Grid.of(made["elevation"])))
-    return xr.Dataset({name: made[name] for name in names}, attrs=terrain.attrs)
+    return xr.Dataset({name: made[name] for name in names}, attrs=terrain.attrs if terrain else {})
 
 
-def file_factors(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any, xr.DataArray]:
+def file_factors(
+    study: Study, wanted: Origins, area: xr.DataArray, terrain: xr.Dataset | None = None
+) -> dict[Any, xr.DataArray]:
     """The wanted layers, weather and cover factors, within the mask `area`."""
-    made: dict[Any, xr.DataArray] = {
-        name: read_layer(file, area, name=name, storm=name in storms(study)) for name, file in wanted.layers.items()
-    }
+    made: dict[Any, xr.DataArray] = study_layers(study, wanted.layers, area, terrain)
     if wanted.weather and study.stations:
         stations = study_stations(study, Grid.of(area))
         made |= station_factors(stations, area, wanted.weather, study.stations.neighbours, study.stations.power)
@@ -109,21 +121,23 @@ def file_factors(study: Study, wanted: Origins, area: xr.DataArray) -> dict[Any,
 def check_gaps(factors: xr.Dataset) -> int:
     """Refuse a factor that has no value in the area, note those that have gaps, and count the area's cells."""
     counts = pd.Series({name: int(tally(raster)) for name, raster in factors.items()})
-    gaps = 1 - counts / counts["elevation"]
+    cells = counts.get("elevation", counts.max())
+    gaps = 1 - counts / cells
     if empty := list(gaps.index[gaps == 1]):
         raise FloodbookError(f"{', '.join(empty)} has no value in the study area. Check its file's `crs` and `nodata`.")
     if partly := [f"{name} ({100 * gap:.2g}%)" for name, gap in gaps.items() if gap]:
         note(f"These factors have no value in part of the area, where models take a typical one: {', '.join(partly)}.")
-    return int(counts["elevation"])
+    return int(cells)
 
 
-def factor_facts(factors: xr.Dataset, names: list[str]) -> dict[str, Any]:
+def factor_facts(factors: xr.Dataset, names: list[str], study: Study | None = None) -> dict[str, Any]:
     """What later steps know of these computed factors, of which `names` are the study's own. It checks their gaps."""
     grid, cells = Grid.of(factors), check_gaps(factors)
     described = [asdict(factor) for factor in describe(factors).values()]
     return {
         "factors": described,
         "predictors": names,
+        "supplied": [name for name in supplied_factors(study) if name in factors] if study else [],
         "flow": dict(factors.attrs),
         "grid": str(grid),
         "area_cells": cells,
@@ -142,12 +156,14 @@ def open_factors(run: Run) -> xr.Dataset:
 
 
 def backdrop(factors: xr.Dataset) -> xr.DataArray:
-    """The land under the maps, with NaN outside the area: the elevation, or else level ground."""
-    return (
-        factors["elevation"]
-        if "elevation" in factors
-        else xr.zeros_like(first := next(iter(factors.values()))).where(first.notnull())
-    )
+    """The land under the maps, with NaN outside the area: the elevation, or else level ground.
+
+    With no DEM, every factor has the area's outline, since that is where all layers have a value.
+    """
+    if "elevation" in factors:
+        return factors["elevation"]
+    first = next(iter(factors.values()))
+    return first.copy(data=first.data * 0).drop_attrs(deep=False).rename("land")
 
 
 def factor_table(factors: xr.Dataset, dem: xr.DataArray) -> pd.DataFrame:

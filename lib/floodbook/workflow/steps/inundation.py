@@ -21,7 +21,7 @@ from floodbook.inundation.simulation import (
     pose,
     simulate_flood,
 )
-from floodbook.io.dem import analysis_grid, read_modelled_depths
+from floodbook.io.dem import read_modelled_depths
 from floodbook.io.hydrology import read_hydrograph, read_hyetograph
 from floodbook.io.inventory import read_inventory
 from floodbook.io.legends import LEGENDS
@@ -30,7 +30,7 @@ from floodbook.io.tables import read_stations
 from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookError, note
 from floodbook.places import PACKAGE, cache_folder
-from floodbook.workflow.steps.layers import locate, study_dem, study_layer
+from floodbook.workflow.steps.layers import dem_of, locate, study_dem, study_grid, study_layer
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.plan import check_storm
 from floodbook.workflow.study.schema import Inundation, Place
@@ -59,7 +59,7 @@ def settings_of(study: Study) -> Inundation:
 
 def simulation_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.DataArray]:
     """As `study_dem`, but a simulation that is too large is refused before any height is read."""
-    grid = grid or analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
+    grid = grid or study_grid(study)
     _simulation_step(study, grid)
     return study_dem(study, grid)
 
@@ -161,7 +161,7 @@ def check_simulation(study: Study, grid: Grid | None = None) -> None:
     arguments["channels"] = False  # they refuse nothing, and take routing
     pose(dem, **arguments)
     if settings.depth:
-        read_modelled_depths(settings.depth, area, study.dem)
+        read_modelled_depths(settings.depth, area, dem_of(study))
 
 
 def simulated_depth(study: Study, dem: xr.DataArray, area: xr.DataArray) -> xr.DataArray:
@@ -205,7 +205,7 @@ def reference_depth(study: Study, simulated: xr.DataArray) -> xr.DataArray:
     depth = simulated.where(~read_mask(study.water, simulated)) if study.water else simulated
     if given := settings_of(study).depth:
         land = depth.notnull()
-        name, depth = "the given depth raster", read_modelled_depths(given, land, study.dem)
+        name, depth = "the given depth raster", read_modelled_depths(given, land, dem_of(study))
         if (beyond := np.isnan(depth.to_numpy()[land.to_numpy()]).mean()) > 0.01:
             note(f"`inundation.depth` does not cover {beyond:.0%} of the area, which is left out of the comparison.")
     caveat = "Agreement between two models shows that they are consistent, not that either is right."

@@ -1,5 +1,7 @@
 """A study's DEM, layers and stations, opened on the analysis grid."""
 
+from contextlib import suppress
+
 import pandas as pd
 import xarray as xr
 
@@ -9,24 +11,55 @@ from floodbook.grid import Grid
 from floodbook.io import dem as dems
 from floodbook.io.files import file_name, listing
 from floodbook.io.layers import read_layer
+from floodbook.io.sources import Dem, Layer
+from floodbook.io.stacks import common_area, common_grid
 from floodbook.io.tables import read_daily, read_stations
-from floodbook.messages import FloodbookError, note
+from floodbook.land_cover import RATED, SHARES
+from floodbook.messages import FloodbookError, collected, note
 from floodbook.terrain import prepare_dem, within_catchment
+from floodbook.workflow.steps.supplied import layer_options
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import layer_files, storms
+from floodbook.workflow.study.plan import files_of, layer_files, needed_factors, storms
 from floodbook.workflow.study.schema import Point
+
+
+def dem_of(study: Study) -> Dem:
+    """The study's `dem`, for what cannot do without one."""
+    if study.dem is None:
+        raise FloodbookError(f"This needs an elevation model, and the study '{study.name}' has no `dem`.")
+    return study.dem
+
+
+def study_grid(study: Study) -> Grid:
+    """The analysis grid: the DEM's, or else that of the layers."""
+    if study.dem:
+        return dems.analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
+    return common_grid(_bounding(study).values(), study.grid.cell_size, study.grid.crs)
+
+
+def layers_area(study: Study, grid: Grid | None = None) -> xr.DataArray:
+    """The cells that a study with no DEM maps: those of its `area` where every layer that it uses has a value."""
+    files = _bounding(study)
+    options = {name: layer_options(study, name, file) for name, file in files.items()}
+    return common_area(files, grid or study_grid(study), study.area, options)
+
+
+def _bounding(study: Study) -> dict[str, Layer]:
+    names = []
+    with suppress(FloodbookError), collected(any_thread=False):  # whoever lists the factors says all this
+        names = needed_factors(study)
+    return files_of(study, [*names, *["land_cover"] * bool({*SHARES, *RATED} & set(names))]) or layer_files(study)
 
 
 def read_study_dem(study: Study, grid: Grid | None = None) -> xr.DataArray:
     """The whole DEM as its file has it, on the analysis grid or on this one."""
-    grid = grid or dems.analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
-    return dems.read_dem(study.dem, area=study.area, clip=False, like=grid)
+    return dems.read_dem(dem_of(study), area=study.area, clip=False, like=grid or study_grid(study))
 
 
 def study_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.DataArray]:
     """The whole DEM with the sea at its surface, and the cells that have a height, lie in `area` and reach `outlet`."""
     dem, area, _ = prepare_dem(
-        read_study_dem(study, grid), area=study.area, water=study.water, sea_level=study.dem.sea_level
+        read_study_dem(study, grid), area=study.area, water=study.water, sea_level=dem_of(study).sea_level
     )
     if study.outlet:
         grid = Grid.of(dem)
@@ -37,13 +70,14 @@ def study_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.
 
 def locate(study: Study, grid: Grid, point: Point, setting: str) -> tuple[float, float]:
     """A setting's point in the grid's CRS. One that cannot be projected lands far off the grid."""
-    return dems.locate(point.x, point.y, point.crs, grid, study.dem, setting)
+    return dems.locate(point.x, point.y, point.crs, grid, dem_of(study), setting)
 
 
 def study_layer(study: Study, name: str, area: xr.DataArray) -> xr.DataArray:
     """A layer or station field over the whole grid. Its file is checked within the mask `area`."""
     if source := layer_files(study).get(name):
-        return read_layer(source, area, name=name, storm=name in storms(study), margin=0)
+        options = layer_options(study, name, source) | {"direction": source.direction or "unknown"}
+        return read_layer(source, area, name=name, margin=0, **options)
     assert study.stations
     stations = study_stations(study, Grid.of(area))
     return station_factors(stations, xr.ones_like(area), [name], study.stations.neighbours, study.stations.power)[name]

@@ -16,7 +16,7 @@ from floodbook.terrain import prepare_dem
 from floodbook.water.surface import LAYERS, water_surface
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.inundation import settings_of, simulate_study, simulation_dem
-from floodbook.workflow.steps.layers import read_study_dem
+from floodbook.workflow.steps.layers import dem_of, read_study_dem
 from floodbook.workflow.steps.samples import study_inventory
 from floodbook.workflow.study import Study
 
@@ -28,7 +28,7 @@ LEVEL_ERROR_M = 2.0
 def surface_options(study: Study) -> dict[str, Any]:
     """The study's rivers, water and area, as arguments of `water_surface` for the DEM of `read_study_dem`."""
     maps = {name: getattr(study, name) for name in ("rivers", "water", "main_rivers", "area")}
-    return maps | {"sea_level": study.dem.sea_level, "valley_cells": study.grid.valley_cells}
+    return maps | {"sea_level": dem_of(study).sea_level, "valley_cells": study.grid.valley_cells}
 
 
 def surface_record(study: Study, dem: xr.DataArray) -> dict[str, xr.DataArray | None]:
@@ -83,7 +83,7 @@ def permanent_water(study: Study, dem: xr.DataArray) -> xr.DataArray | None:
     """1 on the study's `water` and on the sea, in the area of `dem`; None if it has neither."""
     grid = Grid.of(dem)
     masks = [read_mask(study.water, grid).to_numpy()] if study.water else []
-    if study.dem.sea_level != "none" and dem.min() <= (study.dem.sea_level or 0):
+    if study.dem and study.dem.sea_level != "none" and dem.min() <= (study.dem.sea_level or 0):
         whole = read_study_dem(study, grid)
         sea = prepare_dem(whole, area=study.area, water=study.water, sea_level=study.dem.sea_level)[2]
         masks += [] if sea is None else [sea]

@@ -11,11 +11,12 @@ from bs4 import UnicodeDammit
 from pydantic import ValidationError
 
 from floodbook.io.sources import bare_items
-from floodbook.messages import FloodbookError, note, suggest
+from floodbook.messages import FloodbookError, collected, note, suggest
 from floodbook.places import PACKAGE, STUDIES, cache_folder
 from floodbook.workflow.study.models import mapped_models
 from floodbook.workflow.study.plan import sparing_named_factors
 from floodbook.workflow.study.schema import Study
+from floodbook.workflow.study.stacks import with_members
 
 Overrides = dict[str, Any] | list[str] | str | None
 MAX_BYTES = 200_000
@@ -164,9 +165,9 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
     changes = [*dotted.items(), *read_overrides(overrides)]
     recipe = str(recipe or dict(changes).get("recipe") or given.get("recipe") or "standard")
     settings = _changed(_merge(read_settings(_recipe_file(recipe, path.parent)), given), changes)
-    loaded = _with_record(sparing_named_factors(_validate(settings | {"recipe": recipe}, path)))
-    if "models" not in given | dict(changes) and loaded.models and not mapped_models(loaded):
-        loaded = loaded.model_copy(update={"models": loaded.models | {"recommended": {}}})  # the recipe's need a record
+    loaded = _with_record(sparing_named_factors(_with_members(settings | {"recipe": recipe}, path)))
+    if "models" not in given | dict(changes) and loaded.models and not mapped_models(loaded):  # they need a record
+        loaded = loaded.model_copy(update={"models": loaded.models | {"recommended" if loaded.dem else "ahp": {}}})
     if loaded.transfer:
         others = [str(study_file(other.replace("\\", "/"), path.parent)) for other in loaded.transfer.studies]
         loaded = loaded.model_copy(update={"transfer": loaded.transfer.model_copy(update={"studies": others})})
@@ -181,12 +182,16 @@ def sound_part(path: Path, overrides: Overrides) -> Study | None:
     """The valid settings of a study that does not load, so that a misspelt key does not hide a missing file."""
     written, dotted = _written(read_text(path), path)
     given = _changed(written, [*dotted.items(), *read_overrides(overrides)])
-    study, kept = None, {"dem": given.get("dem")}
+    study, kept = None, {"dem": given["dem"]} if "dem" in given else {"layers": given.get("layers")}
     for key, value in given.items():
-        with suppress(ValidationError):
-            study = Study.model_validate(kept | {key: value}, context={"folder": path.parent})
+        with suppress(FloodbookError), collected():
+            study = _with_members(kept | {key: value}, path)
             kept[key] = value
     return study
+
+
+def _with_members(settings: dict[str, Any], path: Path) -> Study:
+    return with_members(settings, path.parent, lambda own: _validate(own, path))
 
 
 def _with_record(study: Study) -> Study:

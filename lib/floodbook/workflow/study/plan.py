@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from floodbook.catalogue import FACTORS, FAMILIAR, RESERVED
+from floodbook.catalogue import FACTORS, FAMILIAR, RESERVED, meant_factor
 from floodbook.io.sources import Layer
 from floodbook.io.units import STORM
 from floodbook.messages import FloodbookError, note, suggest
@@ -11,6 +11,12 @@ from floodbook.workflow.study.overlays import judged_factors, parameters_of, rec
 from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
 from floodbook.workflow.study.table import table_factors
 
+_OF_COVER = [name for name, factor in FACTORS.items() if any(need.startswith(CLASS_SETTINGS) for need in factor.needs)]
+_NEED_DEM = (
+    "outlet main_rivers rivers precomputed.upslope_area precomputed.hand inundation rises_m return_periods "
+    "transfer.watersheds"
+)
+
 
 def choose_factors(study: Study) -> list[str]:
     """The factors that the study names, or else those of its recipe that its inputs allow."""
@@ -18,6 +24,12 @@ def choose_factors(study: Study) -> list[str]:
         return table_factors(study)
     own = own_factors(study)
     wanted = study.factors or recipe_factors(study)
+    if not (study.dem or study.factors):
+        wanted = [
+            *layer_files(study),
+            "layers",
+            *(name for name in wanted if name in FACTORS and not _unmet(study, name)),
+        ]
     names = list(dict.fromkeys(name for word in wanted for name in (own if word == "layers" else [word])))
     lacking = [name for name in names if name not in own and (name not in FACTORS or _unmet(study, name))]
     if lacking and study.factors:
@@ -37,7 +49,7 @@ def choose_factors(study: Study) -> list[str]:
 def own_factors(study: Study) -> list[str]:
     """The names of the study's layers, station fields and climate indices."""
     names = _named(study)
-    taken = {*FACTORS, *RESERVED}
+    taken = {*FACTORS, *RESERVED} - set(supplied_factors(study))
     for name in names:
         if name.casefold() in taken:  # file names ignore case on some systems
             raise FloodbookError(
@@ -53,9 +65,26 @@ def own_factors(study: Study) -> list[str]:
     return names
 
 
+def supplied_factors(study: Study) -> list[str]:
+    """The built-in factors that the study's `layers` stand in for."""
+    if study.dem and "elevation" in study.layers:
+        raise FloodbookError(
+            "`layers.elevation` cannot stand beside `dem`, from whose heights the area, the rivers and every depth are "
+            "measured. Make that file the `dem`, or give the layer another name."
+        )
+    return [name for name in study.layers if name in FACTORS]
+
+
 def layer_files(study: Study) -> dict[str, Layer]:
     """The study's land cover, soil, soil group, geology and `layers`, by the name of their factor."""
     return {name: getattr(study, name) for name in CLASS_SETTINGS if getattr(study, name)} | study.layers
+
+
+def files_of(study: Study, names: Iterable[str]) -> dict[str, Layer]:
+    """The layer of each of these factors that has one. A table may spell its columns otherwise."""
+    files = layer_files(study)
+    found = {name: meant_factor(name, files) if study.table else name for name in names}
+    return {name: files[own] for name, own in found.items() if own in files}
 
 
 def _why_lacking(study: Study, name: str, own: list[str]) -> str:
@@ -85,7 +114,8 @@ def storms(study: Study) -> list[str]:
 
 def _unmet(study: Study, name: str) -> list[str]:
     """The settings that a built-in factor needs and the study lacks."""
-    return [need for need in FACTORS[name].needs if not any(_given(study, key) for key in need.split(" or "))]
+    needs = FACTORS[name].needs if name in _OF_COVER else ("dem", *FACTORS[name].needs)
+    return [need for need in needs if not any(_given(study, key) for key in need.split(" or "))]
 
 
 def _lacks_legend(study: Study, lacking: list[str]) -> bool:
@@ -107,6 +137,7 @@ def _given(study: Study, key: str) -> bool:
 def baselines(study: Study) -> list[str]:
     """The untrained models that are scored beside the study's own, if it has a record to score them on."""
     wanted = [name for name, model in MODELS.items() if model.family == "baseline" and study.inventory]
+    wanted = [name for name in wanted if study.dem or name in (study.factors or study.layers)]
     return [name for name in wanted if study.evaluation.baselines and name not in study.models]
 
 
@@ -123,8 +154,11 @@ def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:
 def helper_factors(study: Study) -> list[str]:
     """The factors that models, baselines, sampling and figures need. It checks names, but opens no file or model."""
     _check_names(study)
+    if not study.dem:
+        _check_without_dem(study)
+        return ["distance_to_river"] * (study.sampling.dry == "matched" and not study.table)
     if study.table:  # whose models read its columns alone
-        return ["elevation"] if study.dem else []
+        return ["elevation"]
     extra = [name for own in [*mapped_models(study), *baselines(study)] for name in model_in(study, own).extra_factors]
     matched = study.sampling.dry == "matched" or "dry_designs" in study.evaluation.checks
     return list(dict.fromkeys([*extra, *["distance_to_river"] * matched, "elevation"]))
@@ -182,6 +216,18 @@ def like(study: Study, source: Study, factors: Iterable[str]) -> Study:
     checks = source.evaluation.model_copy(update={"holdout": None, "inventory": None})
     unasked = dict.fromkeys(("experiments", "transfer", "rises_m", "return_periods"))
     return study.model_copy(update=changes | unasked | {"evaluation": checks})
+
+
+def _check_without_dem(study: Study) -> None:
+    needy = [f"`{key}`" for key in _NEED_DEM.split() if _given(study, key)]
+    needy += ["`inventory: simulation`"] * (study.inventory == "simulation")
+    if study.sampling.dry == "matched" and not study.table and "distance_to_river" not in study.layers:
+        needy.append("`sampling.dry: matched` (or a layer `distance_to_river`)")
+    needy += ["`transfer` with no `studies`"] * bool(study.transfer and not (study.transfer.studies or needy))
+    if needy:
+        raise FloodbookError(
+            f"The study has no `dem`, which is needed for {', '.join(needy)}. Add one, or remove that."
+        )
 
 
 def _check_names(study: Study) -> None:

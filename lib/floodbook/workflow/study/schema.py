@@ -367,8 +367,8 @@ class Study(Settings):
     """Rock classes."""
     curve_numbers: Source | None = None
     """Your own curve numbers: a table with the columns code, A, B, C and D."""
-    layers: dict[str, Layer] = Field(default_factory=dict)
-    """Further factors, by name."""
+    layers: dict[str, LandCover] = Field(default_factory=dict)
+    """Ready factors by name, or a folder or stack of them. A built-in factor's name replaces the derived one."""
     stations: Stations | None = None
     """Weather stations."""
     storm_mm: float | str | None = Field(None, union_mode="left_to_right")

@@ -1,5 +1,6 @@
 from . import plot as plot
 from .evaluation.applicability import AreaOfApplicability as AreaOfApplicability
+from .evaluation.checks import check_maps as check_maps
 from .evaluation.explanations import permutation_importance as permutation_importance
 from .evaluation.exposure import exposure_table as exposure_table
 from .evaluation.kinds import flood_kinds as flood_kinds

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import get_tags
 
 from floodbook.evaluation.scores import COMPARED, HeldOut, supported
-from floodbook.messages import FloodbookError, collected, progress, steady_warnings, suggest
-from floodbook.models.base import Classifier, without_gaps
+from floodbook.messages import FloodbookError, collected, note, progress, steady_warnings, suggest
+from floodbook.models.base import PLACE, Classifier, has_places, without_gaps
 from floodbook.models.encoding import Encoded
 from floodbook.models.overlay import Baseline
 from floodbook.models.recommended import Recommended
 from floodbook.models.tuning import choose_cutoff, cross_fitted_cutoff
 from floodbook.parallel import cluster_map
 from floodbook.sampling.folds import SpatialFolds, flooded_of
-from floodbook.sampling.splits import FINAL, Split, is_extent, rows_of, thinned
+from floodbook.sampling.splits import FINAL, Split, fold_test, is_extent, rows_of, thinned
 
 CUTOFF_CELLS = 12_000
 FEWEST_BACKGROUND = 4000
@@ -82,12 +83,13 @@ def validate(
         Each classifier by a name. One that is not Floodbook's gets its factors standardised and its classes as 0/1
         columns, so its fit's `estimator` is a wrapper that holds it as `estimator_`.
     points : DataFrame
-        Samples, as from `sample`: x, y, flooded, and factors in all other columns.
+        Samples, as from `sample` or `read_samples`: any x and y, flooded, and factors in all other columns.
     cells : DataFrame, optional
         A second table on which models are scored, such as a study's cells at natural prevalence. By default, `points`.
     splits : int, scikit-learn splitter or list of Split, optional
-        A number is so many `SpatialFolds`; by default five. A splitter gives the splits `fold 1`, `fold 2` and so on,
-        after `all`, which trains on every row and is the one to map. With `cells`, pass a study's list of splits.
+        A number is so many `SpatialFolds`, or with no x and y random folds; by default five. A splitter gives the
+        splits `fold 1`, `fold 2` and so on, after `all`, which trains on every row and is the one to map. With `cells`,
+        pass a study's list of splits.
     background : DataFrame, optional
         Unlabelled cells of the whole area, over which cut-offs are carried from one fit to another. Floodbook's
         models that take a `background` get this one if they have none.
@@ -117,7 +119,12 @@ def validate(
         if cells is not None and cells is not points:
             raise FloodbookError("A splitter divides one table. Leave out `cells`, or pass the splits of both tables.")
         if splits is None or isinstance(splits, int | np.integer):
-            splits = SpatialFolds(points, 5 if splits is None else int(splits), random_state=seed)
+            count = 5 if splits is None else int(splits)
+            if has_places(points):
+                splits = SpatialFolds(points, count, random_state=seed)
+            else:
+                note("The samples have no x and y, so the folds are random, and their scores flatter the models.")
+                splits = StratifiedKFold(count, shuffle=True, random_state=seed)
         splits = _folds_as_splits(splits, points)
     tested, designs = points if cells is None else cells, train_on or {}
 
@@ -151,7 +158,7 @@ def fit_split(
         **{name: own for name, own in (("background", background), ("random_state", seed)) if name in unset}
     )
     source = points if design == "points" else cells
-    columns = [*_factors_for(model, source, split), "x", "y"]
+    columns = [*_factors_for(model, source, split), *source.filter(PLACE)]
 
     def training(rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
         table, flooded = training_rows(source, rows, seed)
@@ -220,7 +227,7 @@ def held_out(fits: Fits, cells: pd.DataFrame) -> dict[str, HeldOut]:
         )
     if splits and "block" not in cells:
         with collected(any_thread=False):  # only the blocks are used, for intervals
-            cells = cells.assign(block=SpatialFolds(cells).blocks_)
+            cells = cells.assign(block=SpatialFolds(cells).blocks_ if has_places(cells) else np.arange(len(cells)))
     pooled, ordered = {}, sorted(splits, key=lambda split: split.name == FINAL)  # the study's own record comes first
     for test in dict.fromkeys(test for split in ordered for test in split.tests):
         folds = [split for split in splits if test in split.tests]
@@ -251,7 +258,7 @@ def summary(fits: Fits, cells: pd.DataFrame) -> pd.DataFrame:
     """Each model's main scores on the random and the spatial split, without intervals."""
     pooled, rows = held_out(fits, cells), {}
     for name in fits:
-        scores = {split: pooled[split].metrics(name) for split in ("random", "spatial") if split in pooled}
+        scores = {split: pooled[split].metrics(name) for split in ("random", fold_test(cells)) if split in pooled}
         metrics = supported(COMPARED, [key for own in scores.values() for key in own])
         rows[name] = {f"{split}_{key}": own[key] for key in metrics for split, own in scores.items()}
     return pd.DataFrame.from_dict(rows, "index").round(3)
@@ -276,8 +283,8 @@ def final_scores(
 
 def fold_tests(fits: Mapping[str, Fit], cells: pd.DataFrame) -> list[tuple[Any, pd.DataFrame, np.ndarray]]:
     """One model's estimator in each spatial fold, with the cells that it never saw and their labels."""
-    folds = [fit for fit in fits.values() if "spatial" in fit.split.tests]
-    return [(fit.estimator, *rows_of(cells, fit.split.tests["spatial"])) for fit in folds]
+    folds = [fit for fit in fits.values() if fold_test(cells) in fit.split.tests]
+    return [(fit.estimator, *rows_of(cells, fit.split.tests[fold_test(cells)])) for fit in folds]
 
 
 def _folds_as_splits(splitter: Any, points: pd.DataFrame) -> list[Split]:
@@ -306,8 +313,12 @@ def _mark(fit: Fit, table: pd.DataFrame) -> int:
 
 
 def _checksum(table: pd.DataFrame) -> int:
-    places = np.array([table["x"], table["y"]], np.float64).round(6)  # a CSV may cost the last digit
-    return zlib.crc32(places.tobytes())
+    marks = (
+        [table["x"], table["y"]]
+        if has_places(table)
+        else [table.index.to_series().factorize(sort=True)[0], table["flooded"]]
+    )
+    return zlib.crc32(np.array(marks, np.float64).round(6).tobytes())  # a CSV may cost the last digit
 
 
 def _shared_splits(fits: Fits) -> list[Split]:

@@ -190,7 +190,8 @@ def draw_cells(labels: np.ndarray, record: str, count: int, random: np.random.Ge
     if min(flooded, dry) < FEWEST:
         raise FloodbookError(
             f"{where} has {flooded:,} flooded and {dry:,} dry cells to use, and at least {FEWEST} of each are needed. "
-            "Add records, or set a smaller cell size (grid.cell_size in a study) if several points share a cell."
+            "Add records, or set a smaller cell size (grid.cell_size in a study) if several points share a cell. "
+            "Fewer can still check a map that is made with no `inventory`: give them as `evaluation.inventory`."
         )
     if record == "presence":
         floods = others = min(flooded, dry, count // 2)

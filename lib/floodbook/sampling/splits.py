@@ -16,6 +16,7 @@ from floodbook.messages import FloodbookError, note
 from floodbook.sampling.folds import FEWEST_TO_TRAIN, FLOODS_PER_FOLD, buffer_room, clear_of, distance_to, spatial_folds
 from floodbook.sampling.samples import (
     CELLS,
+    draw,
     draw_cells,
     draw_points,
     labelled,
@@ -27,8 +28,11 @@ from floodbook.sampling.samples import (
 
 FINAL = "all"
 """The name of the split whose fits make the maps."""
+AREA = "area"
+"""The `split` of the further background cells against which a record of floods alone is scored. They never train."""
+AREA_CELLS = 20_000
 MOST_EVENT_FOLDS = 10
-_SETTINGS = ("sampling.folds", "sampling.block_m", "sampling.fold_buffer_m")
+FOLD_SETTINGS = ("sampling.folds", "sampling.block_m", "sampling.fold_buffer_m")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +104,10 @@ def draw_samples(
     -------
     points, cells : DataFrame
         With x, y, flooded, split, fold and block, and event where the record has events. `split` is `train`, `test`,
-        or `buffer` beside the hold-out area; among the cells also `holdout` or `independent`, whose fold is 0. A cell
-        that is in both tables is on the same side of every split in both. The cells' `attrs` have the kind of `record`
-        and of `independent_record`, the folds' `range_m`, `block_m` and `buffer_m`, and `test_share`, `dry` and
-        `dry_buffer_m` as they were given.
+        or `buffer` beside the hold-out area; among the cells also `holdout`, `independent` or `area`, whose fold is 0.
+        A cell that is in both tables is on the same side of every split in both. The cells' `attrs` have the kind of
+        `record` and of `independent_record`, the folds' `range_m`, `block_m` and `buffer_m`, and `test_share`, `dry`
+        and `dry_buffer_m` as they were given.
     """
     grid, random, labels = Grid.of(flood), np.random.default_rng(seed), labels_of(flood)
     record, others = record_of(flood, labels), {}
@@ -117,15 +121,15 @@ def draw_samples(
     table = labelled(grid, labels, np.union1d(drawn_cells, drawn_points), record)
     is_point, is_cell = table.index.isin(drawn_points), table.index.isin(drawn_cells)
     places, flooded = table[["x", "y"]].to_numpy() * grid.metres_per_unit, table["flooded"].to_numpy(bool)
-    dealt = spatial_folds(places, flooded, [is_point, is_cell], folds, block_m, fold_buffer_m, seed, _SETTINGS)
-    tested = _stratified_share(flooded * 2 + is_point, is_cell, test_share, random)
+    dealt = spatial_folds(places, flooded, [is_point, is_cell], folds, block_m, fold_buffer_m, seed, FOLD_SETTINGS)
+    tested = stratified_share(flooded * 2 + is_point, is_cell, test_share, random)
     table = table.assign(split=np.where(tested, "test", "train"), fold=dealt.folds, block=dealt.blocks)
     if len(names := json.loads(flood.attrs.get("events", "[]"))) > 1:
         codes = flood["event"].to_numpy().flat[table.index.to_numpy()]
         events = {name: table.index[codes == code].to_numpy() for code, name in enumerate(names)}
         table = _with_events(table, events, [is_point, is_cell], random)
-    _check_sides(table[is_point])
-    _check_sides(table[is_cell])
+    check_sides(table[is_point])
+    check_sides(table[is_cell])
 
     second = None
     if independent is not None:
@@ -137,6 +141,8 @@ def draw_samples(
         trains, held_out = ~tested, further[0][["x", "y"]].to_numpy() * grid.metres_per_unit
         strata = [trains & own & (flooded == wet) for own in (is_point, is_cell) for wet in (True, False)]
         table.loc[trains & near_holdout(places, strata, held_out, dealt.buffer_m), "split"] = "buffer"
+    if record == "presence":
+        further.append(_area_cells(grid, labels, table[is_cell], table.index, min(cells, AREA_CELLS), seed))
     return with_design(
         table.loc[drawn_points].reset_index(drop=True),
         pd.concat([table[is_cell], *further], ignore_index=True),
@@ -170,7 +176,7 @@ def final_split(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str
     whose cells it leaves out.
     """
     tables = {"points": points, "cells": cells}
-    places = {design: table[["x", "y"]].to_numpy() for design, table in tables.items()}
+    places = {design: table.filter(["x", "y"]).to_numpy() for design, table in tables.items()}
     tests = {name: rows for name in ("holdout", "independent") if len(rows := np.flatnonzero(cells["split"] == name))}
     trains = {design: table["split"].isin(["train", "test"]).to_numpy() for design, table in tables.items()}
     if "holdout" in tests:
@@ -187,7 +193,7 @@ def final_split(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str
 
 def random_split(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str] | None = None) -> Split:
     """The split that tests on a share of the cells, drawn from among those that train."""
-    tests = {"random": np.flatnonzero(cells["split"] == "test")}
+    tests = {"random": np.flatnonzero(cells["split"].isin(["test", AREA]))}
     training = {
         "points": np.flatnonzero(points["split"] == "train"),
         "cells": np.flatnonzero(cells["split"] == "train"),
@@ -199,21 +205,22 @@ def make_splits(points: pd.DataFrame, cells: pd.DataFrame, factors: Iterable[str
     """For the tables of `draw_samples`: `all`, which makes the maps; the random split; each spatial fold and event."""
     tables, names = {"points": points, "cells": cells}, None if factors is None else list(factors)
     splits = [final_split(points, cells, names), random_split(points, cells, names)]
-    places = {design: table[["x", "y"]].to_numpy() for design, table in tables.items()}
-    buffer = cells.attrs["buffer_m"] / cells.attrs["metres_per_unit"]
     for fold in sorted(set(cells["fold"]) - {0}):
-        tested = np.flatnonzero(cells["fold"] == fold)
-        training = {
-            design: clear_of(places[design], ~table["fold"].isin([0, fold]).to_numpy(), places["cells"][tested], buffer)
-            for design, table in tables.items()
-        }
-        splits.append(Split(f"fold {fold}", training, {"spatial": tested}, names))
+        own = cells["fold"] == fold
+        training = {design: _apart(table, fold, cells[own]) for design, table in tables.items()}
+        tested = own | (cells["split"] == AREA) & cells["block"].isin(cells["block"][own])
+        splits.append(Split(f"fold {fold}", training, {fold_test(cells): np.flatnonzero(tested)}, names))
     for event in sorted(cells["event"].dropna().unique()) if "event" in cells else []:
         training = {
             design: np.flatnonzero((table["event"] != event) & (table["fold"] > 0)) for design, table in tables.items()
         }
         splits.append(Split(f"event {event}", training, {"event": np.flatnonzero(cells["event"] == event)}, names))
     return splits
+
+
+def fold_test(cells: pd.DataFrame) -> str:
+    """The name that the folds' scores get: `spatial`, or `shuffled` if the rows have no coordinates."""
+    return "spatial" if "x" in cells else "shuffled"
 
 
 def unlabelled_split(background: pd.DataFrame, factors: Iterable[str] | None = None) -> Split:
@@ -236,8 +243,8 @@ def split_sizes(splits: list[Split], cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def rows_of(table: pd.DataFrame, rows: np.ndarray | slice = slice(None)) -> tuple[pd.DataFrame, Any]:
-    """Some rows of a table as a model sees them, with the factors, x and y; and their labels, if it has any."""
-    seen = table[[*(name for name in table.columns if name not in NOT_FACTORS), "x", "y"]]
+    """Some rows of a table as a model sees them, with the factors and any x and y; and their labels, if it has any."""
+    seen = table[[*(name for name in table.columns if name not in NOT_FACTORS), *filter(table.__contains__, "xy")]]
     seen.attrs = {key: seen.attrs[key] for key in ("factors", "record") if key in seen.attrs}  # each use copies them
     return seen.iloc[rows], table["flooded"].to_numpy()[rows] if "flooded" in table else None
 
@@ -274,12 +281,30 @@ def near_holdout(places: np.ndarray, strata: list[np.ndarray], holdout: np.ndarr
     return distance_to(places, holdout, buffer_m) < min(room, buffer_m)
 
 
+def _apart(table: pd.DataFrame, fold: int, tested: pd.DataFrame) -> np.ndarray:
+    """The positions of the rows that train in a fold: those of the other folds, outside the buffer."""
+    allowed = ~table["fold"].isin([0, fold]).to_numpy()
+    if "x" not in table:
+        return np.flatnonzero(allowed)
+    buffer = tested.attrs["buffer_m"] / tested.attrs["metres_per_unit"]
+    return clear_of(table[["x", "y"]].to_numpy(), allowed, tested[["x", "y"]].to_numpy(), buffer)
+
+
+def _area_cells(
+    grid: Grid, labels: np.ndarray, cells: pd.DataFrame, used: pd.Index, count: int, seed: int
+) -> pd.DataFrame:
+    """Background cells beside those `used`, to make `count` in all. Each has the block and event of the nearest cell."""
+    wanted = max(count - int((cells["flooded"] == 0).sum()), 0)
+    drawn = np.setdiff1d(draw(labels == 0, wanted, np.random.default_rng([seed, 2])), used)
+    return join_splits(labelled(grid, labels, drawn, "presence"), cells).assign(split=AREA, fold=0)
+
+
 def _among(table: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
     """Which rows of a table lie at the same place as a row of another."""
     return table.set_index(["x", "y"]).index.isin(others.set_index(["x", "y"]).index)
 
 
-def _stratified_share(strata: np.ndarray, parts: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+def stratified_share(strata: np.ndarray, parts: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
     """A random share of each stratum, spread evenly over the parts that it is made of."""
     chosen = np.zeros(len(strata), bool)
     for stratum in range(strata.max() + 1):
@@ -289,7 +314,8 @@ def _stratified_share(strata: np.ndarray, parts: np.ndarray, share: float, rando
     return chosen
 
 
-def _check_sides(table: pd.DataFrame) -> None:
+def check_sides(table: pd.DataFrame) -> None:
+    """Refuse a random split with too few samples of a class on either side."""
     counts = table.groupby(["split", "flooded"]).size()
     if len(counts) < 4 or counts["train"].min() < FEWEST_TO_TRAIN:
         raise FloodbookError("One side of the random split has too few samples. Bring sampling.test_share nearer 0.3.")

@@ -293,7 +293,7 @@ def _apart(table: pd.DataFrame, fold: int, tested: pd.DataFrame) -> np.ndarray:
 def _area_cells(
     grid: Grid, labels: np.ndarray, cells: pd.DataFrame, used: pd.Index, count: int, seed: int
 ) -> pd.DataFrame:
-    """Background cells beside those `used`, to make `count` in all. Each has the block and event of the nearest cell."""
+    """Background cells beside those `used`, to make `count` in all. Each takes the nearest cell's block and event."""
     wanted = max(count - int((cells["flooded"] == 0).sum()), 0)
     drawn = np.setdiff1d(draw(labels == 0, wanted, np.random.default_rng([seed, 2])), used)
     return join_splits(labelled(grid, labels, drawn, "presence"), cells).assign(split=AREA, fold=0)

@@ -55,8 +55,8 @@ def split_table(
     is_point = _some(flooded, int(rarer * MOST_UNEVEN) if points is None else min(points // 2, rarer), random)
     if not is_point.all():
         note(
-            f"{flooded[is_point].sum():,} flooded and {(~flooded[is_point]).sum():,} dry rows were drawn for the models "
-            f"that train on balanced points. All {len(table):,} rows score them."
+            f"{flooded[is_point].sum():,} flooded and {(~flooded[is_point]).sum():,} dry rows were drawn for the "
+            f"models that train on balanced points. All {len(table):,} rows score them."
         )
     strata, design = flooded * 2 + is_point, {"range_m": None, "block_m": None, "buffer_m": None}
     if "x" in table:

@@ -343,6 +343,6 @@ def _pool(
 ) -> HeldOut:
     scores = pd.DataFrame({name: np.concatenate([score for _, score in own]) for name, own in parts.items()})
     calls = {name: np.concatenate([score >= fit.cutoff for fit, score in own]) for name, own in parts.items()}
-    flooded, places = cells["flooded"].to_numpy(bool), cells[["x", "y"]].to_numpy(float)
+    flooded, places = cells["flooded"].to_numpy(bool), cells[PLACE].to_numpy(float) if has_places(cells) else None
     extent, labelled = record == "extent", record == "points"
     return HeldOut(flooded, cells["block"].to_numpy(), scores, pd.DataFrame(calls), extent, folds, places, labelled)

@@ -1,3 +1,4 @@
+from .agreement import check_agreement as check_agreement
 from .samples import sample_background as sample_background
 from .samples import tables_with_factors as tables_with_factors
 from .samples import with_factors as with_factors

@@ -43,7 +43,7 @@ def split_table(
         The rows that train such models, and the rows that score every model, under the index of `samples`.
     """
     random, flooded = np.random.default_rng(seed), flooded_of(samples)
-    counts = np.bincount(flooded, minlength=2)
+    counts, unit = np.bincount(flooded, minlength=2), samples.attrs.get("metres_per_unit", 1)
     if counts.min() < FEWEST:
         raise FloodbookError(
             f"The table has {counts[1]:,} flooded and {counts[0]:,} dry rows, and at least {FEWEST} of each are needed."
@@ -60,7 +60,7 @@ def split_table(
         )
     strata, design = flooded * 2 + is_point, {"range_m": None, "block_m": None, "buffer_m": None}
     if "x" in table:
-        places = table[["x", "y"]].to_numpy() * samples.attrs.get("metres_per_unit", 1)
+        places = table[["x", "y"]].to_numpy() * unit
         tables = [is_point, np.ones(len(table), bool)]
         dealt = spatial_folds(places, flooded, tables, folds, block_m, fold_buffer_m, seed, FOLD_SETTINGS)
         fold, block, design = dealt.folds, dealt.blocks, {name: getattr(dealt, name) for name in design}
@@ -72,7 +72,7 @@ def split_table(
     table = table.astype(dict.fromkeys(factors, np.float32))
     table = described(table.assign(split=np.where(tested, "test", "train"), fold=fold, block=block), factors)
     check_sides(table[is_point])
-    facts = {"factors": table.attrs["factors"], "metres_per_unit": samples.attrs.get("metres_per_unit", 1)}
+    facts = {"factors": table.attrs["factors"], "crs": samples.attrs.get("crs"), "metres_per_unit": unit}
     return with_design(
         table[is_point], table, record="points", independent_record=None, test_share=test_share, **facts, **design
     )

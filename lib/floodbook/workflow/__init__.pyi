@@ -1,7 +1,10 @@
 from .editor import ahp_editor as ahp_editor
+from .runs.steps import learns as learns
 from .steps.evaluation import BASELINES as BASELINES
 from .steps.evaluation import baseline_models as baseline_models
 from .steps.evaluation import by_kind as by_kind
+from .steps.evaluation import check_facts as check_facts
+from .steps.evaluation import check_results as check_results
 from .steps.evaluation import class_bounds as class_bounds
 from .steps.evaluation import class_labels as class_labels
 from .steps.evaluation import compare_dry_designs as compare_dry_designs
@@ -13,6 +16,7 @@ from .steps.evaluation import method_facts as method_facts
 from .steps.evaluation import open_inputs as open_inputs
 from .steps.evaluation import open_models as open_models
 from .steps.evaluation import outside_share as outside_share
+from .steps.evaluation import planned_checks as planned_checks
 from .steps.evaluation import probabilities as probabilities
 from .steps.evaluation import score_facts as score_facts
 from .steps.evaluation import unscored_facts as unscored_facts
@@ -60,6 +64,7 @@ from .steps.overlays import weight_table as weight_table
 from .steps.samples import note_screening as note_screening
 from .steps.samples import open_samples as open_samples
 from .steps.samples import open_splits as open_splits
+from .steps.samples import read_check as read_check
 from .steps.samples import refuse_leaks as refuse_leaks
 from .steps.samples import sample_facts as sample_facts
 from .steps.samples import sample_tables as sample_tables
@@ -67,6 +72,9 @@ from .steps.samples import screen_settings as screen_settings
 from .steps.samples import screen_splits as screen_splits
 from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
+from .steps.table import study_table as study_table
+from .steps.table import table_background as table_background
+from .steps.table import table_design as table_design
 from .steps.water import LEVEL_ERROR_M as LEVEL_ERROR_M
 from .steps.water import open_rivers as open_rivers
 from .steps.water import permanent_water as permanent_water

@@ -35,6 +35,7 @@ SECTIONS = {
     "11": "Simulated inundation",
 }
 UNSCORED_SECTIONS = {"08": "Maps", "07": "The recommended model"}
+UNMAPPED_SECTIONS = {"08": "Scores and checks", "02": "The samples"}
 
 WORKS = {
     "horn": "Horn, B. K. P. (1981). Hill shading and the reflectance map. Proceedings of the IEEE 69, 14–47.",
@@ -42,6 +43,10 @@ WORKS = {
     "Earth Surface Processes and Landforms 12, 47–56.",
     "roberts": "Roberts, D. R. et al. (2017). Cross-validation strategies for data with temporal, spatial, "
     "hierarchical, or phylogenetic structure. Ecography 40, 913–929.",
+    "cohen": "Cohen, J. (1960). A coefficient of agreement for nominal scales. Educational and Psychological "
+    "Measurement 20, 37–46.",
+    "matthews": "Matthews, B. W. (1975). Comparison of the predicted and observed secondary structure of T4 phage "
+    "lysozyme. Biochimica et Biophysica Acta 405, 442–451.",
     "genuer": "Genuer, R., Poggi, J.-M. and Tuleau-Malot, C. (2015). VSURF: an R package for variable selection using "
     "random forests. The R Journal 7(2), 19–33.",
     "korn": "Korn, E. L. and Graubard, B. I. (1998). Confidence intervals for proportions with small expected number "
@@ -62,6 +67,7 @@ def render_report(run: Any) -> str:
     pictures = dict(zip(shown, thread_map(_embed, [run.folder / path for path in shown]), strict=True))
     titles = {number: title for number, title in SECTIONS.items() if number != "02" or "design" in facts}
     titles |= UNSCORED_SECTIONS if "unlabelled_cells" in facts else {}
+    titles |= UNMAPPED_SECTIONS if "table" in facts and "factors" not in facts else {}
     cited: set[str] = set()
     credits: dict[str, list[str]] = {}
     for key, source in study.sources().items():

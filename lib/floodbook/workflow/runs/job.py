@@ -265,10 +265,10 @@ class Fingerprints:
         for setting in steps.settings_used(number, study):
             made[setting] = _setting_checksum(study, setting, self.job.file.parent, manifest)
         if number == "01":
-            further = {*helper_factors(study), *([] if study.factors else recipe_factors(study))} - set(
-                study.factors or study.default_factors
-            )
-            made["the list of factors"] = digest(sorted(further))
+            listed = study.factors or recipe_factors(study)
+            made["the list of factors"] = digest([listed, sorted(set(helper_factors(study)) - set(listed))])
+        if number == "02" and study.inventory and not steps.learns(study):
+            made["the use of the record"] = "a check"
         if steps.models_of(number, study) and main_model(study) in steps.models_of(number, study):
             made["the main model"] = main_model(study)  # whose step also maps the uncertainty
         if number == "10" and study.transfer:

@@ -53,8 +53,8 @@ def start(
     number = number if number == steps.APPLY else steps.step_number(number)
     with collected() as notes:
         job = _load(study, runs, recipe, overrides)
-    if steps.lacks_inventory(number, job.study):
-        reason = steps.why_record_is_needed(number, job.study)
+    if steps.lacks_inventory(number, job.study) or (number == "01" and not job.study.has_rasters):
+        reason = steps.why_unwanted(number, job.study)
         raise FloodbookError(f"{steps.NAMES[number]} cannot run: {reason}. Edit {job.file}.")
     code = _runner[1] if _runner and _runner[0] == str(job.folder) else ""
     if code:

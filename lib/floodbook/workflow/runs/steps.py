@@ -60,6 +60,8 @@ def settings_used(number: str, study: Study) -> list[str]:
         used += [f"models.{name}" for name in models_of(number, study)]
     if number in ("02", "12") and study.inventory == "simulation":
         used.append("inundation")
+    if number == "02" and study.table:
+        used.append("factors")
     if number == "08" and not study.has_record:  # which it notes as left out
         used += ["experiments", "transfer", "rises_m"]
     if number == "01" and "simulated_depth" in (study.factors or study.default_factors):
@@ -72,6 +74,11 @@ def settings_used(number: str, study: Study) -> list[str]:
 def models_of(number: str, study: Study) -> list[str]:
     """The study's models that this step fits."""
     return [name for name in mapped_models(study) if name in MODELS and MODELS[name].notebook == number]
+
+
+def learns(study: Study) -> bool:
+    """Whether any of the study's models learns from its record, which otherwise only checks them."""
+    return any(name in MODELS and MODELS[name].trained for name in study.models)
 
 
 def lacks_inventory(number: str, study: Study) -> bool:
@@ -94,6 +101,8 @@ def why_record_is_needed(number: str, study: Study) -> str:
 
 def why_unwanted(number: str, study: Study) -> str:
     """Why a study has no use for a step, or "" if it has."""
+    if number == "01" and not study.has_rasters:
+        return "the study has a `table`, and no rasters to prepare"
     if number in ASKED_BY and all(getattr(study, setting) is None for setting in ASKED_BY[number]):
         return f"the study has no `{'` or `'.join(ASKED_BY[number])}` setting"
     if lacks_inventory(number, study):
@@ -117,7 +126,7 @@ def needs(number: str, study: Study) -> list[str]:
     if number == "12":
         return ["01"]
     models = [step for step in MODEL_STEPS if number == "08" and models_of(step, study)]
-    return [step for step in ("01", "02", "03") if step < number] + models
+    return [step for step in ("01", "02", "03") if step < number and (study.has_rasters or step != "01")] + models
 
 
 def follows(number: str, study: Study) -> list[str]:

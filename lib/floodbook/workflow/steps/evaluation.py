@@ -9,9 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from floodbook import mapping
+from floodbook.evaluation.checks import Check
 from floodbook.evaluation.curves import correct_prior, presumed_share
 from floodbook.evaluation.experiments import Outcome, Variant, run_experiment
-from floodbook.evaluation.scores import FEWEST_FLOODS, HeldOut
+from floodbook.evaluation.scores import FEWEST_FLOODS, HeldOut, main_test
 from floodbook.evaluation.validation import CUTOFF_CELLS, Fit, Fits
 from floodbook.io.geotiff import open_raster
 from floodbook.messages import note
@@ -30,15 +31,22 @@ BASELINES = [name for name, model in MODELS.items() if model.family == "baseline
 
 
 def open_inputs(run: Run) -> tuple[xr.Dataset, pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
-    """The factors, the points, the cells, the background and the splits of notebooks 01 to 03."""
-    return open_factors(run), *open_samples(run), open_splits(run)
+    """The factors (None with no rasters), points, cells, background and splits of notebooks 01 to 03."""
+    factors: Any = open_factors(run) if run.study.has_rasters else None
+    return factors, *open_samples(run), open_splits(run)
 
 
 def open_models(run: Run) -> tuple[str, Fits, dict[str, xr.DataArray]]:
     """The main model's name, the fits of notebooks 04 to 07, and their maps, with `uncertainty` if they made it."""
     fits = open_fits(run)
-    names = [*fits, *["uncertainty"] * run.has("maps/uncertainty.tif")]
+    names = [*fits, *["uncertainty"] * run.has("maps/uncertainty.tif")] if run.study.has_rasters else []
     return main_model(run.study), fits, {name: open_raster(run.path(name, "maps")) for name in names}
+
+
+def planned_checks(study: Study) -> list[str]:
+    """The study's further checks, less those that need an inventory or rasters which it lacks."""
+    possible = {"dry_designs": study.inventory, "rates": study.has_rasters}
+    return [name for name in study.evaluation.checks if study.has_record and possible.get(name, True)]
 
 
 def baseline_models(study: Study) -> dict[str, Any]:
@@ -94,8 +102,8 @@ def probabilities(fits: Fits, spatial: HeldOut, cells: pd.DataFrame, seed: int) 
 
 
 def fold_spread(fits: Mapping[str, Fit], factors: xr.Dataset) -> xr.DataArray:
-    """The standard deviation among the maps of one model's spatial folds."""
-    folds = [fit for fit in fits.values() if "spatial" in fit.scores]
+    """The standard deviation among the maps of one model's folds."""
+    folds = [fit for name, fit in fits.items() if name.startswith("fold ")]
 
     def spread(cells: pd.DataFrame) -> dict[str, np.ndarray]:
         return {"uncertainty": np.std([fit.predict(cells) for fit in folds], axis=0)}
@@ -140,7 +148,7 @@ def score_facts(
     main: str, finals: Mapping[str, Fit], held_out: Mapping[str, HeldOut], points: pd.DataFrame, cells: pd.DataFrame
 ) -> dict[str, Any]:
     """The models and their cut-offs, the size of each test, and the main model's spatial scores."""
-    spatial, training = held_out["spatial"], finals[main].split.training
+    spatial, training = held_out[main_test(held_out)], finals[main].split.training
     scoring = {
         "cells": {test: len(own.flooded) for test, own in held_out.items()},
         "independent_floods": spatial.independent[0],
@@ -151,7 +159,7 @@ def score_facts(
         trained = np.vstack([points[["x", "y"]].iloc[training["points"]], cells[["x", "y"]].iloc[training["cells"]]])
         gap = distance_to(trained, np.asarray(held_out["holdout"].places)).min()
         scoring["holdout_gap_m"] = gap * cells.attrs["metres_per_unit"]
-    return _model_facts(main, finals) | {"scoring": scoring}
+    return _model_facts(main, finals) | {"scoring": scoring, "folds_kind": "spatial" if "x" in cells else "random"}
 
 
 def unscored_facts(study: Study, finals: Mapping[str, Fit]) -> dict[str, Any]:
@@ -163,6 +171,26 @@ def unscored_facts(study: Study, finals: Mapping[str, Fit]) -> dict[str, Any]:
         note(text)
     elsewhere = finals["recommended"].estimator.scores_elsewhere if "recommended" in finals else None
     return _model_facts(main_model(study), finals) | {"unchecked": True, "scores_elsewhere": elsewhere}
+
+
+def check_results(check: Check, labels: Mapping[str, str]) -> dict[str, pd.DataFrame]:
+    """The tables of `check_maps`, by the names of their files."""
+    cells = check.cells.assign(split="independent")
+    predictions = cells.melt(["split", "x", "y", "flooded"], list(labels), "model", "score")
+    return {
+        "check_scores": pd.DataFrame(labels.items(), columns=["model", "label"]).merge(check.scores),
+        "check_classes": check.classes,
+        "check_floods": check.cells[check.cells["flooded"] == 1].drop(columns="flooded"),
+        "predictions": predictions[["model", "split", "x", "y", "flooded", "score"]],
+    }
+
+
+def check_facts(study: Study, seen: xr.DataArray, check: Check) -> dict[str, Any]:
+    """What the report says of the record that checked a study's maps."""
+    flooded, inventory = check.cells["flooded"], study.evaluation.inventory
+    assert inventory
+    sizes = {"floods": flooded.sum(), "others": len(flooded) - flooded.sum()}
+    return sizes | {"kind": seen.attrs["record"], "mapped": bool(inventory.mapped), "simulated": inventory.simulated}
 
 
 def _model_facts(main: str, finals: Mapping[str, Fit]) -> dict[str, Any]:

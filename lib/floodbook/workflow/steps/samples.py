@@ -17,7 +17,7 @@ from floodbook.io.files import file_name
 from floodbook.io.inventory import read_inventory
 from floodbook.io.sources import Layer, Source
 from floodbook.io.vectors import read_mask
-from floodbook.messages import FloodbookError, note, progress, steady_warnings
+from floodbook.messages import FloodbookError, collected, note, progress, steady_warnings
 from floodbook.parallel import cluster_map
 from floodbook.sampling.samples import (
     DRY_DESIGNS,
@@ -30,6 +30,7 @@ from floodbook.sampling.samples import (
     with_factors,
 )
 from floodbook.sampling.splits import (
+    AREA,
     FINAL,
     Split,
     draw_samples,
@@ -42,20 +43,31 @@ from floodbook.screening.selection import FactorScreen
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.factors import backdrop, open_factors
 from floodbook.workflow.steps.inundation import simulated_inventory
+from floodbook.workflow.steps.table import saved_table, table_facts
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.plan import check_named_factors
 
 _LENGTHS = ("range_m", "block_m", "buffer_m")
 
 
-def study_inventory(study: Study, dem: xr.DataArray) -> xr.DataArray:
-    """`read_inventory` for the study's record, or else its simulated flood; without permanent water."""
+def study_inventory(study: Study, dem: xr.DataArray, teaches: bool = True) -> xr.DataArray:
+    """`read_inventory` for the study's record, or else its simulated flood; without permanent water.
+
+    One that `teaches` no model is read as `read_check` does.
+    """
     if study.inventory is None:
         raise FloodbookError(f"The study '{study.name}' has no `inventory`. Add a record of floods to its file.")
     if study.inventory != "simulation":
-        return read_inventory(study.inventory, dem, water=study.water)
+        return (read_inventory if teaches else read_check)(study.inventory, dem, water=study.water)
     flood = simulated_inventory(study)
     return flood.where(~read_mask(study.water, dem)).assign_attrs(flood.attrs) if study.water else flood
+
+
+def read_check(inventory: Any, dem: xr.DataArray, water: Any = None) -> xr.DataArray:
+    """A record that only checks maps. No model can mislearn from it, so flood points are set against the whole area."""
+    with collected(any_thread=False):
+        whole = read_inventory(inventory, dem, water=water).attrs["record"] == "presence" and not inventory.mapped
+    return read_inventory(inventory, dem, water=water, mapped=dem.notnull() if whole else None)
 
 
 def study_samples(
@@ -99,32 +111,51 @@ def sources_of(factor: Factor, study: Study) -> dict[str, Source]:
 
 
 def sample_tables(points: pd.DataFrame, cells: pd.DataFrame, predictors: list[str]) -> dict[str, pd.DataFrame]:
-    """`samples.csv`, with the study's factors at each point, and `cells.csv`, with none."""
+    """`samples.csv`, with the study's factors at each point, and `cells.csv`, with none that a raster has."""
     design = [name for name in cells if name in NOT_FACTORS]
+    if cells.index.name == "row":  # of the user's table
+        columns = [*design, *predictors]
+        return {"samples": points[columns].reset_index(), "cells": cells[columns].reset_index()}
     return {"samples": points[[*design, *predictors]], "cells": cells[design]}
 
 
-def sample_facts(study: Study, flood: xr.DataArray, points: pd.DataFrame, cells: pd.DataFrame) -> dict[str, Any]:
-    """What the report says of the record and the design, and what `open_samples` needs."""
-    labels, design = labels_of(flood), cells.attrs
-    flooded, dry = (int(np.count_nonzero(labels == label)) for label in (1, 0))
-    return {
+def sample_facts(
+    study: Study, record: xr.DataArray | pd.DataFrame, points: pd.DataFrame, cells: pd.DataFrame
+) -> dict[str, Any]:
+    """What the report says of the inventory or the table and of the design, and what `open_samples` needs."""
+    if isinstance(record, pd.DataFrame):
+        labels, own = record["flooded"].to_numpy(), table_facts(study, record)
+    else:
+        labels, counts = labels_of(record), json.loads(record.attrs["counts"])
+        hull = record.attrs.get("inferred") and not getattr(study.inventory, "mapped", None)
+        own = {"record_counts": counts, "record_inferred": bool(hull and counts.get("unknown cells"))}
+    design, (flooded, dry) = cells.attrs, (int(np.count_nonzero(labels == label)) for label in (1, 0))
+    area = int((cells["split"] == AREA).sum())
+    return own | {
         "design": {
             "kind": design["record"],
             **{name: design[name] for name in _LENGTHS},
             "independent_extent": design["independent_record"] == "extent",
+            "independent_kind": design["independent_record"],
         },
-        "drawn": {"test_share": design["test_share"], "dry": design["dry"], "buffer_m": design["dry_buffer_m"]},
-        "sample_sizes": {"flooded": flooded, "dry": dry, "points": len(points), "cells": len(cells)},
-        "record_counts": json.loads(flood.attrs["counts"]),
-        "record_inferred": bool(flood.attrs.get("inferred")) and not getattr(study.inventory, "mapped", None),
+        "drawn": {"test_share": design["test_share"], "dry": design.get("dry"), "buffer_m": design.get("dry_buffer_m")},
+        "sample_sizes": {"flooded": flooded, "dry": dry, "points": len(points), "cells": len(cells), "area": area},
+            "flooded": flooded,
+            "dry": dry,
+            "points": len(points),
+            "cells": len(cells),
+            "area": int((cells["split"] == AREA).sum()),
+        },
         "simulated_record": study.simulated_record,
         "folds": int(cells["fold"].max()),
     }
 
 
 def open_samples(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The points, cells and background of notebook 02, with every factor. With no record, all are the background."""
+    """The points, cells and background of notebook 02, with every factor.
+
+    With no record, all are the background. With no rasters, the background is None.
+    """
     return _saved(run)[:3]
 
 
@@ -163,6 +194,8 @@ def dry_designs(
 
 def _saved(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
     def rebuild() -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Split]]:
+        if "table" in run.facts:
+            return saved_table(run)
         factors, design = open_factors(run), run.facts.get("design")
         unlabelled = sample_background(factors, seed=run.study.seed)
         if design is None:
@@ -172,7 +205,7 @@ def _saved(run: Run) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, list[Spl
             run.table("samples"),
             run.table("cells"),
             record=design["kind"],
-            independent_record="extent" if design.get("independent_extent") else None,
+            independent_record="extent" if design.get("independent_extent") else design.get("independent_kind"),
             metres_per_unit=Grid.of(factors).metres_per_unit,
             **{name: design[name] for name in _LENGTHS},
         )

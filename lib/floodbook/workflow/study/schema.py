@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
@@ -35,6 +36,7 @@ Multiplier = Literal["roughness", "losses", "inflow"]
 
 CLASS_SETTINGS = ("land_cover", "soil", "soil_group", "geology")
 """The study's layers that hold classes, unless their `kind` says otherwise."""
+_NOT_WITH_TABLE = ("evaluation.holdout", "evaluation.inventory", "experiments", "transfer", "rises_m", "return_periods")
 
 
 class GridSettings(Settings):
@@ -162,7 +164,7 @@ class Evaluation(Settings):
     holdout: Mask | None = None
     """Polygons whose cells train nothing and are scored as the split `holdout`."""
     inventory: Inventory | None = None
-    """A second record of floods, which trains nothing and is scored as the split `independent`."""
+    """Floods that train nothing, scored as the split `independent`. With no `inventory`, even a few check the maps."""
 
 
 class Exposure(Settings):
@@ -452,6 +454,16 @@ class Study(Settings):
             raise ValueError("give a `dem`; or else ready factors, as rasters under `layers` or as a `table`.")
         if self.table and self.inventory:
             raise ValueError("`table` and `inventory` are both a record of floods. Keep one.")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_beside_table(self) -> Self:
+        idle = [name for name in _NOT_WITH_TABLE if self.table and attrgetter(name)(self)]
+        if idle:
+            raise ValueError(f"`{idle[0]}` needs an `inventory`, and cannot go with a `table`. Remove one of them.")
+        unused = [key for key in self.sources() if not key.startswith(("table", "models.", "figures."))]
+        if unused and not self.has_rasters:
+            raise ValueError(f"`{unused[0]}` needs a map. Give `layers` for the table's factors, or remove it.")
         return self
 
     @property

@@ -1,12 +1,17 @@
 tables/ranking: >-
-  Scores pooled over the spatial folds, with the AUC's 95% interval (low to high) and the AUC of the worst and the
+  Scores pooled over the {{ folds_kind }} folds, with the AUC's 95% interval (low to high) and the AUC of the worst and the
   best fold; and last, the AUC on the random split.
 figures/ranking: Held-out scores with 95% intervals.
 figures/paired_differences: >-
-  Each model's spatial score less that of {{ labels[lead] }}, with 95% intervals that hold together.
+  Each model's held-out score less that of {{ labels[lead] }}, with 95% intervals that hold together.
+tables/paired_differences: >-
+  Each model's held-out score less that of {{ labels[lead] }}, with two-sided p-values from a paired bootstrap of
+  {{ "whole blocks" if folds_kind == "spatial" else "rows" }}. The intervals and the adjusted p-values allow for the
+  number of models. With too few independent floods, none is adjusted or clear.
 tables/scores_*: >-
   {{ {
   "spatial": "Scores pooled over the spatial folds, each tested by models that never saw it.",
+  "shuffled": "Scores pooled over the random folds. Tested rows may lie beside training ones, so they flatter.",
   "random": "Scores on the random split. Its test cells lie among the training cells, so it tends to flatter.",
   "holdout": "Scores of the mapped models in the hold-out area, which trained nothing.",
   "independent": "Scores of the mapped models on the independent inventory, less any training cells. It tests them on
@@ -15,29 +20,34 @@ tables/scores_*: >-
   another flood and not an unseen area."
   }[match] }}
   {%- if not (design.independent_extent if match == "independent" else design.kind == "extent") %}
-  Balanced accuracy is the accuracy among equal numbers of floods and other points, not over the map.
+  A balanced score is that among equal numbers of floods and other points. Any plain accuracy, precision, F1, kappa or
+  MCC holds for this sample's share of floods. Neither holds over the map.
   {%- endif %}
 figures/roc: >-
-  ROC {{ "and precision-recall " if design.kind == "extent" else "" }}curves, on the random and the spatial split.
-figures/confusion: Confusion matrices on the spatial split, at each fold's own cut-off.
-figures/thresholds: Counts and rates against the threshold, spatial split.
-figures/densities: Scores of floods and of the rest, spatial split.
+  ROC {{ "and precision-recall " if design.kind == "extent" else "" }}curves, on the random split and in the {{ folds_kind }} folds.
+figures/confusion: Confusion matrices in the {{ folds_kind }} folds, at each fold's own cut-off.
+figures/thresholds: Counts and rates against the threshold, in the {{ folds_kind }} folds.
+figures/densities: Scores of floods and of the rest, in the {{ folds_kind }} folds.
 figures/rates: Success and prediction rate curves of the random split's fits.
 tables/calibration: Brier scores of the probabilities on the spatial split.
 figures/reliability: Reliability of the probabilities on the spatial split.
 tables/boyce: The Boyce index of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
 figures/boyce: >-
   The density, against the score, of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
+tables/check_scores: Each map's AUC at the floods that checked it, with its 95% interval (low to high).
+tables/check_classes: The shares of the land and of those floods in each class of the main map, and their ratio.
+tables/check_floods: Each map's score at those floods, and the main map's class.
+figures/check: The share of those floods that each map catches, from its highest scores down.
 figures/susceptibility: >-
   Flood susceptibility in five classes, by
   {% if facts.get("freeboard_m") %}height above the {{ "predicted" if facts.get("unchecked") else "recorded" }} flood and by{% endif %}
-  the model {{ labels[lead] }}, over hillshade.
+  the model {{ labels[lead] }}{{ ", over hillshade" if study.dem }}.
 figures/water_surface: >-
   The {{ "predicted" if facts.get("unchecked") else "recorded" }} flood's depth, and the height of the land above its
   fitted water level (freeboard).
   {{ "Where the record says nothing, the depth covers the land that the water could have reached." if not facts.get("unchecked") }}
 figures/classes: >-
-  Every model's five classes of susceptibility{{ ", in order of spatial AUC" if not facts.get("unchecked") }}.
+  Every model's five classes of susceptibility{{ ", in order of held-out AUC" if not facts.get("unchecked") }}.
   {{ "The main map's are of freeboard, and the others' of scores, so it differs from them by more than its model."
   if facts.get("freeboard_m") }}
 figures/class_areas: >-

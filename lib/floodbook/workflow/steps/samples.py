@@ -140,12 +140,6 @@ def sample_facts(
         },
         "drawn": {"test_share": design["test_share"], "dry": design.get("dry"), "buffer_m": design.get("dry_buffer_m")},
         "sample_sizes": {"flooded": flooded, "dry": dry, "points": len(points), "cells": len(cells), "area": area},
-            "flooded": flooded,
-            "dry": dry,
-            "points": len(points),
-            "cells": len(cells),
-            "area": int((cells["split"] == AREA).sum()),
-        },
         "simulated_record": study.simulated_record,
         "folds": int(cells["fold"].max()),
     }

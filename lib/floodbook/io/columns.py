@@ -5,7 +5,7 @@ import sqlite3
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,8 @@ def is_value(cell: Any) -> bool:
 
 def trimmed(column: pd.Series) -> pd.Series:
     """Cells without the spaces around them, and NaN for empty ones. Numbers are left as they are."""
+    if _has_only(column, "!-~"):
+        return column.mask(column.to_numpy() == "")
     return _each(column, lambda cell: _write(cell) if isinstance(cell, str) else cell).astype(column.dtype)
 
 
@@ -79,7 +81,7 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def holds_numbers(column: pd.Series) -> bool:
     """Whether all of a column's values are numbers, with one decimal mark."""
-    return pd.api.types.is_numeric_dtype(column) or bool(_fitting_marks(_typed_in(column)))
+    return _evident(column) is not None or bool(_fitting_marks(_typed_in(column)))
 
 
 def decimal_marks(table: pd.DataFrame, separator: str) -> dict[str, str]:
@@ -93,8 +95,8 @@ def decimal_marks(table: pd.DataFrame, separator: str) -> dict[str, str]:
 
 def numbers(column: pd.Series, source: Source) -> pd.Series:
     """A column that must be numbers, as float64 with NaN for blanks. Those that may be read in two ways are refused."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float)
+    if (values := _evident(column, source.decimal)) is not None:
+        return values
     text = _typed_in(column)
     marks = [mark for mark in _fitting_marks(text) if source.decimal in (None, mark)]
     if not marks:
@@ -106,8 +108,8 @@ def numbers(column: pd.Series, source: Source) -> pd.Series:
 
 def coordinates(column: pd.Series, source: Source) -> pd.Series:
     """Numbers, or angles such as 53°57'30"N and 1.08 W, as degrees. 45.152 and 45,152 are both taken as degrees."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float)
+    if (values := _evident(column, source.decimal)) is not None:
+        return values
     text = _typed_in(column)
     if marks := _fitting_marks(text):
         values = _parse(column, "," if marks == [","] or (len(marks) == 2 and text.str.contains(",").any()) else ".")
@@ -154,6 +156,25 @@ def undecoded(source: Source, text: str) -> FloodbookError:
         f"In {file_name(source)}, {text} is not {source.encoding or 'UTF-8'}. Name the file's `encoding`, such as "
         "cp1252 (Western Europe), cp1250 (Central Europe), cp1251 (Cyrillic) or gb18030 (Chinese), or save it as UTF-8."
     )
+
+
+def _has_only(column: pd.Series, characters: str) -> bool:
+    """Whether a column is text in these characters alone, which one search shows for all its cells."""
+    return column.dtype == "str" and not re.search(f"[^{characters}]", "".join(column.to_numpy(na_value="").tolist()))
+
+
+def _evident(column: pd.Series, mark: str | None = None) -> pd.Series | None:
+    """A column's numbers if they are stored as such, or written as programs do: many times quicker than `_parse`."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
+    column = column.mask(column.isin(["NA", "NaN", "nan", "NULL", "<Null>"]))
+    marks = _fitting_marks(_typed_in(column.dropna().head(100)))
+    with suppress(ValueError):
+        if _has_only(column, "0-9+-") or (marks == ["."] and mark != "," and _has_only(column, "0-9.eE+-")):
+            return column.astype(float)
+        if marks == [","] and mark != "." and _has_only(column, "0-9,eE+-"):
+            return column.str.replace(",", ".").astype(float)
+    return None
 
 
 def _each(column: pd.Series, change: Callable[[Any], Any]) -> pd.Series:

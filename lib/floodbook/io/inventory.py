@@ -1,6 +1,7 @@
 """The record of floods as a label for each cell."""
 
 import json
+import re
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ from pyproj import CRS
 from rasterio.features import rasterize
 
 from floodbook.grid import Grid
-from floodbook.io.columns import as_names, need_column
+from floodbook.io.columns import as_names, need_column, plain
 from floodbook.io.coordinates import Like, area_of, grid_of, misses_grid, raster_like
-from floodbook.io.files import file_name, form_of
-from floodbook.io.labels import label_pixels, label_rows
+from floodbook.io.files import file_name, form_of, listing
+from floodbook.io.labels import label_pixels, label_rows, words_of
+from floodbook.io.marks import HEADINGS, LIKELY
 from floodbook.io.rasters import Raster
+from floodbook.io.sample_columns import likely_factors
 from floodbook.io.sources import Inventory, Mask, as_source, reading
 from floodbook.io.tables import read_points
 from floodbook.io.vectors import (
@@ -202,6 +205,7 @@ def _from_raster(inventory: Inventory, grid: Grid) -> _Record:
 def _from_points(inventory: Inventory, grid: Grid, valid: np.ndarray) -> _Record:
     points = read_points(inventory, grid)
     said = label_rows(points.drop(columns=["x", "y"]), inventory, are_points=True)
+    _note_factor_columns(points.drop(columns=["x", "y"]), inventory, said)
     rows, columns = grid.cells(points.x, points.y)
     inside = grid.contains(rows, columns)
     if not inside.any():
@@ -227,6 +231,19 @@ def _from_points(inventory: Inventory, grid: Grid, valid: np.ndarray) -> _Record
     events = {name: np.unique(flat[kept & chosen]) for name, chosen in _events(points, inventory, said).items()}
     counts = {"points": len(points)} | {f"points {reason}": int(count) for reason, count in dropped.items()}
     return _Record(labels, "points" if has_dry else "presence", events, counts, inferred=not has_dry)
+
+
+def _note_factor_columns(table: pd.DataFrame, inventory: Inventory, said: np.ndarray) -> None:
+    """Say that points' own factor values are not used. Their label, event, depths and levels are not among those."""
+    named = [plain(name) for name in (inventory.field, inventory.event, inventory.depth, inventory.level) if name]
+    marks = "|".join([LIKELY, *(f"^({heading})$" for heading in HEADINGS.values())])
+    others = [name for name in table if plain(name) not in named and not re.search(marks, words_of(name))]
+    if names := likely_factors(table[others], pd.Series(said, table.index), inventory):
+        note(
+            f"The columns {listing(names, 30)} of {file_name(inventory)} are not used: an inventory gives only places "
+            "and labels. If they hold factor values to learn from, give the file as a study's `table`, in "
+            "place of its inventory, or to fb.read_samples."
+        )
 
 
 def _from_shapes(inventory: Inventory, grid: Grid, valid: np.ndarray) -> _Record:

@@ -1,6 +1,7 @@
 """What each column of a table of samples is: the label, a factor of amounts or classes, or neither."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -16,7 +17,7 @@ from floodbook.io.measurements import FILL_VALUES, PIXEL_CODES, find_fills, note
 from floodbook.io.sample_places import EAST_NAME, NORTH_NAME, Places
 from floodbook.io.sources import Inventory, Source
 from floodbook.io.units import ANY, parse_unit
-from floodbook.messages import FloodbookError, note, suggest
+from floodbook.messages import FloodbookError, collected, note, suggest
 
 IDENTIFIER, COORDINATE, DATE = "an identifier", "a coordinate", "a date"
 SPLIT, OUTCOME = "a split into training and test", "tells of the flood itself"
@@ -46,6 +47,10 @@ NOT_FACTORS = {
     r"location|place|site|district|county|town|city|village|ward|province|state|country",
 }
 """The headings of columns that are no factors, by the reason."""
+RECORDED = (
+    r"year|\byr|code|zip|phone|accura|precis|uncert|dama|death|fatal|injur|loss|cost|dur|^(tessellate|extrude|vis)"
+)
+"""Found in the headings of what a record of floods commonly holds."""
 NO_NUMBER = ["inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity", "None", "#DIV/0!", "#NUM!", "#VALUE!"]
 DATED = r"\d{4}[-/.]\d\d?[-/.]\d\d?.*|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(\d\d)?\b.*"
 MOST_CLASSES = 100
@@ -176,6 +181,21 @@ def read_factors(table: pd.DataFrame, flooded: pd.Series, places: Places, chosen
     return Columns(values.set_axis(names, axis=1), by_name, ignored, copies)
 
 
+def likely_factors(table: pd.DataFrame, flooded: pd.Series, source: Source) -> list[str]:
+    """The columns of an inventory's points that look like factor values: numbers that are no ids, dates or labels."""
+    found = []
+    for name in table:
+        is_other = why_no_factor(name) or re.search(RECORDED, words_of(name))
+        if is_other or table[name].dtype.kind in "Mm":
+            continue
+        with suppress(FloodbookError), collected(any_thread=False):  # what is not used need not be readable
+            values, labels = _read(table[name], source, is_class=False)
+            is_label = values.dropna().isin([0, 1]).all()
+            if not (labels or is_label or _shows_no_factor(values, labels, flooded, None, is_kept=False)):
+                found.append(name)
+    return found
+
+
 def why_no_factor(heading: str) -> str:
     """What a heading shows its column to be, or "" if that may be a factor.
 
@@ -290,7 +310,7 @@ def _refuse_unnamed_coordinates(values: pd.DataFrame, source: Source) -> None:
     """Two neighbouring columns of distinct values, far from 0 and alike in range, may be places under any heading."""
     sizes = values.abs()
     low, high = sizes.min(), sizes.max()
-    placed = (values.nunique() > np.maximum(values.count() / 2, FEW)) & (high < np.where(low > 1e4, 10, 1.25) * low)
+    placed = (values.nunique() > np.maximum(values.count() ** 0.5 * 3, FEW)) & (high < np.where(low > 1e4, 10, 1.25) * low)
     for pair in map(list, pairwise(values)):
         spans = (high - low)[pair]
         fits = placed[pair].all() and spans.max() < 10 * spans.min() and not any(map(_known, pair))

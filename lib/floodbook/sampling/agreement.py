@@ -76,7 +76,7 @@ def check_agreement(samples: pd.DataFrame, factors: xr.Dataset) -> tuple[pd.Data
     verdicts = {}
     for name, factor in facts.items():
         fault = _other_kind(values[name], own[name], factor)
-        if own[name].labels and not fault:
+        if own[name].labels not in ({}, factor.labels) and not fault:
             under = (values[name][some], cells[name][0]) if placed else None
             values[name], fault = _recoded(values[name], own[name], factor, under)
         if fault:

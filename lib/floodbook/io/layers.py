@@ -165,7 +165,10 @@ def _stored(source: LandCover, grid: Grid) -> tuple[np.ndarray, str]:
         raster = Raster(source)
         return np.where(np.isin(raster.overview, raster.odd_codes), np.nan, raster.overview), raster.unit
     table = read_features(source, grid).drop(columns="geometry")
-    return _polygon_values(table, source, source.kind or ("class" if source.scores else "continuous"))[0].to_numpy(), ""
+    column = table[need_column(table, source, source.field)] if source.field else table.squeeze("columns")
+    if column.ndim == 1 and holds_numbers(column):
+        return _polygon_values(table, source, "continuous")[0].to_numpy(), ""
+    return np.empty(0), ""
 
 
 def _stated_kind(source: LandCover, factor: Factor, storm: bool) -> Kind | None:

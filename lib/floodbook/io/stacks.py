@@ -1,6 +1,5 @@
-"""A folder or stack of ready factor rasters: its members, their common grid, and the area that they all cover."""
+"""A folder or stack of ready factor rasters, and the factor that each member is."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -9,17 +8,14 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from floodbook.catalogue import FACTORS, meant_factor
-from floodbook.io.files import file_name, find_files, form_of, listing, locate, open_dataset
+from floodbook.io.files import file_name, find_files, locate, open_dataset
 from floodbook.io.sources import LandCover, Layer, Source, as_source, checked
-from floodbook.io.units import ANY, heading_unit
-from floodbook.messages import FloodbookError, note, suggest
+from floodbook.io.units import ANY, heading_unit, parse_unit
+from floodbook.messages import FloodbookError, suggest
 
-if TYPE_CHECKING:  # loading a study needs none of these
+if TYPE_CHECKING:  # loading a study does not import it
     import xarray as xr
 
-    from floodbook.grid import Grid
-
-LEAST_LEFT = 0.25
 Members = dict[str, dict[str, Any]]
 
 
@@ -78,6 +74,7 @@ def read_layers(
     """
     import xarray as xr
 
+    from floodbook.io.footprints import common_area, common_grid, naming
     from floodbook.io.layers import read_layer
 
     if like is not None and (cell_size or area is not None):
@@ -89,7 +86,11 @@ def read_layers(
     files = {name: checked(LandCover, own) for name, own in with_settings(found, layers or {}).items()}
     if like is None:
         like = common_area(files, common_grid(files.values(), cell_size), area)
-    return xr.Dataset({name: read_layer(file, like, name=name) for name, file in files.items()})
+    factors = {}
+    for name, file in files.items():
+        with naming(name, file):
+            factors[name] = read_layer(file, like, name=name)
+    return xr.Dataset(factors)
 
 
 def members(stack: Stack, taken: Iterable[Source] = ()) -> Members:
@@ -198,63 +199,7 @@ def _by_factor(found: list[tuple[str, dict[str, Any]]], where: str) -> Members:
 
 def _is_unit(text: str, name: str) -> bool:
     from floodbook.io.supplied import angle_unit
-    from floodbook.io.units import parse_unit
 
     if name in FACTORS and FACTORS[name].unit == "°":
         return bool(angle_unit(text))
     return any(map(str.isalpha, text)) and bool(parse_unit(text))
-
-
-def common_grid(files: Iterable[Layer], cell_size: float | None = None, crs: Any = None) -> "Grid":
-    """The analysis grid of the pixels that most of the rasters share, or among equals the finest."""
-    from floodbook.io.dem import analysis_grid, pixel_metres
-    from floodbook.io.rasters import Raster
-
-    rasters = [Raster(file) for file in files if form_of(file) == "raster"]
-    if not rasters:
-        raise FloodbookError(
-            "With no `dem`, the grid comes from the rasters under `layers`, and there is none. Add one."
-        )
-    frames = [(raster.crs.to_2d(), raster.transform, raster.height, raster.width) for raster in rasters]
-    shared = Counter(frames)
-    ranks = [(-shared[frame], min(pixel_metres(raster))) for frame, raster in zip(frames, rasters, strict=True)]
-    return analysis_grid(rasters[ranks.index(min(ranks))].source, cell_size, crs)
-
-
-def common_area(
-    files: Mapping[str, Layer], grid: "Grid", area: Any = None, options: Mapping[str, dict] = {}
-) -> "xr.DataArray":
-    """The cells of `area` where every layer has a value. `options` gives keywords of `read_layer`, by layer."""
-    import numpy as np
-
-    from floodbook.grid import load
-    from floodbook.io.layers import read_layer
-    from floodbook.io.rasters import Raster
-    from floodbook.io.vectors import read_area
-
-    inside = np.ones(grid.shape, bool) if area is None else read_area(area, grid).to_numpy()
-    likely = inside.copy()  # where one file's nodata ends, another's fill of 0 is no land
-    for file in files.values():
-        likely &= Raster(file).marks(grid) if form_of(file) == "raster" else True
-    like, gaps = grid.raster(likely if likely.any() else inside), {}
-    counts = np.zeros(grid.shape, np.uint16)
-    for name, file in files.items():
-        keywords: dict[str, Any] = {"direction": "unknown"} | options.get(name, {})
-        layer = read_layer(file, like, name=name, margin=0, **keywords)
-        counts += (valid := load(layer.notnull()).to_numpy() & inside)
-        gaps[name] = np.packbits(~valid)
-    whole, kept = inside if area is not None else 2 * counts >= len(files), counts == len(files)
-    total, packed = int(np.count_nonzero(whole)) or 1, np.packbits(whole)
-    lost = {name: np.count_nonzero(np.unpackbits(gap & packed)) / total for name, gap in gaps.items()}
-    worst = listing(
-        (f"{name} lacks {lost[name]:.1%}" for name in sorted(lost, key=lost.__getitem__)[::-1] if lost[name]), 4
-    )
-    left, of = np.count_nonzero(kept) / total, "`area`" if area is not None else "the land that half of them cover"
-    if left < LEAST_LEFT:
-        raise FloodbookError(
-            f"Only {left:.1%} of {of} has a value in every layer: {worst or 'they do not overlap'}. Check their `crs` "
-            "and `nodata`, leave that layer out, or give the part to map as `area`."
-        )
-    if left < 0.999:
-        note(f"The maps cover the cells where every layer has a value, which is {left:.1%} of {of}: {worst}.")
-    return grid.raster(kept, "area")

@@ -16,9 +16,13 @@ from floodbook.messages import FloodbookError
 RANK, SCORE = "rank", "rescaled"
 """The units of a layer that was reclassified, or stretched between round numbers."""
 MOST_RANKS = 10
+LEAST_PIXELS = 400
+"""With fewer, having few values shows nothing."""
 STRETCHES = (5, 9, 10, 100, 255)
 OWN_SCALE = ("ndvi", "hillshade", "forest_cover", "impervious_cover", *(name for name in FACTORS if "position" in name))
 """Factors that run between round numbers as they are."""
+STEPPED = ("curve_number", "effective_precipitation", "rainfall", "channel_width", "valley_depth")
+"""Factors that may have only a few values as they are."""
 EITHER_SIGN = ("plan_curvature", "profile_curvature")
 """Factors whose sign differs from one GIS to the next."""
 CHECKED = (*FACTORS, "ndvi", "rainfall")
@@ -50,12 +54,14 @@ def rescaling(name: str, values: np.ndarray) -> str:
     ['rank', 'rescaled', '']
     """
     found = np.unique(values[~np.isnan(values)])
-    if found.size < 2 or found[0] < 0:
+    if found.size < 2:
         return ""
-    if found[-1] <= MOST_RANKS and not (found % 1).any():
+    whole, low, high = not (found % 1).any(), found[0], found[-1]
+    few = found.size <= MOST_RANKS and values.size >= LEAST_PIXELS and name not in (*OWN_SCALE, *STEPPED)
+    if whole and (few or 0 <= low < high <= MOST_RANKS):
         return RANK
-    stretched = found[-1] <= 1.001 or (found[0] in (0, 1) and np.isclose(found[-1], STRETCHES, 1e-5).any())
-    return SCORE if stretched and name not in OWN_SCALE else ""
+    stretched = 0 <= low < high <= 1.001 or (low in (0, 1) and np.isclose(high, STRETCHES, 1e-5).any())
+    return SCORE if (few or stretched) and name not in OWN_SCALE else ""
 
 
 def reading_of(source: LandCover, factor: Factor, values: np.ndarray, tag: str, convert: bool, ask: bool) -> Reading:
@@ -66,15 +72,15 @@ def reading_of(source: LandCover, factor: Factor, values: np.ndarray, tag: str, 
     """
     own = replace(factor, unit="", kind="continuous", direction=source.direction, logarithmic=False)
     scale = "" if source.unit else rescaling(factor.name, values)
-    if source.kind == "class" or source.scores:
+    if factor.name not in FACTORS and (source.kind == "class" or not scale):
+        return Reading(source, factor, factor_quantity(factor.name))
+    if source.kind == "class" or source.scores or not values.size:
         return Reading(source, replace(own, kind="class"), ANY)
     if scale:
         if ask and factor.direction and not source.direction:
             raise unknown_direction(factor.name, file_name(source), values)
         kind = source.kind or ("class" if scale == RANK else "continuous")
         return Reading(source.model_copy(update={"kind": kind}), replace(own, unit=scale), ANY)
-    if factor.name not in FACTORS:
-        return Reading(source, factor, factor_quantity(factor.name))
     source, stated = source.model_copy(update={"kind": "continuous"}), source.unit or tag
     factor = replace(factor, unit="", direction=source.direction if factor.name in EITHER_SIGN else factor.direction)
     if not convert:

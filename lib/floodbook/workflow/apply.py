@@ -44,6 +44,7 @@ from floodbook.workflow.steps.factors import backdrop, factor_facts, open_factor
 from floodbook.workflow.steps.layers import read_study_dem
 from floodbook.workflow.steps.models import model_maps
 from floodbook.workflow.steps.samples import open_samples, open_splits, refuse_leaks, study_inventory
+from floodbook.workflow.steps.supplied import refuse_other_scales
 from floodbook.workflow.steps.water import RIVERS, permanent_water, predicted_surface, surface_maps, surface_options
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
@@ -111,6 +112,7 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     helpers = [name for name in helper_factors(source.study) if study.dem or name in study.layers]
     made = study_factors(study, dict.fromkeys([*names, *helpers]))
     made = step.cache(releases.with_stored_factors(made, today, source, step.run))
+    refuse_other_scales(made, today)
     facts, factors = factor_facts(made, names, study), mapping.coded_like(made, today)
 
     changed = scenarios.changed_background(factors, today, background)

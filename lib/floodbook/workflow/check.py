@@ -42,7 +42,14 @@ from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import check_models
 from floodbook.workflow.study.overlays import parameters_of
-from floodbook.workflow.study.plan import check_named_factors, choose_factors, files_of, layer_files, needed_factors
+from floodbook.workflow.study.plan import (
+    check_named_factors,
+    choose_factors,
+    files_of,
+    helper_factors,
+    layer_files,
+    needed_factors,
+)
 
 MOST_CELLS = 5_000_000
 """The factors of a larger grid are made on a coarser one."""
@@ -149,7 +156,7 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
                 study, flood, xr.zeros_like(flood), findings.records.get("evaluation.inventory")
             )
             make_splits(points, cells)
-            chosen = [name for name in (*choose_factors(study), "elevation") if name in findings.factors]
+            chosen = [name for name in (*choose_factors(study), *helper_factors(study)) if name in findings.factors]
             refuse_leaks(with_factors(cells, xr.Dataset(findings.factors)[list(dict.fromkeys(chosen))]), study)
 
 

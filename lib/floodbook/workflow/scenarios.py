@@ -27,7 +27,7 @@ def changed_background(factors: xr.Dataset, today: xr.Dataset, background: pd.Da
     if Grid.of(factors) != Grid.of(today):
         return None
     changed = with_factors(background[["x", "y"]], factors)
-    return changed if changed_shares(background, changed)["elevation"] < 0.5 else None  # a dike may rise
+    return changed if changed_shares(background, changed).get("elevation", 0) < 0.5 else None  # a dike may rise
 
 
 def changed_shares(background: pd.DataFrame, changed: pd.DataFrame) -> pd.Series:

@@ -38,6 +38,7 @@ from floodbook.workflow.steps.samples import (
     study_inventory,
     study_samples,
 )
+from floodbook.workflow.steps.supplied import refuse_other_scales
 from floodbook.workflow.steps.water import permanent_water
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
@@ -162,6 +163,7 @@ def _sample_other(
 ) -> Tables:
     """Another study's samples, with its classes numbered as at home, where the `points` and `cells` were drawn."""
     check_gaps(factors)
+    refuse_other_scales(factors, home)
     note_cell_sizes(Grid.of(home), Grid.of(factors))
     drawn = study_samples(study, study_inventory(study, backdrop(factors)), factors.get("distance_to_river"))
     near = near_training(points, cells, random_split(points, cells), Grid.of(home), drawn[1], Grid.of(factors))

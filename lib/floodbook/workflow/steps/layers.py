@@ -10,9 +10,9 @@ from floodbook.factors.weather import LEAST_DAYS, climate_indices, station_facto
 from floodbook.grid import Grid
 from floodbook.io import dem as dems
 from floodbook.io.files import file_name, listing
+from floodbook.io.footprints import common_area, common_grid
 from floodbook.io.layers import read_layer
 from floodbook.io.sources import Dem, Layer
-from floodbook.io.stacks import common_area, common_grid
 from floodbook.io.tables import read_daily, read_stations
 from floodbook.land_cover import RATED, SHARES
 from floodbook.messages import FloodbookError, collected, note
@@ -76,7 +76,7 @@ def locate(study: Study, grid: Grid, point: Point, setting: str) -> tuple[float,
 def study_layer(study: Study, name: str, area: xr.DataArray) -> xr.DataArray:
     """A layer or station field over the whole grid. Its file is checked within the mask `area`."""
     if source := layer_files(study).get(name):
-        options = layer_options(study, name, source) | {"direction": source.direction or "unknown"}
+        options = layer_options(study, name, source, compared=bool(study.dem))
         return read_layer(source, area, name=name, margin=0, **options)
     assert study.stations
     stations = study_stations(study, Grid.of(area))

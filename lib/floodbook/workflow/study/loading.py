@@ -164,7 +164,10 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
     given = {"name": path.parent.name if path.stem == "study" else path.stem} | written
     changes = [*dotted.items(), *read_overrides(overrides)]
     recipe = str(recipe or dict(changes).get("recipe") or given.get("recipe") or "standard")
-    settings = _changed(_merge(read_settings(_recipe_file(recipe, path.parent)), given), changes)
+    defaults = read_settings(_recipe_file(recipe, path.parent))
+    if not _changed(given, changes).get("dem"):  # a recipe's simulation and watersheds need one
+        defaults = {key: value for key, value in defaults.items() if key not in ("inundation", "transfer")}
+    settings = _changed(_merge(defaults, given), changes)
     loaded = _with_record(sparing_named_factors(_with_members(settings | {"recipe": recipe}, path)))
     if "models" not in given | dict(changes) and loaded.models and not mapped_models(loaded):  # they need a record
         loaded = loaded.model_copy(update={"models": loaded.models | {"recommended" if loaded.dem else "ahp": {}}})

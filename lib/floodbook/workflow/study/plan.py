@@ -6,7 +6,7 @@ from floodbook.catalogue import FACTORS, FAMILIAR, RESERVED, meant_factor
 from floodbook.io.sources import Layer
 from floodbook.io.units import STORM
 from floodbook.messages import FloodbookError, note, suggest
-from floodbook.workflow.study.models import MODELS, check_models, mapped_models, model_in
+from floodbook.workflow.study.models import MODELS, check_models, mapped_models, model_in, needs_record
 from floodbook.workflow.study.overlays import judged_factors, parameters_of, recipe_factors
 from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
 from floodbook.workflow.study.table import table_factors
@@ -137,8 +137,16 @@ def _given(study: Study, key: str) -> bool:
 def baselines(study: Study) -> list[str]:
     """The untrained models that are scored beside the study's own, if it has a record to score them on."""
     wanted = [name for name, model in MODELS.items() if model.family == "baseline" and study.inventory]
-    wanted = [name for name in wanted if study.dem or name in (study.factors or study.layers)]
+    wanted = [name for name in wanted if _is_measured(study, name)]
     return [name for name in wanted if study.evaluation.baselines and name not in study.models]
+
+
+def _is_measured(study: Study, name: str) -> bool:
+    """Whether the study has a built-in factor as such, and not as a layer whose settings tell of ranks or scores."""
+    if not (file := study.layers.get(name)):
+        return bool(study.dem)
+    ranked = file.kind == "class" or file.scores or file.direction not in (None, FACTORS[name].direction)
+    return not (ranked or meant_factor(name, study.ratings)) and bool(study.dem or name in (study.factors or [name]))
 
 
 def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:
@@ -183,14 +191,20 @@ def class_method(study: Study) -> str:
 
 
 def left_out(study: Study) -> str:
-    """What a study asks for that it cannot have without a record of floods, in a sentence; or "" if nothing."""
-    if study.has_record:
-        return ""
+    """What a study asks for that it cannot have without a record of floods or a DEM, in sentences; or "" if nothing."""
+    unmapped = [name for name in study.models if name not in mapped_models(study)]
+    of_terrain = ", ".join(name for name in unmapped if not needs_record(name))
+    lacks = "learns from a `table`" if study.table else "has no `dem`"
+    text = of_terrain and f"The study {lacks}, so it goes without the models that read the terrain alone: {of_terrain}."
+    return " ".join(filter(None, ["" if study.has_record else _without_record(study), text]))
+
+
+def _without_record(study: Study) -> str:
     given = {name: getattr(study, name) for name in ("experiments", "transfer", "rises_m")}
     given |= {f"screening.{name}": getattr(study.screening, name) for name in ("gain_ratio", "vsurf")}
     given |= {f"evaluation.{name}": getattr(study.evaluation, name) for name in ("holdout", "inventory")}
     kinds = {
-        "models": [name for name in study.models if name not in mapped_models(study)],
+        "models": [name for name in study.models if needs_record(name)],
         "settings": [f"`{name}`" for name, value in given.items() if value is not None],
     }
     lists = "; and ".join(

@@ -1,7 +1,9 @@
-"""Class breaks: equal intervals, quantiles and exact natural breaks."""
+"""Class breaks: equal intervals, quantiles, exact natural breaks, and the form of a user's own."""
 
 import math
-from typing import Literal
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +11,8 @@ from numpy.typing import ArrayLike
 from floodbook.messages import FloodbookError, suggest
 
 NO_CLASS = 255
+AS_IS = "as_is"
+"""The `ranks` of a factor whose values are ranks already."""
 Method = Literal["equal", "quantile", "natural"]
 
 
@@ -47,6 +51,37 @@ def classify(values: ArrayLike, bounds: ArrayLike) -> np.ndarray:
         classes += (values > bound).view(np.uint8)
     classes[np.isnan(values)] = NO_CLASS
     return classes
+
+
+def rating_fault(breaks: Any, ranks: Any) -> str:
+    """What is wrong with a user's breaks and ranks, whatever the factor; or "" if nothing.
+
+    >>> rating_fault([2, 5], [5, 3])
+    '2 breaks make 3 classes, but there are 2 ranks. Give one for each class, from the lowest values up.'
+    """
+    by_class, as_is = isinstance(ranks, Mapping), isinstance(ranks, str) and ranks == AS_IS
+    for name, given in (("breaks", breaks), ("ranks", list(ranks.values()) if by_class else None if as_is else ranks)):
+        if given is not None and not _are_numbers(given):
+            return f"`{name}` must be numbers, such as [1, 2.5]{f', or the word {AS_IS}' * (name == 'ranks')}."
+    if breaks is None:
+        forms = f"give `breaks` with a list of `ranks`; or `ranks` by class, such as {{11: 5, 41: 1}}; or {AS_IS}."
+        return "" if by_class or as_is else forms
+    if (np.diff(np.array(breaks, np.float32)) <= 0).any():
+        return "`breaks` must rise, with none twice. List them, and the `ranks`, from the lowest values up."
+    if by_class or as_is:
+        return "with `breaks`, `ranks` is a list, from the lowest values up."
+    if ranks is not None and len(ranks) != len(breaks) + 1:
+        ends = " Leave the lowest and the highest value out of `breaks`." * (len(ranks) == len(breaks) - 1)
+        return (
+            f"{len(breaks)} breaks make {len(breaks) + 1} classes, but there are {len(ranks)} ranks. Give one for "
+            f"each class, from the lowest values up.{ends}"
+        )
+    return ""
+
+
+def _are_numbers(given: Any) -> bool:
+    values = np.array(given, object)
+    return values.ndim == 1 and values.size > 0 and all(isinstance(one, Real) and math.isfinite(one) for one in values)
 
 
 def _equal(ordered: np.ndarray, count: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -193,3 +194,10 @@ def test_one_name_to_keep_is_not_read_as_its_letters(planted, run):
 def test_a_misspelt_limit_or_step_is_refused(planted, run, settings):
     with pytest.raises(FloodbookError, match="Did you mean"):
         run(planted[0], **settings)
+
+
+@pytest.mark.parametrize("limits", [{"vif": 10}, {"vif": None, "correlation": 0.8}])
+def test_with_no_labels_hand_stays_before_an_elevation_that_repeats_it(limits):
+    X = pd.DataFrame(np.random.default_rng(0).random((200, 4)), columns=["elevation", "slope", "twi", "hand"])
+    X["elevation"] = X.hand + 0.1 * X.elevation
+    assert FactorScreen(**limits).fit(X).kept_ == ["slope", "twi", "hand"]

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from floodbook.catalogue import meant_factor
 from floodbook.messages import suggest
 from floodbook.models.base import ModelError, Seed, Table
-from floodbook.models.overlay import Directions, Overlay, is_rated
+from floodbook.models.overlay import Directions, Overlay
+from floodbook.models.ratings import Ratings
 
 MOST_INCONSISTENT = 0.1
 MOST_LISTED = 10
@@ -136,7 +138,9 @@ def _written(value: float) -> str:
 class AHP(Overlay):
     """An overlay weighted by pairwise judgements: the analytic hierarchy process (Saaty 1977).
 
-    Each factor is rated from 0 to 1 in five natural-breaks classes, and the score is the weighted mean. It needs no y.
+    Each factor is ranked by `ratings`, or else 1 to 5 in natural-breaks classes. The score is the weighted sum of the
+    ranks, from 0 at the lowest sum that they allow to 1 at the highest. It needs no y.
+
     Give one of `comparisons`, `matrix` and `weights`, and exactly those factors are weighed; or none, for Floodbook's
     default judgements of every factor. Judgements with a consistency ratio over 0.1 are refused.
 
@@ -146,17 +150,21 @@ class AHP(Overlay):
         Pairs, such as `{"hand": {"slope": 3, "twi": "1/2"}}` for "HAND matters 3 times as much as slope, and half as
         much as TWI". Pairs left out are derived from those given.
     matrix : DataFrame or list of lists, optional
-        How many times more each row's factor matters than each column's, from 1/9 to 9.
+        How many times more each row's factor matters than each column's, from 1/9 to 9, as from `read_judgements`.
     order : list of str, optional
         The factor of each row, where `matrix` is not a DataFrame.
     weights : dict, optional
         Each factor's weight, on any scale, such as `{"hand": 60, "slope": 40}`.
+    ratings : dict, optional
+        Your own classes and ranks, by factor: `{"slope": {"breaks": [2, 5], "ranks": [5, 3, 1]}}`, where a value on a
+        break is in the class above it; `{"soil": {"ranks": {"clay": 5, "sand": 1}}}`, by code or name; or
+        `{"zone": "as_is"}` for values that are ranks already. Higher is more flood-prone.
     directions : dict, optional
         For any factor, whether flooding grows likelier as it is "rising" or "falling", or a score for each of its
         classes: `{"ndvi": "falling", "soil": {1: 5, 2: 1}}`. These overrule what the factors' attributes and names
         tell. If it is None and no factor has a direction, as in a bare array, they are learned from `y`, with a note.
     skip_absent : bool
-        Whether to go without a judged factor that X lacks, instead of refusing.
+        Whether to go without a judged or rated factor that X lacks, instead of refusing.
     background : DataFrame, optional
         Unlabelled cells drawn evenly from the whole area, with the columns of X and on their scale. Without it, the
         dry training rows stand for the area.
@@ -168,9 +176,9 @@ class AHP(Overlay):
     weights_ : Series
         The weight of each factor used. They sum to 1.
     table_ : DataFrame
-        A row for each class: `factor`, `class`, `rating`, `area_share`.
+        A row for each class: `factor`, `class`, `rank`, that as a `rating` from 0 to 1, and `area_share`.
     left_out_ : list of str
-        The factors that have neither a direction nor class scores.
+        The factors that have no ranks, direction or class scores.
     matrix_ : DataFrame
         The comparisons of the factors used.
     pairs_ : DataFrame
@@ -185,6 +193,9 @@ class AHP(Overlay):
     >>> X = pd.DataFrame({"hand": [0, 1, 2, 3, 8, 12, 20, 30], "slope": [1, 0, 2, 6, 3, 9, 5, 12]})
     >>> fb.AHP({"hand": {"slope": 3}}).fit(X).weights_.round(2).to_dict()
     {'hand': 0.75, 'slope': 0.25}
+    >>> ratings = {"hand": {"breaks": [2, 10], "ranks": [5, 3, 1]}, "slope": {"breaks": [5], "ranks": [5, 1]}}
+    >>> fb.AHP(weights={"HAND": 60, "Slope": 40}, ratings=ratings).fit(X).susceptibility(X).round(2)
+    array([1. , 1. , 0.7, 0.3, 0.7, 0. , 0. , 0. ])
     """
 
     def __init__(
@@ -194,6 +205,7 @@ class AHP(Overlay):
         matrix: pd.DataFrame | Sequence[Sequence[Any]] | None = None,
         order: Sequence[str] | None = None,
         weights: Mapping[str, float] | None = None,
+        ratings: Ratings | None = None,
         directions: Directions | None = None,
         skip_absent: bool = False,
         background: Table | None = None,
@@ -203,6 +215,7 @@ class AHP(Overlay):
         self.matrix = matrix
         self.order = order
         self.weights = weights
+        self.ratings = ratings
         self.directions = directions
         self.skip_absent = skip_absent
         self.background = background
@@ -223,7 +236,7 @@ class AHP(Overlay):
             )
 
     def _factors(self) -> list[str]:
-        if not (judged := self.own_factors):
+        if not (judged := list(self._matched().index)):
             return super()._factors()
         if not (names := [name for name in judged if name in self.descriptions_ or not self.skip_absent]):
             raise ModelError(f"AHP: every judged factor ({', '.join(judged)}) is left out here. Judge more.")
@@ -232,7 +245,7 @@ class AHP(Overlay):
         return names
 
     def _weights(self, area: pd.DataFrame) -> pd.Series:
-        given, names = self._given(), self.factors_
+        given, names = self._matched(), self.factors_
         self.matrix_ = default_matrix(names) if given.empty else complete(given).loc[names, names]
         self.priorities_ = priorities(self.matrix_)
         pairs = list(combinations(names, 2))
@@ -251,14 +264,23 @@ class AHP(Overlay):
             return _ratios(self.weights)
         return judgements(_pairs(self.matrix, self.order) if whole else self.comparisons or {})
 
+    def _matched(self) -> pd.DataFrame:
+        """The judgements, with the factors spelt as the table spells them."""
+        given = self._given()
+        names = pd.Index([meant_factor(str(name), self.descriptions_) or name for name in given.index])
+        if names.has_duplicates:
+            raise ModelError(f"AHP: {names[names.duplicated()][0]} is judged under two names. Keep one.")
+        return given.set_axis(names).set_axis(names, axis=1)
+
     def _check_factor(self, name: str) -> None:
         if name not in self.descriptions_:
             raise ModelError(f"AHP: '{name}' is not one of the factors. {suggest(str(name), self.descriptions_)}")
-        if not is_rated(factor := self.descriptions_[name]):
-            setting = "`scores` for its classes" if factor.kind == "class" else "a `direction`"
+        if name in self.left_out_:
+            setting = "`scores` for its classes" if self.descriptions_[name].kind == "class" else "a `direction`"
             raise ModelError(
                 f"AHP judges '{name}', but nothing says which of its values are flood-prone, so it cannot be rated. "
-                f"If it is a layer of yours, give it {setting}; or take it out of the judgements."
+                f"Give it ranks under `ratings` or, if it is a layer of yours, {setting}; or take it out of the "
+                "judgements."
             )
 
 
@@ -274,7 +296,9 @@ def _pairs(matrix: Any, order: Sequence[str] | None) -> dict[str, dict[str, Any]
 
 def _ratios(weights: Mapping[str, float]) -> pd.DataFrame:
     """The consistent matrix that has these weights, without the factors of no weight."""
-    sizes = pd.to_numeric(pd.Series(weights if isinstance(weights, Mapping | pd.Series) else {}), errors="coerce")
+    written = pd.Series(weights if isinstance(weights, Mapping | pd.Series) else {}).astype(str)
+    in_percent = written.str.endswith("%").all()
+    sizes = pd.to_numeric(written.str.rstrip("% ") if in_percent else written, errors="coerce")
     if not (sizes.between(0, np.inf, "left").all() and sizes.any()):
         raise ModelError("AHP: `weights` must give each factor a number from 0 up, such as {'hand': 60, 'slope': 40}.")
     sizes = sizes[sizes > 0]
@@ -287,10 +311,11 @@ def describe_judgements(model: AHP) -> list[str]:
     if (pairs["source"] == "default").any():
         said.append(
             "The AHP weights come from Floodbook's default judgements, which are not those of an expert on this area. "
-            "Give your own in `models.ahp.comparisons`."
+            "Give your own as `models.ahp.matrix`, `comparisons` or `weights`."
         )
     given, defaults = pairs[pairs["source"] == "given"], default_matrix(model.factors_)
-    if same := sum(np.isclose(row.times, defaults.loc[row.factor, row.against]) for row in given.itertuples()):
+    same = sum(np.isclose(row.times, defaults.loc[row.factor, row.against]) for row in given.itertuples())
+    if model.comparisons and same:
         said.append(f"The study's AHP judgements repeat Floodbook's defaults in {same} of {len(given)} pairs.")
     derived = pairs[pairs["source"] == "derived"]
     if len(derived):

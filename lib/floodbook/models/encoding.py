@@ -249,6 +249,23 @@ class Intervals:
 
 
 @dataclass(frozen=True, eq=False)
+class Ranges:
+    """A user's ranges. A value on a bound is in the class above it, and a missing one has the index after the last."""
+
+    bounds: np.ndarray
+
+    @property
+    def labels(self) -> list[str]:
+        """Each class's range."""
+        ends = [np.format_float_positional(bound, trim="-") for bound in self.bounds]
+        return [f"< {ends[0]}", *(f"{low} to < {high}" for low, high in pairwise(ends)), f"≥ {ends[-1]}"]
+
+    def index(self, values: np.ndarray) -> np.ndarray:
+        """Each value's class, from 0. Bounds are rounded as the factors are, so that 0.7 in a raster is on 0.7."""
+        return np.append(self.bounds, np.nan).astype(np.float32).searchsorted(values, "right")
+
+
+@dataclass(frozen=True, eq=False)
 class Codes:
     """The classes of a class factor. A missing or unlisted code has the index after the last."""
 
@@ -274,7 +291,7 @@ class Compass:
         return places[classify(values, [-1e-6, *np.arange(22.5, 360, 45)])]
 
 
-Bins = Intervals | Codes | Compass
+Bins = Intervals | Ranges | Codes | Compass
 
 
 def codes(factor: Factor, values: np.ndarray) -> Codes:

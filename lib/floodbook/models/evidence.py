@@ -8,8 +8,9 @@ import pandas as pd
 
 from floodbook.breaks import class_breaks
 from floodbook.catalogue import Factor
-from floodbook.models.base import AreaClassifier, Seed, Table, known
+from floodbook.models.base import Seed, Table, known
 from floodbook.models.encoding import Bins, Compass, Intervals, codes
+from floodbook.models.ratings import RatedClassifier, Ratings
 
 QUANTILE_CLASSES = 10
 NEAR_CERTAINTY = 0.01
@@ -74,10 +75,19 @@ def _bins(factor: Factor, background: np.ndarray, training: np.ndarray) -> Bins:
     return Intervals(bounds[bounds < values.max()], float(np.median(known(training))))
 
 
-class Evidence(AreaClassifier):
+class Evidence(RatedClassifier):
     """Counts the training floods and the area's cells in each class of each factor."""
 
-    def __init__(self, background: Table | None = None, random_state: Seed = None) -> None:
+    def __init__(
+        self,
+        background: Table | None = None,
+        random_state: Seed = None,
+        *,
+        ratings: Ratings | None = None,
+        skip_absent: bool = False,
+    ) -> None:
+        self.ratings = ratings
+        self.skip_absent = skip_absent
         self.background = background
         self.random_state = random_state
 
@@ -89,12 +99,14 @@ class Evidence(AreaClassifier):
         self.bins_: dict[str, Bins] = {}
         self.lookups_: dict[str, dict[str, np.ndarray]] = {}
         area = self._area(table, flooded)
-        parts = [self._fit_factor(name, table[name].to_numpy(), flooded == 1, area) for name in self.factors_]
+        parts = [self._fit_factor(name, table, flooded == 1, area) for name in self.factors_]
         self.table_ = pd.concat(parts, ignore_index=True)
 
-    def _fit_factor(self, name: str, training: np.ndarray, flooded: np.ndarray, area: pd.DataFrame) -> pd.DataFrame:
-        background = area[name].to_numpy()
-        bins = self.bins_[name] = _bins(self.descriptions_[name], background, training)
+    def _fit_factor(self, name: str, table: pd.DataFrame, flooded: np.ndarray, area: pd.DataFrame) -> pd.DataFrame:
+        factor, training, background = self.descriptions_[name], table[name].to_numpy(), area[name].to_numpy()
+        rating = self.rated_.get(name)
+        bins = rating.bins(factor, self._seen(name, table, area)) if rating else _bins(factor, background, training)
+        self.bins_[name] = bins
 
         def count(values: np.ndarray) -> np.ndarray:
             return np.bincount(bins.index(values), minlength=len(bins.labels))[: len(bins.labels)]
@@ -144,6 +156,11 @@ class EvidentialBelief(Evidence):
         dry training rows stand for the area. `attrs["area_cells"]` may say how many cells the area has.
     random_state : int, optional
         The seed of the draws that fill gaps. None acts as 0.
+    ratings : dict, optional
+        Your own classes, by factor, such as `{"slope": {"breaks": [2, 5, 15]}}`. A value on a break is in the class
+        above it. Any `ranks` are for the overlays, and have no say here.
+    skip_absent : bool
+        Whether to go without a rated factor that X lacks, instead of refusing.
 
     Attributes
     ----------
@@ -203,6 +220,11 @@ class FrequencyRatio(Evidence):
         dry training rows stand for the area. `attrs["area_cells"]` may say how many cells the area has.
     random_state : int, optional
         The seed of the draws that fill gaps. None acts as 0.
+    ratings : dict, optional
+        Your own classes, by factor, such as `{"slope": {"breaks": [2, 5, 15]}}`. A value on a break is in the class
+        above it. Any `ranks` are for the overlays, and have no say here.
+    skip_absent : bool
+        Whether to go without a rated factor that X lacks, instead of refusing.
 
     Attributes
     ----------
@@ -241,6 +263,11 @@ class WeightsOfEvidence(Evidence):
         dry training rows stand for the area. `attrs["area_cells"]` may say how many cells the area has.
     random_state : int, optional
         The seed of the draws that fill gaps. None acts as 0.
+    ratings : dict, optional
+        Your own classes, by factor, such as `{"slope": {"breaks": [2, 5, 15]}}`. A value on a break is in the class
+        above it. Any `ranks` are for the overlays, and have no say here.
+    skip_absent : bool
+        Whether to go without a rated factor that X lacks, instead of refusing.
 
     Attributes
     ----------

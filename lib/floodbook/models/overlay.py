@@ -14,11 +14,13 @@ from floodbook.breaks import class_breaks
 from floodbook.catalogue import Factor
 from floodbook.messages import note, suggest
 from floodbook.models.base import AreaClassifier, ModelError, Seed, Table, known
-from floodbook.models.encoding import Bins, Intervals, codes
+from floodbook.models.encoding import Bins, Intervals, Ranges, codes
+from floodbook.models.ratings import RatedClassifier, Ratings
 
 Directions = Mapping[str, str | Mapping[int | str, float]]
 
 CLASSES = 5
+USUAL_RANKS = (1.0, 5.0)
 
 SCALES = {"hand": (5.0, -2.0), "river_height": (5.0, -2.0), "gfi": (-1.0, 0.5)}
 """For each factor, the value that scores 0.5, and the step from it to the value that scores 0.75."""
@@ -89,11 +91,12 @@ class _Unlabelled(AreaClassifier):
                 )
 
 
-class Overlay(_Unlabelled):
-    """The weighted mean of the factors' ratings, which run from 0 (least flood-prone) to 1.
+class Overlay(_Unlabelled, RatedClassifier):
+    """The weighted sum of the factors' ranks, from 0 at the lowest sum that they allow to 1 at the highest.
 
-    A continuous factor is rated 0, 1/4, 1/2, 3/4 or 1 by its natural-breaks class over the area. A class factor is
-    rated by its scores, and a class without one takes the area's average.
+    Without `ratings`, a continuous factor is ranked 1 to 5 by its natural-breaks class over the area, and a class
+    factor by its scores. If the user's ranks pass 1 or 5, these are stretched to the same scale. A gap in a rated or
+    class factor takes the area's average rank, and in any other the median's.
     """
 
     directions: Directions | None
@@ -109,18 +112,17 @@ class Overlay(_Unlabelled):
 
     def _fit(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
         self._direct(table, flooded)
-        self.left_out_ = [name for name, factor in self.descriptions_.items() if not is_rated(factor)]
+        self.left_out_ = [
+            name for name, factor in self.descriptions_.items() if not (is_rated(factor) or self.has_ranks(name))
+        ]
         self.factors_ = self._factors()
         if not self.factors_:
             raise ModelError(
                 f"{type(self).__name__} needs a factor with a flood-prone direction or class scores, and none has "
-                "either. Add a factor such as hand, or give a layer its `direction` or `scores`."
+                "either. Add a factor such as hand, or give a layer `ratings`, a `direction` or `scores`."
             )
         area = self._area(table, flooded)
-        self.bins_: dict[str, Bins] = {}
-        self.ratings_: dict[str, np.ndarray] = {}
-        parts = [self._rate(self.descriptions_[name], area[name].to_numpy()) for name in self.factors_]
-        self.table_ = pd.concat(parts, ignore_index=True)
+        self.table_ = self._rate(table, area)
         self.weights_ = self._weights(area).rename("weight").rename_axis("factor")
         self._note_swapped_labels(table, flooded)
 
@@ -132,7 +134,8 @@ class Overlay(_Unlabelled):
                 raise ModelError(f"`directions`: '{name}' is not one of the factors. {suggest(str(name), factors)}")
             factors[name] = _directed(factors[name], direction)
         self.learned_ = False
-        if self.directions is None and flooded is not None and not any(map(is_rated, factors.values())):
+        unknown = not any(is_rated(factor) or self.has_ranks(name) for name, factor in factors.items())
+        if self.directions is None and flooded is not None and unknown:
             note(
                 f"No factor has a known flood-prone direction, so {type(self).__name__} learned them from the labels. "
                 "Pass `directions` to give your own."
@@ -141,27 +144,65 @@ class Overlay(_Unlabelled):
             self.learned_ = True
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
-        return np.asarray(sum(weight * self._rating(table, name) for name, weight in self.weights_.items()))
+        weights = list(self.weights_.items())
+        lowest, highest = (sum(weight * self.ends_[name][end] for name, weight in weights) for end in (0, 1))
+        total = np.asarray(sum(weight * self._rating(table, name) for name, weight in weights))
+        return (total - lowest) / (highest - lowest or 1)
 
     def _factors(self) -> list[str]:
-        return [name for name, factor in self.descriptions_.items() if is_rated(factor)]
+        return [name for name in self.descriptions_ if name not in self.left_out_]
+
+    def has_ranks(self, name: str) -> bool:
+        """Whether the user ranked a factor's classes."""
+        return name in self.rated_ and self.rated_[name].ranks is not None
 
     def _rating(self, table: pd.DataFrame, name: str) -> np.ndarray:
         return self.ratings_[name].take(self.bins_[name].index(table[name].to_numpy()))
 
-    def _rate(self, factor: Factor, values: np.ndarray) -> pd.DataFrame:
+    def _rate(self, table: pd.DataFrame, area: pd.DataFrame) -> pd.DataFrame:
+        """Class and rank every factor. All share `scale_`, whose ends are the ratings 0 and 1."""
+        values = {name: area[name].to_numpy() for name in self.factors_}
+        given = {
+            name: self.rated_[name].ranked(self.descriptions_[name], self._seen(name, table, area))
+            for name in filter(self.has_ranks, self.factors_)
+        }
+        allowed = np.concatenate([ranks for _, _, ranks in given.values()] or [np.array(USUAL_RANKS)])
+        usual = USUAL_RANKS[0] <= allowed.min() and allowed.max() <= USUAL_RANKS[1]
+        low, high = self.scale_ = USUAL_RANKS if usual or not np.ptp(allowed) else (allowed.min(), allowed.max())
+        self.bins_: dict[str, Bins] = {}
+        self.ratings_: dict[str, np.ndarray] = {}
+        self.ends_: dict[str, tuple[float, float]] = {}
+        parts = []
+        for name in self.factors_:
+            if name in given:
+                bins, ratings, ends = given[name][0], *((ranks - low) / (high - low) for ranks in given[name][1:])
+            else:
+                bins, ratings, ends = *self._by_direction(self.descriptions_[name], values[name]), np.array([0, 1])
+            cells = np.bincount(bins.index(values[name]), minlength=len(ratings))[: len(ratings)]
+            average = ratings @ cells / max(cells.sum(), 1)
+            self.bins_[name], self.ends_[name] = bins, (float(ends.min()), float(ends.max()))
+            # The user's round ranks and weights often sum to a map class's very bound, which float32 would miss.
+            self.ratings_[name] = np.append(ratings, average).astype(np.float64 if given else np.float32)
+            rows = {"factor": name, "class": bins.labels, "rating": ratings, "area_share": cells / len(area)}
+            parts.append(pd.DataFrame(rows).assign(rank=self.ranks(name)[:-1])[(cells > 0) | isinstance(bins, Ranges)])
+        return pd.concat(parts, ignore_index=True)
+
+    def ranks(self, name: str) -> np.ndarray:
+        """The rank of each of a factor's classes, and last the area's average."""
+        low, high = self.scale_
+        return (low + self.ratings_[name].astype(np.float64) * (high - low)).round(6)
+
+    def _by_direction(self, factor: Factor, values: np.ndarray) -> tuple[Bins, np.ndarray]:
+        """The classes of a factor that the user did not rank, and their ratings."""
         bins: Bins
-        if factor.scores:
-            bins = codes(factor, np.array(list(factor.scores), np.float32))
+        if factor.name in self.rated_:
+            bins = self.rated_[factor.name].bins(factor, values)
+        elif factor.scores:
             ratings = unit_range(np.array([score for _, score in sorted(factor.scores.items())], float))
+            return codes(factor, np.array(list(factor.scores), np.float32)), ratings
         else:
             bins = _natural_classes(factor, known(values))
-            ratings = np.linspace(0, 1, CLASSES)[:: 1 if factor.direction == "rising" else -1]
-        cells = np.bincount(bins.index(values), minlength=len(ratings))[: len(ratings)]
-        self.bins_[factor.name] = bins
-        self.ratings_[factor.name] = np.append(ratings, ratings @ cells / max(cells.sum(), 1)).astype(np.float32)
-        table = {"factor": factor.name, "class": bins.labels, "rating": ratings, "area_share": cells / len(values)}
-        return pd.DataFrame(table)[cells > 0]
+        return bins, np.linspace(0, 1, len(bins.labels))[:: 1 if factor.direction == "rising" else -1]
 
 
 def entropy_weights(scaled: pd.DataFrame) -> pd.Series:
@@ -179,7 +220,8 @@ def entropy_weights(scaled: pd.DataFrame) -> pd.Series:
 class Entropy(Overlay):
     """An overlay that weighs most the factors whose flood-prone values are concentrated in few cells (Shannon 1948).
 
-    Each factor is rated from 0 to 1 in five natural-breaks classes, and the score is the weighted mean. It needs no y.
+    Each factor is ranked by `ratings`, or else 1 to 5 in natural-breaks classes. The score is the weighted sum of the
+    ranks, from 0 at the lowest sum that they allow to 1 at the highest. It needs no y.
 
     Parameters
     ----------
@@ -192,15 +234,21 @@ class Entropy(Overlay):
         dry training rows stand for the area.
     random_state : int, optional
         The seed of the draws that fill gaps. None acts as 0.
+    ratings : dict, optional
+        Your own classes and ranks, by factor: `{"slope": {"breaks": [2, 5], "ranks": [5, 3, 1]}}`, where a value on a
+        break is in the class above it; `{"soil": {"ranks": {"clay": 5, "sand": 1}}}`, by code or name; or
+        `{"zone": "as_is"}` for values that are ranks already. Higher is more flood-prone.
+    skip_absent : bool
+        Whether to go without a rated factor that X lacks, instead of refusing.
 
     Attributes
     ----------
     weights_ : Series
         The weight of each factor used. They sum to 1.
     table_ : DataFrame
-        A row for each class: `factor`, `class`, `rating`, `area_share`.
+        A row for each class: `factor`, `class`, `rank`, that as a `rating` from 0 to 1, and `area_share`.
     left_out_ : list of str
-        The factors that have neither a direction nor class scores.
+        The factors that have no ranks, direction or class scores.
 
     Examples
     --------
@@ -212,8 +260,16 @@ class Entropy(Overlay):
     """
 
     def __init__(
-        self, directions: Directions | None = None, background: Table | None = None, random_state: Seed = None
+        self,
+        directions: Directions | None = None,
+        background: Table | None = None,
+        random_state: Seed = None,
+        *,
+        ratings: Ratings | None = None,
+        skip_absent: bool = False,
     ) -> None:
+        self.ratings = ratings
+        self.skip_absent = skip_absent
         self.directions = directions
         self.background = background
         self.random_state = random_state
@@ -224,7 +280,7 @@ class Entropy(Overlay):
     def _scaled(self, area: pd.DataFrame, name: str) -> np.ndarray:
         """The area's values, from 0 to 1 in the flood-prone direction."""
         factor = self.descriptions_[name]
-        if factor.scores:
+        if factor.scores or name in self.rated_:
             return unit_range(self._rating(area, name))
         values = np.asarray(area[name], np.float64)
         values = evened(factor, np.where(np.isfinite(values), values, np.median(known(values))))

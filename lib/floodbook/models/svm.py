@@ -13,10 +13,11 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 from floodbook.messages import note, suggest
-from floodbook.models.base import AreaClassifier, ModelError, Seed, Table
+from floodbook.models.base import ModelError, Seed, Table
 from floodbook.models.compiled import SVM_TOLERANCE, CompiledSvm
 from floodbook.models.encoding import fitted_encoder
 from floodbook.models.evidence import EvidentialBelief
+from floodbook.models.ratings import RatedClassifier, Ratings
 from floodbook.models.tuning import Fold, Parameters, check_by, check_trials, draw_candidates, inner_folds
 from floodbook.parallel import thread_map
 
@@ -41,7 +42,7 @@ NAMED = ("kernel", "C", "gamma", "degree", "coef0")
 """The parameters of `SVC` that have an argument of their own."""
 
 
-class SVM(AreaClassifier):
+class SVM(RatedClassifier):
     """A support vector machine on standardised factors, or on their evidential beliefs, that maps quickly.
 
     It is scikit-learn's `SVC`. Scores are a rising logistic function of the margin (Platt 1999), fitted to margins from
@@ -62,7 +63,7 @@ class SVM(AreaClassifier):
         How many sets of C, gamma and degree to try. Each inner fold picks its best, and their geometric means are used.
     folds : int
         How many inner folds. With 0, the scores only rank cells.
-    background : DataFrame, optional
+    background, ratings, skip_absent : optional
         As in `EvidentialBelief`, for `beliefs`.
     random_state : int, optional
         The seed of the folds and the search. None acts as 0.
@@ -103,6 +104,8 @@ class SVM(AreaClassifier):
         trials: int = 0,
         folds: int = 5,
         background: Table | None = None,
+        ratings: Ratings | None = None,
+        skip_absent: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.kernel = kernel
@@ -115,6 +118,8 @@ class SVM(AreaClassifier):
         self.trials = trials
         self.folds = folds
         self.background = background
+        self.ratings = ratings
+        self.skip_absent = skip_absent
         self.random_state = random_state
 
     def check_parameters(self) -> None:
@@ -135,9 +140,10 @@ class SVM(AreaClassifier):
         X, y, weights = _subsample(X, y, self._seed)
         self.rows_ = len(y)
         area = self._area(X, y) if self.beliefs and self.background is not None else None
+        ratings = {name: vars(rating) for name, rating in self.rated_.items()}
 
         def encoder(rows: pd.DataFrame, labels: np.ndarray) -> Any:
-            return _Beliefs(rows, labels, area) if self.beliefs else fitted_encoder(rows, "standard")
+            return _Beliefs(rows, labels, area, ratings) if self.beliefs else fitted_encoder(rows, "standard")
 
         folds = inner_folds(X, y, self.folds, self._seed) if self.folds else []
         matrices = [encoder(X.iloc[train], y[train]).encode(X) for train, _ in folds]
@@ -228,8 +234,9 @@ class SVM(AreaClassifier):
 class _Beliefs:
     """Factors as their beliefs, centred. All share one scale, so that a factor of weak evidence stays weak."""
 
-    def __init__(self, X: pd.DataFrame, y: np.ndarray, background: pd.DataFrame | None) -> None:
-        self.ebf_ = EvidentialBelief(background).fit(X, y).set_params(background=None)  # too large to keep
+    def __init__(self, X: pd.DataFrame, y: np.ndarray, background: pd.DataFrame | None, ratings: Ratings) -> None:
+        self.ebf_ = EvidentialBelief(background, ratings=ratings).fit(X, y)
+        self.ebf_.set_params(background=None)  # too large to keep
         beliefs = self.ebf_.beliefs(X)
         self.mean_, self.unit_ = beliefs.mean(axis=0), np.sqrt(beliefs.var(axis=0).mean()) or np.float32(1)
 

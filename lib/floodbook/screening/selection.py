@@ -35,6 +35,8 @@ LIGHT = (6, 80), (4, 30)
 
 TESTS = ("gain_ratio", "correlation", "vif")
 FEWEST = 2
+ABOVE_WATER = ("river_height", "gfi", "hand")
+"""With no labels to rank the factors by, these come first: they say most of where floods reach."""
 VIF_TIE = 0.9  # two factors that repeat each other have nearly the same VIF, and chance decides which is higher
 
 
@@ -193,7 +195,8 @@ class FactorScreen(Selector):
 
     A factor that does not vary always goes, and no limit takes the last two. A limit of None is off. It reads the
     labels, so put it in a `Pipeline`, where each fold makes its own choice. Only `gain_ratio` and `vsurf` need them:
-    with no `y`, an earlier column counts as the more informative.
+    with no `y`, the heights above water (`river_height`, `gfi`, `hand`) count as the most informative, and then
+    each column in turn.
 
     Parameters
     ----------
@@ -334,6 +337,8 @@ class _Sieve:
     def __init__(self, factors: dict[str, Factor], gains: pd.Series) -> None:
         self.factors, self.gains = factors, gains
         self.left: list[str] = list(gains.round(12).sort_values(ascending=False, kind="stable").index)
+        if gains.isna().all():
+            self.left.sort(key=lambda name: (*ABOVE_WATER, name).index(name))
         self.spared: list[str] = []
         self.reasons: dict[str, str] = {}
 
@@ -382,7 +387,7 @@ class _Sieve:
                 settled.append(best)
             else:
                 inflated = _high_vif(before[best], limit, "before")
-                rank = "first" if np.isnan(self.gains[best]) else "most informative"
+                rank = "preferred" if np.isnan(self.gains[best]) else "most informative"
                 self.drop(cause, f"repeats {best}, the {rank} factor, whose {inflated}")
 
     def by_vsurf(self, vsurf: VSURF) -> None:

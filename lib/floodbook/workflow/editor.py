@@ -15,6 +15,7 @@ from floodbook.messages import FloodbookError
 from floodbook.models.ahp import AHP, MOST_INCONSISTENT, judgements, priorities
 from floodbook.workflow.runs.job import Job
 from floodbook.workflow.runs.step import Step
+from floodbook.workflow.steps.factors import backdrop
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.editing import write_settings
 from floodbook.workflow.widgets import png
@@ -70,9 +71,9 @@ class Editor(ipywidgets.HBox):
 
     def __init__(self, ahp: AHP, factors: xr.Dataset, keep: Callable[[Comparisons], str]) -> None:
         self._model, self._keep = copy.copy(ahp), keep
-        self._factors = overview(factors[list(dict.fromkeys([*ahp.factors_, "elevation"]))], MAP_SIDE)
+        self._factors = overview(factors[ahp.factors_].assign(elevation=backdrop(factors)), MAP_SIDE)
         names = ahp.factors_
-        whole = set(ahp.own_factors) <= set(names)  # else a pair may be derived through a factor that is not here
+        whole = len(ahp.own_factors) <= len(names)  # else a pair may be derived through a factor that is not here
         self.menus = {
             (pair.factor, pair.against): self._menu(
                 pair.factor, pair.against, None if whole and pair.source == "derived" else _on_scale(pair.times)

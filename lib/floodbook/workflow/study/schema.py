@@ -26,7 +26,7 @@ from floodbook.io.sources import (
 from floodbook.messages import FloodbookError
 from floodbook.water.amounts import by_years, distinct_rises
 from floodbook.workflow.study.figures import Figures
-from floodbook.workflow.study.ratings import Rating
+from floodbook.workflow.study.ratings import Rating, settling_kinds, with_judgements
 
 DryDesign = Literal["random", "buffered", "matched"]
 Limit = Literal["gain_ratio", "correlation", "vif"]
@@ -435,6 +435,9 @@ class Study(Settings):
             name: {key: words.get(str(value).lower(), value) for key, value in parameters.items()}
             for name, parameters in models.items()
         }
+
+    _read_judgements = field_validator("models")(with_judgements)
+    _settle_kinds = field_validator("ratings")(settling_kinds)
 
     @field_validator("rises_m")
     @classmethod

@@ -19,7 +19,7 @@ DESIGNS = {  # the smoothing of floods and of errors, in cells, and how many row
     "errors wider than the floods": (2, 10, 8000),
     "400 points": (6, 6, 400),
 }
-ERRORS = (1.0, 1.25, 1.5)  # the second model's, as multiples of the first's
+ERRORS = (1.0, 1.5, 2.0)  # the second model's, as multiples of the first's
 
 
 def field(random, smoothing):

@@ -1,4 +1,4 @@
-"""Mapping with fitted forests, LightGBM and SVMs, against each library's own predictor on the same fitted model.
+"""Mapping with fitted forests, boosters and SVMs, against each library's own predictor on the same fitted model.
 
 Floodbook's time runs from the table of factors, so it includes encoding. The peers start from the encoded matrix,
 and use every core where they can: scikit-learn's SVC has no threads.
@@ -12,6 +12,7 @@ from rasterio.crs import CRS
 from rasterio.transform import from_origin
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
+from xgboost import XGBClassifier
 
 import floodbook as fb
 from floodbook.catalogue import describe, described
@@ -41,6 +42,8 @@ def flooded_area(cells):
 def library_scores(model, matrix):
     if isinstance(model, fb.SVM):
         return expit(model.platt_[0] * model.estimator_.decision_function(matrix) + model.platt_[1])
+    if isinstance(model.estimator_, XGBClassifier):  # its quickest way, which makes no DMatrix
+        return model.estimator_.set_params(n_jobs=threads()).get_booster().inplace_predict(matrix)
     every_core = (
         {"num_threads": threads()} if isinstance(model.estimator_, LGBMClassifier) else {}
     )  # a forest has n_jobs
@@ -69,6 +72,7 @@ def compare(size):
     entries = [
         ("Mapping with a forest of 800 trees", forest, "scikit-learn", 8, 1e-6),
         ("Mapping with LightGBM, 100 trees", booster, "LightGBM", 3, 1e-6),
+        ("Mapping with XGBoost, 200 trees", build_model("xgboost", {"n_estimators": 200}), "XGBoost", 5, 1e-6),
         *(
             (f"Mapping with an SVM, {kernel}", fb.SVM(kernel), "scikit-learn", 20, 1e-4)
             for kernel in ("rbf", "linear", "polynomial", "sigmoid")

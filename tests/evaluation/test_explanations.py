@@ -10,6 +10,7 @@ from scipy.special import logit
 from sklearn import inspection
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from xgboost import XGBClassifier
 
 from floodbook.catalogue import Factor, described
 from floodbook.evaluation.explanations import permutation_importance, response_curves, shap_table, shap_values
@@ -109,7 +110,7 @@ def test_forest_values_are_the_shapley_values_over_all_subsets(samples):
         np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", [RandomForestClassifier, LGBMClassifier, CatBoostClassifier])
+@pytest.mark.parametrize("kind", [RandomForestClassifier, LGBMClassifier, CatBoostClassifier, XGBClassifier])
 def test_values_add_up_to_the_score(samples, kind):
     X, y = samples
     model = trees_of(kind(n_estimators=20)).fit(X, y)

@@ -371,3 +371,12 @@ def test_every_score_follows_from_the_saved_predictions(tmp_path, extent):
         rows = saved[(saved.split == "spatial") & (saved.model == model)]
         assert metrics.confusion_matrix(rows.flooded, rows.called).ravel()[[3, 1, 2, 0]].tolist() == counts
     assert saved.x.isna().equals(saved.split == "train")
+
+
+def test_a_lead_that_changes_sides_over_wide_tracts_is_not_clear_however_small_the_blocks():
+    places = np.random.default_rng(0).random((4000, 2))
+    flooded, noise = np.arange(4000) % 2 == 0, np.random.default_rng(1).normal(size=4000)
+    scores = pd.DataFrame({"a": flooded + noise, "b": np.where(places[:, 0] < 0.65, 1.8, 0.2) * flooded + noise})
+    split = HeldOut(flooded, (places * 30).astype(int) @ [30, 1], scores, scores > 0.5, False, places=places)
+    assert paired_differences(replace(split, places=None)).clear[0]
+    assert paired_differences(split).p_value[0] > 0.05

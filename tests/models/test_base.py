@@ -30,6 +30,7 @@ MODELS = [
     *(fb.NetworkEnsemble(members=2), fb.Recommended(), fb.SVM(), fb.SVM(beliefs=True)),
     fb.TunedTrees(RandomForestClassifier(10), trials=2, keep=["n_estimators"]),
     fb.TunedTrees(LGBMClassifier(n_estimators=10), trials=0),
+    fb.Stacking({"ebf": fb.EvidentialBelief(), "logistic": fb.Logistic()}, folds=2),
 ]
 
 

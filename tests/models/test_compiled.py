@@ -22,9 +22,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
+from xgboost import XGBClassifier, XGBRFClassifier
 
 import floodbook as fb
-from floodbook.models import compiled as fast_paths
+from floodbook.models import compiled, compiled_trees
 from floodbook.models.compiled import columns_of, predictor
 
 pytestmark = pytest.mark.filterwarnings("error::floodbook.messages.FloodbookWarning", "ignore::FutureWarning")
@@ -38,9 +39,9 @@ QUIET = {"iterations": 10, "verbose": False, "allow_writing_files": False}
 @pytest.fixture
 def kernel_calls(monkeypatch):
     calls = []
-    for name in ("add_leaves", "write_margins"):
-        kernel = getattr(fast_paths, name)
-        monkeypatch.setattr(fast_paths, name, lambda *given, kernel=kernel: calls.append(kernel(*given)))
+    for module, name in ((compiled_trees, "add_leaves"), (compiled, "write_margins")):
+        kernel = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given, kernel=kernel: calls.append(kernel(*given)))
     return calls
 
 
@@ -101,6 +102,8 @@ def test_a_model_of_categoricals_reads_plain_codes_of_only_some_classes(model, m
         StackingClassifier([("booster", CatBoostClassifier(**QUIET))], cv=2),
         CalibratedClassifierCV(CatBoostClassifier(**QUIET), cv=2),
         LogisticRegression(),
+        StackingClassifier([("booster", XGBClassifier(n_estimators=10, n_jobs=1))], cv=2),
+        CalibratedClassifierCV(XGBClassifier(n_estimators=10, n_jobs=1), cv=2),
         VotingClassifier([("booster", BOOSTER)], voting="soft"),
         make_sampling_pipeline(RandomOverSampler(), FOREST),
         GridSearchCV(fb.Logistic(), {"random_state": [0]}, cv=2),
@@ -163,3 +166,52 @@ def test_lightgbm_with_a_tree_for_each_of_two_classes_gives_its_own_scores(make_
     X = table[["hand", "slope"]]
     model = LGBMClassifier(objective="multiclass", num_class=2, n_estimators=3, n_jobs=1, verbosity=-1).fit(X, labels)
     np.testing.assert_array_equal(predictor(model)(X), model.predict_proba(X)[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "fast"),
+    [
+        (XGBClassifier, {}, True),
+        (XGBClassifier, {"base_score": 0.1, "scale_pos_weight": 3, "grow_policy": "lossguide", "max_depth": 0}, True),
+        (XGBClassifier, {"early_stopping_rounds": 2, "learning_rate": 1, "num_parallel_tree": 2}, True),
+        (XGBClassifier, {"tree_method": "exact"}, True),
+        (XGBRFClassifier, {}, True),
+        (XGBClassifier, {"tree_method": "exact", "gamma": 3}, False),
+        (XGBClassifier, {"booster": "dart", "rate_drop": 0.3}, False),
+        (XGBClassifier, {"booster": "gblinear"}, False),
+        (XGBClassifier, {"missing": 20}, False),
+        (XGBClassifier, {"objective": "binary:hinge"}, False),
+    ],
+    ids=str,
+)
+def test_xgboost_equals_its_library_on_thresholds_and_through_gaps(kind, given, fast, make_samples, kernel_calls):
+    (table, labels), (cells, truth) = make_samples(400), make_samples(600, seed=1)
+    table, cells = (own[NAMES].astype(float).round(1) for own in (table, cells))  # so cells lie on thresholds
+    table.loc[(table.index % 3 == 0) & (labels == 1), "hand"] = table.loc[table.index % 3 > labels, "slope"] = np.nan
+    model = kind(n_estimators=20, n_jobs=1, **given).fit(table, labels, eval_set=[(cells, truth)], verbose=False)
+    assert getattr(model, "best_iteration", 0) < 17
+    for rows in (cells, cells.mask(np.random.default_rng(0).random(cells.shape) < 0.2), cells[:5]):
+        assert_as_the_library(model, rows, model.predict_proba(rows), 1e-6)
+    assert len(kernel_calls) == 2 * fast
+
+
+def test_xgboost_reads_categoricals_and_sparse_columns_as_it_was_taught(make_samples):
+    (table, labels), cells = make_samples(400), make_samples(500, seed=1)[0].query("soil != 10")[NAMES]
+    booster, taught = (
+        XGBClassifier(n_estimators=10, n_jobs=1, enable_categorical=True),
+        table[NAMES].astype({"soil": int}),
+    )
+    taught["soil"] = taught.soil.astype("category")
+    cells.loc[::11, "soil"] = 77
+    known = cells.assign(soil=cells.soil.replace(77, np.nan).astype("Int64").astype(taught.soil.dtype))
+    model = clone(booster).fit(taught, labels)
+    for rows in (cells, as_sampled(cells)):
+        assert_as_the_library(model, rows, model.predict_proba(known), 1e-6)
+    taught, known = (
+        own.assign(soil=own.soil.cat.rename_categories(["sand", "clay", "loam"])) for own in (taught, known)
+    )
+    model = clone(booster).fit(taught, labels)
+    assert_as_the_library(model, known, model.predict_proba(known), 1e-6)
+    columns = make_column_transformer((OneHotEncoder(), ["soil"]), remainder="passthrough", sparse_threshold=1)
+    model = make_pipeline(columns, booster).fit(table[NAMES], labels)
+    assert_as_the_library(model, table, model.predict_proba(table[NAMES]), 1e-6)

@@ -8,7 +8,7 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from floodbook.messages import FloodbookWarning
-from floodbook.models.compiled import PIECE_ROWS, CompiledBooster, CompiledForest
+from floodbook.models.compiled_trees import PIECE_ROWS, CompiledBooster, CompiledForest
 
 pytestmark = pytest.mark.filterwarnings("error")  # the kernel warns if it has to give way to the library
 

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
+from xgboost import XGBClassifier
 
 from floodbook.messages import FloodbookError
 from floodbook.models.compiled import library_of
@@ -16,7 +17,9 @@ from floodbook.models.trees import LIBRARIES, TunedTrees
 from floodbook.parallel import thread_map
 
 pytestmark = pytest.mark.filterwarnings("error")
-each_model = pytest.mark.parametrize("kind", [RandomForestClassifier, LGBMClassifier, CatBoostClassifier])
+each_model = pytest.mark.parametrize(
+    "kind", [RandomForestClassifier, LGBMClassifier, CatBoostClassifier, XGBClassifier]
+)
 
 
 @each_model
@@ -27,7 +30,8 @@ def test_defaults_learn_quietly_and_predict_as_the_library(kind, make_samples, t
     model = pickle.loads(pickle.dumps(TunedTrees(kind(n_estimators=40), trials=0).fit(*make_samples(500))))
     scores = model.predict_proba(test)
     assert roc_auc_score(truth, scores[:, 1]) > 0.87
-    np.testing.assert_allclose(scores, model.estimator_.predict_proba(model.encoder_.transform(test)), atol=1e-12)
+    expected = model.estimator_.predict_proba(model.encoder_.transform(test))
+    np.testing.assert_allclose(scores, expected, atol=1e-12 if expected.dtype == float else 1e-6)
     assert model.predict_proba(test[:0]).shape == (0, 2)
     assert capfd.readouterr() == ("", "")
     assert not list(tmp_path.iterdir())
@@ -43,9 +47,12 @@ def test_thirty_rows_are_enough_to_learn_from(kind, make_samples):
 @each_model
 def test_a_search_spares_given_values_and_ignores_the_number_of_threads(kind, make_samples):
     table, labels = make_samples(300)
-    given = {RandomForestClassifier: {}, LGBMClassifier: {"min_data_in_leaf": 7}, CatBoostClassifier: {"max_depth": 3}}[
-        kind
-    ]
+    given = {
+        RandomForestClassifier: {},
+        LGBMClassifier: {"min_data_in_leaf": 7},
+        CatBoostClassifier: {"max_depth": 3},
+        XGBClassifier: {"eta": 0.2},
+    }[kind]
     model = TunedTrees(kind(n_estimators=30, **given), trials=3, keep=["n_estimators", *given])
     alone = clone(model).fit(table, labels)
     for other in thread_map(lambda copy: copy.fit(table, labels), [clone(model), clone(model)]):
@@ -54,6 +61,7 @@ def test_a_search_spares_given_values_and_ignores_the_number_of_threads(kind, ma
         RandomForestClassifier: ("n_estimators", 30),
         LGBMClassifier: ("min_child_samples", 7),
         CatBoostClassifier: ("depth", 3),
+        XGBClassifier: ("learning_rate", 0.2),
     }[kind]
     assert spared in alone.estimator_.get_params().items()
     assert spared[0] not in alone.search_

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial import KDTree
 
-from floodbook.models.tuning import draw_candidates, halving_search, inner_folds, inner_quarters
+from floodbook.models.logistic import Logistic
+from floodbook.models.tuning import cross_fitted_cutoff, draw_candidates, halving_search, inner_folds, inner_quarters
 
 
 def test_folds_hold_out_every_row_once_in_blocks(make_samples):
@@ -60,3 +62,10 @@ def test_quarters_share_the_flood_along_its_length():
     assert np.bincount(quarters[flooded]).tolist() == [20] * 4 and np.count_nonzero(np.diff(quarters)) == 3
     for few in (inner_quarters(None, flooded)[flooded], inner_quarters(places[:20], flooded[:20])[flooded[:20]]):
         assert np.ptp(np.bincount(few, minlength=4)) == 0
+
+
+def test_a_cutoff_needs_no_coordinates():
+    flooded = np.arange(600) % 2
+    table = pd.DataFrame({"hand": np.random.default_rng(0).normal(size=600) - 2 * flooded})
+    model = Logistic().fit(table, flooded)
+    assert cross_fitted_cutoff(model, (table, flooded), (table, flooded), table, False) == pytest.approx(0.5, abs=0.15)

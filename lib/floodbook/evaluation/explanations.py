@@ -159,6 +159,12 @@ def shap_values(model: Any, X: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     matrix, estimator, unit = model.encoder_.transform(X), model.estimator_, "log-odds"
     if hasattr(estimator, "booster_"):
         parts = estimator.booster_.predict(matrix, pred_contrib=True, num_threads=threads())[:, :-1]
+    elif hasattr(estimator, "get_booster"):
+        from xgboost import DMatrix
+
+        parts = estimator.get_booster().predict(
+            DMatrix(matrix, missing=estimator.missing, nthread=1), pred_contribs=True
+        )[:, :-1]
     elif hasattr(estimator, "estimators_"):
         parts, unit = _forest_shap(estimator, matrix), "probability"
     else:

@@ -20,6 +20,7 @@ from scipy.special import ndtri, stdtr, stdtrit
 from floodbook._kernels.evaluation import sweep_scores
 from floodbook.confusion import Confusion, ratio
 from floodbook.messages import FloodbookError, suggest
+from floodbook.models.tuning import equal_flood_blocks
 from floodbook.parallel import thread_map
 from floodbook.sampling.folds import effective_blocks, independent_places
 
@@ -53,6 +54,7 @@ COMPARED = ("auc", "average_precision", "csi")
 TAIL = 0.025
 FEWEST_FLOODS = 15
 """With fewer independent flooded places, no difference between two models counts as clear."""
+REGIONS_ACROSS = 4
 MOST_BLOCKS = 2000
 """More blocks are drawn in so many random groups, which gives the same variance for less work."""
 
@@ -273,7 +275,8 @@ def paired_differences(
 
     Use it in place of DeLong's, McNemar's or Wilcoxon's test on cells, which take neighbours to be independent and so
     find differences that are not there. All models are scored on the same draws, so a gap can be clear although their
-    own intervals overlap. Each standard error also allows for one more flood that goes the other way.
+    own intervals overlap. Each standard error also allows for one more flood that goes the other way. Where blocks
+    are many, the test is repeated on 16 regions, and the weaker result stands.
 
     Parameters
     ----------
@@ -312,19 +315,32 @@ def paired_differences(
     if reference is not None and reference not in names:
         raise FloodbookError(f"No model '{reference}' was scored. {suggest(str(reference), names)}")
     pairs = [*combinations(names, 2)] if reference is None else [(reference, own) for own in names if own != reference]
-    models, floods, blocks = _bootstrap(cells, draws, seed), cells.independent[0], _flooded_blocks(cells, draws)
-    spreads, rows = _student(TAIL / max(len(pairs), 1), blocks, floods), []
+    floods, rows = cells.independent[0], []
+    scales = [(_bootstrap(own, draws, seed), _flooded_blocks(own, draws)) for own in (cells, *_in_regions(cells))]
+    freedom = np.array([_freedom(blocks, floods) for _, blocks in scales])
     for base, model in pairs:
         for metric in supported(COMPARED, cells.metric_names):
-            gaps = models[model][metric] - models[base][metric]
-            error = np.sqrt(_variance(gaps, blocks, floods) + ratio(0.5, floods) ** 2)
-            p_value = 2 * stdtr(_freedom(blocks, floods), -abs(gaps[0]) / error)
+            drawn = [(models[model][metric] - models[base][metric], blocks) for models, blocks in scales]
+            gap, most = drawn[0][0][0], 2 if metric == "tss" else 1
+            errors = np.sqrt([_variance(gaps, blocks, floods) + ratio(0.5, floods) ** 2 for gaps, blocks in drawn])
+            p_value = 2 * stdtr(freedom, -abs(gap) / errors).max()
             adjusted = np.minimum(p_value * len(pairs), 1) if floods >= FEWEST_FLOODS else np.nan
-            most = 2 if metric == "tss" else 1
-            low, high = np.clip([gaps[0] - spreads * error, gaps[0] + spreads * error], -most, most)
-            rows.append((model, base, metric, gaps[0], low, high, p_value, adjusted, bool(adjusted < 2 * TAIL)))
+            reach = (stdtrit(freedom, 1 - TAIL / len(pairs)) * errors).max()
+            low, high = np.clip([gap - reach, gap + reach], -most, most)
+            rows.append((model, base, metric, gap, low, high, p_value, adjusted, bool(adjusted < 2 * TAIL)))
     columns = ["model", "reference", "metric", "difference", "low", "high", "p_value", "p_adjusted", "clear"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _in_regions(held_out: HeldOut) -> list[HeldOut]:
+    """The same cells in regions with equal numbers of floods, if those are larger than the blocks.
+
+    Blocks are sized by the floods, but one model may beat another over far wider tracts.
+    """
+    flooded = np.asarray(held_out.flooded, bool)
+    if held_out.places is None or effective_blocks(held_out.blocks[flooded]) <= REGIONS_ACROSS**2:
+        return []
+    return [replace(held_out, blocks=equal_flood_blocks(held_out.places, flooded, REGIONS_ACROSS))]
 
 
 def _bootstrap(held_out: HeldOut, draws: int, seed: int) -> dict[str, dict[str, np.ndarray]]:

@@ -1,11 +1,7 @@
-"""Fast prediction for fitted forests, boosters and SVMs.
-
-The library itself predicts rows with NaN, and trees that the kernel cannot represent: those with linear leaves,
-categorical splits or another objective.
-"""
+"""Fast prediction for fitted forests, boosters and SVMs, wherever they lie in a user's pipeline."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -21,161 +17,20 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 from floodbook._kernels.svm import GROUP, POLYNOMIAL, RBF, SIGMOID, write_margins
-from floodbook._kernels.trees import (
-    BITS,
-    BLOCK,
-    MOST_LEAVES,
-    ROOT,
-    Layout,
-    Tree,
-    add_leaves,
-    empty_sets,
-    lay_out,
-    round_down,
-)
 from floodbook.catalogue import NOT_FACTORS, describe
-from floodbook.messages import note
-from floodbook.models.base import FactorReader, ModelError, check_probabilities, to_floats
-from floodbook.parallel import thread_map, threads
-
-PIECE_ROWS = 16_384
-"""The least work that is worth a thread's start; a multiple of every kernel's block."""
-
-CHECKED_ROWS = 8
-FEWEST_ROWS = 48
-"""The library's own trees are as quick for fewer rows than this."""
+from floodbook.models.base import FactorReader, ModelError, check_probabilities
+from floodbook.models.compiled_trees import CompiledBooster, CompiledForest, CompiledXgboost, as_matrix, spread_rows
+from floodbook.parallel import threads
 
 KINDS = {"rbf": RBF, "sigmoid": SIGMOID, "poly": POLYNOMIAL}
 
-LeafFunction = Callable[[np.ndarray], np.ndarray]
+BOOSTERS = {"lightgbm": "LGBMClassifier", "catboost": "CatBoostClassifier", "xgboost": "XGBClassifier"}
 
 ROWS_TO_CHECK = 64
 Predictor = Callable[[Any], np.ndarray]
 
 SVM_TOLERANCE = 2.5e-5
 """A machine's fast predictor is used only if its scores are this near to scikit-learn's."""
-
-
-def spread_rows(kernel: Callable[[int, int], None], rows: int) -> None:
-    """Call `kernel(start, stop)` until every row is covered."""
-    step = PIECE_ROWS if threads() > 1 and rows >= 2 * PIECE_ROWS else max(rows, 1)
-    list(thread_map(lambda start: kernel(start, min(start + step, rows)), range(0, rows, step)))
-
-
-class CompiledForest:
-    """A scikit-learn forest."""
-
-    def __init__(self, estimator: RandomForestClassifier | ExtraTreesClassifier) -> None:
-        self.trees = [member.tree_ for member in estimator.estimators_]
-        plain = [Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0, 1]) for t in self.trees]
-        self.layout = _layout(plain, estimator.n_features_in_)
-
-    def __call__(self, rows: Any) -> np.ndarray:
-        return self.means(_numbers(rows), [np.asarray])[0]
-
-    def means(self, matrix: np.ndarray, functions: Sequence[LeafFunction]) -> np.ndarray:
-        """For each function of a tree's probability, its mean over the trees, all in one pass."""
-
-        def library(rows: np.ndarray) -> np.ndarray:
-            totals = np.zeros((len(functions), len(rows)))
-            for tree in self.trees:
-                score = tree.predict(rows)[:, 1]
-                totals += [function(score) for function in functions]
-            return totals
-
-        matrix = np.asarray(matrix, np.float32)  # as scikit-learn reads it
-        return _sum_leaves(self.layout, matrix, functions, library) / len(self.trees)
-
-
-class CompiledBooster:
-    """A LightGBM classifier."""
-
-    def __init__(self, estimator: Any) -> None:
-        self.booster = estimator.booster_
-        header, *sections = map(_fields, self.booster.model_to_string().split("end of trees")[0].split("\nTree="))
-        plain = header.get("objective") == "binary sigmoid:1" and "average_output" not in header
-        plain = plain and all(map(_is_numerical, sections))
-        self.layout = _layout([*map(_booster_tree, sections)], self.booster.num_feature()) if plain else None
-
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        def library(rows: np.ndarray) -> np.ndarray:
-            return self.booster.predict(rows, raw_score=self.layout is not None, num_threads=1)[None]
-
-        total = _sum_leaves(self.layout, matrix, [np.asarray], library)[0]
-        return total if self.layout is None else expit(total)
-
-
-def _layout(trees: list[Tree], columns: int) -> Layout | None:
-    return lay_out(trees, columns) if max(len(tree.left) // 2 for tree in trees) < MOST_LEAVES - ROOT else None
-
-
-def _sum_leaves(
-    layout: Layout | None,
-    matrix: np.ndarray,
-    functions: Sequence[LeafFunction],
-    library: Callable[[np.ndarray], np.ndarray],
-) -> np.ndarray:
-    """Each function of the leaves, summed over the trees: by the kernel where it can, and otherwise by the library."""
-    totals = np.zeros((len(functions), len(matrix)))
-
-    def by_library(start: int, stop: int) -> None:
-        totals[:, start:stop] = library(matrix[start:stop])
-
-    if layout is not None and matrix.shape[1] != len(layout.column_starts) - 1:
-        raise ValueError(f"The trees were fitted on {len(layout.column_starts) - 1} columns, not {matrix.shape[1]}.")
-    if layout is not None and len(matrix) >= FEWEST_ROWS:
-        rounded, doubtful = _rounded(layout, matrix)
-        _run_kernel(layout, rounded, np.array([function(layout.leaves) for function in functions], float), totals)
-        if np.isnan(matrix.min()):
-            doubtful |= np.isnan(matrix).any(axis=1)
-        if doubtful.any():
-            totals[:, doubtful] = library(matrix[doubtful])
-        checked = np.linspace(0, len(matrix) - 1, CHECKED_ROWS).astype(int)
-        if np.allclose(totals[:, checked], library(matrix[checked]), rtol=0, atol=1e-7):
-            return totals
-        note("The fast tree predictor disagreed with the library's, so the library's slower one was used.")
-    spread_rows(by_library, len(matrix))
-    return totals
-
-
-def _rounded(layout: Layout, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix as float32, and the rows with a value so near a threshold that this may have changed its side."""
-    doubtful = np.zeros(len(matrix), bool)
-    if matrix.dtype == np.float32:
-        return matrix, doubtful
-    rounded = round_down(matrix)
-    for column, thresholds in enumerate(np.split(layout.thresholds, layout.column_starts[1:-1])):
-        doubtful |= (rounded[:, column] != matrix[:, column]) & np.isin(rounded[:, column], thresholds)
-    return rounded, doubtful
-
-
-def _run_kernel(layout: Layout, matrix: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
-    columns = np.require(matrix.T, requirements=["C", "W"])
-    sets = int(np.minimum(np.diff(layout.column_starts), BLOCK).sum()) + len(columns)
-    slots = int(layout.splits["slot"].max(initial=ROOT)) + 1
-
-    def kernel(start: int, stop: int) -> None:
-        add_leaves(columns, layout, values, totals, empty_sets(sets), empty_sets(slots), empty_sets(BITS), start, stop)
-
-    spread_rows(kernel, len(matrix))
-
-
-def _fields(section: str) -> dict[str, str]:
-    """One section of LightGBM's model text."""
-    return dict(line.partition("=")[::2] for line in section.splitlines())
-
-
-def _is_numerical(tree: dict[str, str]) -> bool:
-    """Whether leaves are constants, and no split is categorical (bit 0) or takes zero for missing (bit 2)."""
-    return tree["is_linear"] == "0" and not any(int(kind) & 0b101 for kind in tree["decision_type"].split())
-
-
-def _booster_tree(tree: dict[str, str]) -> Tree:
-    """LightGBM numbers its splits from 0 up and its leaves from -1 down; here the leaves follow the splits."""
-    left, right, column = (np.array(tree[key].split(), int) for key in ("left_child", "right_child", "split_feature"))
-    threshold, leaves = (np.array(tree[key].split(), float) for key in ("threshold", "leaf_value"))
-    left, right = (np.r_[np.where(side < 0, len(side) + ~side, side), [-1] * len(leaves)] for side in (left, right))
-    return Tree(left, right, column, threshold, np.r_[np.zeros(len(column)), leaves])
 
 
 class CompiledSvm:
@@ -213,8 +68,8 @@ def predictor(fitted: Any) -> Predictor:
     """A picklable, thread-safe function from a table of factors to any fitted classifier's score for its second class.
 
     It takes the model's columns from the table by name; or, for a model fitted on an array, the factors in their order.
-    Class columns may hold plain codes or be categoricals. Forests, LightGBM, CatBoost and SVCs with probabilities take
-    a fast path, also at the end of a Pipeline or inside a search. Any other model gives its own `predict_proba`.
+    Class columns may hold plain codes or be categoricals. Forests, the three boosters and SVCs with probabilities
+    take a fast path, also at the end of a Pipeline or inside a search. Any other model gives its own `predict_proba`.
     """
     name = type(fitted).__name__
     check_probabilities(fitted)
@@ -243,7 +98,7 @@ def columns_of(fitted: Any) -> list[str] | None:
 def matrix_predictor(fitted: Any) -> Predictor:
     """As `predictor`, for rows that have just the columns of training, in their order."""
     *transformers, last = _steps(fitted)
-    library = library_of(last) if type(last).__module__.startswith(("sklearn.", "lightgbm.", "catboost.")) else None
+    library = library_of(last) if type(last).__module__.partition(".")[0] in ("sklearn", *BOOSTERS) else None
     fast: Predictor
     if library == "forest":
         fast = CompiledForest(last)
@@ -251,6 +106,8 @@ def matrix_predictor(fitted: Any) -> Predictor:
         fast = partial(_lightgbm_scores, CompiledBooster(last))
     elif library == "catboost":
         fast = partial(_catboost_scores, last)
+    elif library == "xgboost" and (compiled := CompiledXgboost(last)).is_logistic:
+        fast = partial(_xgboost_scores, compiled)
     elif _is_plain_svc(last) and hasattr(last, "predict_proba"):
         fast = partial(_checked, partial(_libsvm_scores, last, CompiledSvm(last)), last)
     elif machines := _calibrated_machines(last):
@@ -291,7 +148,7 @@ def _in_order(predict: Predictor, count: int | None, table: pd.DataFrame) -> np.
             f"The model was fitted on {count} columns without names, and there are {len(names)} factors here. "
             "Fit it on a DataFrame, or give it just those factors, in the same order."
         )
-    return predict(_numbers(table[names]))
+    return predict(as_matrix(table[names]))
 
 
 def _transformed(predict: Predictor, transformers: list[Any], rows: Any) -> np.ndarray:
@@ -302,25 +159,25 @@ def _transformed(predict: Predictor, transformers: list[Any], rows: Any) -> np.n
     return predict(rows)
 
 
-def _numbers(rows: Any) -> np.ndarray:
-    """A dense matrix; float32 if it is of a table that holds nothing finer."""
-    if not isinstance(rows, pd.DataFrame):
-        return rows.toarray() if issparse(rows) else np.asarray(rows)
-    coarse = all(dtype == np.float32 or isinstance(dtype, pd.CategoricalDtype) for dtype in rows.dtypes)
-    return np.array([to_floats(column, np.float32 if coarse else np.float64) for _, column in rows.items()]).T
-
-
 def _library_scores(fitted: Any, rows: Any) -> np.ndarray:
     """Classes go in as the categoricals that `sample` gives; or as plain codes, to a model that refuses those."""
     if not len(rows):
         return np.empty(0)
-    if isinstance(rows, pd.DataFrame) and not isinstance(fitted, FactorReader):
+    if isinstance(rows, pd.DataFrame) and not isinstance(fitted, FactorReader) and not _misreads_categoricals(fitted):
         classes = [name for name, factor in describe(rows).items() if factor.kind == "class"]
         if coded := [name for name in classes if rows[name].dtype.kind == "f"]:
             with suppress(Exception):  # any fault but that refusal is met again below
                 categoricals = {name: _categorical(rows[name]) for name in coded}
                 return fitted.predict_proba(rows.assign(**categoricals))[:, 1]
     return fitted.predict_proba(rows)[:, 1]
+
+
+def _misreads_categoricals(fitted: Any) -> bool:
+    """An XGBoost that learned from plain codes would take a categorical's places for them, and raise no error."""
+    steps = _steps(fitted)
+    if library_of(steps[-1]) == "xgboost":
+        return "c" not in (steps[-1].get_booster().feature_types or ())
+    return any(map(_misreads_categoricals, _members(steps[-1])))
 
 
 def _categorical(codes: pd.Series) -> pd.Series:
@@ -343,7 +200,19 @@ def _lightgbm_scores(compiled: CompiledBooster, rows: Any) -> np.ndarray:
         for name, categories in zip(names, trained, strict=True):
             places = pd.Index(categories).get_indexer(rows[name])
             rows[name] = np.where(places < 0, np.nan, places).astype(np.float32)
-    return compiled(_numbers(rows))
+    return compiled(as_matrix(rows))
+
+
+def _xgboost_scores(compiled: CompiledXgboost, rows: Any) -> np.ndarray:
+    """XGBoost, too, knows a class by its place in training. It takes a sparse matrix's zeros for gaps."""
+    if issparse(rows):
+        return expit(compiled.margins(rows), dtype=float)
+    if compiled.categories:
+        rows = pd.DataFrame(rows).copy(deep=False)
+        for column, categories in compiled.categories.items():
+            places = categories.get_indexer(rows.iloc[:, column])
+            rows.isetitem(column, np.where(places < 0, np.nan, places).astype(np.float32))
+    return compiled(as_matrix(rows))
 
 
 def _catboost_scores(estimator: Any, rows: Any) -> np.ndarray:
@@ -353,7 +222,7 @@ def _catboost_scores(estimator: Any, rows: Any) -> np.ndarray:
         for name in rows.columns[classes]:
             column = _categorical(rows[name]) if rows[name].dtype.kind == "f" else rows[name]
             rows[name] = column.astype(object).fillna("nan").astype(str).astype("category")
-    return estimator.predict_proba(rows if classes else _numbers(rows), thread_count=threads())[:, 1]
+    return estimator.predict_proba(rows if classes else as_matrix(rows), thread_count=threads())[:, 1]
 
 
 def _is_plain_svc(estimator: Any) -> bool:
@@ -374,7 +243,7 @@ def _checked(fast: Predictor, estimator: Any, rows: Any) -> np.ndarray:
 
 
 def _margins(machine: CompiledSvm, rows: Any) -> np.ndarray:
-    matrix = _numbers(rows)
+    matrix = as_matrix(rows)
     return np.where(np.isfinite(matrix).all(axis=1), machine(matrix), np.nan)
 
 
@@ -417,10 +286,10 @@ def _calibrated_scores(machines: list[tuple[Predictor, Any]], rows: Any) -> np.n
 
 
 def library_of(estimator: Any) -> str | None:
-    """Which kind of tree model an estimator is: forest, lightgbm or catboost. Neither booster is imported for this."""
+    """Which kind of tree model an estimator is: "forest", or one of `BOOSTERS`, none of which is imported for this."""
     if isinstance(estimator, RandomForestClassifier | ExtraTreesClassifier):
         return "forest"
-    for module, name in (("lightgbm", "LGBMClassifier"), ("catboost", "CatBoostClassifier")):
+    for module, name in BOOSTERS.items():
         if isinstance(estimator, getattr(sys.modules.get(module), name, ())):
             return module
     return None

@@ -13,7 +13,7 @@ from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 
 from floodbook.catalogue import Factor
-from floodbook.models.compiled import CompiledForest
+from floodbook.models.compiled_trees import CompiledForest
 from floodbook.models.encoding import FactorEncoder, fitted_encoder
 from floodbook.parallel import thread_map
 

@@ -1,4 +1,4 @@
-"""A random forest, LightGBM or CatBoost, tuned on inner spatial folds over the Vietnam study's ranges (Table 2)."""
+"""A random forest or a booster, tuned on inner spatial folds; but for XGBoost's, the ranges are the Vietnam study's."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -12,7 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 from floodbook.messages import suggest
 from floodbook.models.base import Classifier, ModelError, Seed, Table
-from floodbook.models.compiled import CompiledForest, library_of, matrix_predictor
+from floodbook.models.compiled import library_of, matrix_predictor
+from floodbook.models.compiled_trees import CompiledForest
 from floodbook.models.encoding import fitted_encoder
 from floodbook.models.tuning import (
     Fold,
@@ -32,6 +33,7 @@ FOREST_ERROR = 0.02
 
 DEPTHS = range(2, 41, 2)
 LEARNING_RATES = [step / 100 for step in range(1, 11)]
+SHARES = [step / 10 for step in range(5, 11)]
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,18 @@ LIBRARIES = {
             "random_seed": "random_state",
         },
     ),
+    "xgboost": Library(
+        "n_estimators",
+        "random_state",
+        {
+            "learning_rate": LEARNING_RATES,
+            "max_depth": range(2, 11),
+            "min_child_weight": [0.5, 1, 2, 3, 5, 10],
+            "subsample": SHARES,
+            "colsample_bytree": SHARES,
+        },
+        {"n_estimators": "num_boost_round num_round nrounds", "learning_rate": "eta", "random_state": "seed"},
+    ),
 }
 
 
@@ -93,8 +107,9 @@ class TunedTrees(Classifier):
     """A tree ensemble on encoded factors, whose main parameters are searched for inside its own training rows.
 
     The search is by successive halving on three folds, with few trees. The folds are spatial if X has columns x and y.
-    It tries a forest's `max_depth`; LightGBM's `learning_rate`, `max_depth`, `num_leaves` and `min_child_samples`; and
-    CatBoost's `learning_rate`, `depth`, `leaf_estimation_iterations` and `l2_leaf_reg`. The estimator's own values are
+    It tries a forest's `max_depth`; LightGBM's `learning_rate`, `max_depth`, `num_leaves` and `min_child_samples`;
+    CatBoost's `learning_rate`, `depth`, `leaf_estimation_iterations` and `l2_leaf_reg`; and XGBoost's `learning_rate`,
+    `max_depth`, `min_child_weight`, `subsample` and `colsample_bytree`. The estimator's own values are
     the first trial, and win ties. More trees never make a forest worse, so it gets the fewest hundreds that steady a
     typical cell's score to 0.02. With or without a search, `min_child_samples` is held to a tenth of the rows.
 
@@ -102,7 +117,7 @@ class TunedTrees(Classifier):
 
     Parameters
     ----------
-    estimator : RandomForestClassifier, ExtraTreesClassifier, LGBMClassifier or CatBoostClassifier, optional
+    estimator : RandomForestClassifier, ExtraTreesClassifier, LGBMClassifier, CatBoostClassifier or XGBClassifier
         By default, a random forest of 200 trees.
     trials : int
         How many sets of parameters to try. With 0, the estimator is fitted as it is.
@@ -170,7 +185,14 @@ class TunedTrees(Classifier):
 
     def stand_in(self) -> Self:
         """An unfitted model of few trees, with this fitted one's parameters, which ranks cells much as it does."""
-        estimator = type(self.estimator_)(**self._shortened(self.parameters_))
+        return self._with(self._shortened(self.parameters_))
+
+    def settled(self) -> Self:
+        """An unfitted model with this fitted one's parameters, which searches no more."""
+        return self._with(self.parameters_)
+
+    def _with(self, parameters: Parameters) -> Self:
+        estimator = type(self.estimator_)(**parameters)
         return clone(self).set_params(estimator=estimator, trials=0, keep=list(LIBRARIES[self._kind()].ranges))
 
     def _fit(self, table: pd.DataFrame, flooded: np.ndarray) -> None:
@@ -218,7 +240,7 @@ class TunedTrees(Classifier):
     def _kind(self) -> str:
         if (kind := library_of(self._template())) is None:
             raise ModelError(
-                f"TunedTrees takes a random forest, extra trees, LightGBM or CatBoost, not {self.estimator!r}. "
+                f"TunedTrees takes a forest, extra trees, LightGBM, CatBoost or XGBoost, not {self.estimator!r}. "
                 "Tune any other model with GridSearchCV."
             )
         return kind
@@ -236,7 +258,7 @@ class TunedTrees(Classifier):
     def _shortened(self, parameters: Parameters) -> Parameters:
         """At most `SEARCH_TREES` trees. A booster learns about as much in all, by longer steps of at most 0.5."""
         name = LIBRARIES[self._kind()].trees
-        trees, rate = parameters[name] or 1000, parameters.get("learning_rate")  # CatBoost's own are None
+        trees, rate = parameters[name] or 1000, parameters.get("learning_rate")  # a library's own may be None
         if trees <= SEARCH_TREES:
             return parameters
         longer = {"learning_rate": min(rate * trees / SEARCH_TREES, 0.5)} if rate else {}
@@ -247,6 +269,7 @@ class TunedTrees(Classifier):
             "forest": {"n_jobs": threads()},
             "lightgbm": {"n_jobs": 1, "deterministic": True, "verbosity": -1},
             "catboost": {"thread_count": threads(), "logging_level": "Silent", "allow_writing_files": False},
+            "xgboost": {"n_jobs": 1},
         }
         fixed["lightgbm"]["force_col_wise"] = not parameters.get("force_row_wise")  # or it chooses by a timed trial
         quiet = {name: value for name, value in parameters.items() if name not in ("verbose", "silent")}

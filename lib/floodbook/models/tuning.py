@@ -27,7 +27,7 @@ QUARTERS = 4
 SLACK = 0.02
 """A curve's flat peak wanders from sample to sample; the middle of the stretch within this share of it stays put."""
 Rows = tuple[pd.DataFrame, np.ndarray]
-"""Factors with x and y, and the labels."""
+"""Factors with any x and y, and the labels."""
 
 
 def check_trials(trials: int) -> None:
@@ -46,23 +46,33 @@ def check_by(estimator: BaseEstimator) -> None:
 
 
 def inner_folds(X: pd.DataFrame, y: np.ndarray, count: int, seed: int) -> list[Fold]:
-    """Folds of whole blocks, each with flooded and dry rows.
-
-    The area is cut into `count` × `count` blocks with equal numbers of floods, dealt out as a Latin square. Where that
-    leaves a fold short of a label, or X has no x and y, the folds are random; with one row of a label there are none.
-    """
+    """The `block_folds`, or else random ones. With one row of a label there are none."""
     rarer = np.bincount(y, minlength=2).min()
-    if has_places(X) and rarer >= count * count:
-        strip = _equal_flood_bins(X["x"].to_numpy(), y, count)
-        fold = strip.copy()
-        for index in np.unique(strip):
-            inside = strip == index
-            fold[inside] = (_equal_flood_bins(X["y"].to_numpy()[inside], y[inside], count) + index) % count
+    if (folds := block_folds(X, y, count)) or rarer < 2:
+        return folds
+    return list(StratifiedKFold(min(count, rarer), shuffle=True, random_state=seed).split(y, y))
+
+
+def block_folds(X: pd.DataFrame, y: np.ndarray, count: int) -> list[Fold]:
+    """Folds of whole blocks; or none, if X has no x and y or a fold would be short of flooded or dry rows.
+
+    The area is cut into `count` × `count` blocks with equal numbers of floods, dealt out as a Latin square.
+    """
+    if has_places(X) and np.bincount(y, minlength=2).min() >= count * count:
+        fold = np.add(*np.divmod(equal_flood_blocks(X[PLACE].to_numpy(), y, count), count)) % count
         if np.bincount(2 * fold + y, minlength=2 * count).min() >= FEWEST_HELD_OUT:
             return [(np.flatnonzero(fold != index), np.flatnonzero(fold == index)) for index in range(count)]
-    if rarer < 2:
-        return []
-    return list(StratifiedKFold(min(count, rarer), shuffle=True, random_state=seed).split(y, y))
+    return []
+
+
+def equal_flood_blocks(places: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+    """Each row's block, of `count` strips from west to east that are each cut in `count`, by their floods."""
+    strip = _equal_flood_bins(places[:, 0], y, count)
+    blocks = count * strip
+    for index in np.unique(strip):
+        inside = strip == index
+        blocks[inside] += _equal_flood_bins(places[inside, 1], y[inside], count)
+    return blocks
 
 
 def _equal_flood_bins(position: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
@@ -155,14 +165,19 @@ def cross_fitted_cutoff(
     Parameters
     ----------
     training : the rows that the model was fitted to.
-    cells : the rows of the training area on which the cut-off is judged.
+    cells : the rows of the training area on which the cut-off is judged. Without x and y nothing tells which half
+        a cell belongs to, so the training rows themselves serve.
     background : unlabelled cells drawn evenly from the area.
     extent : whether `cells` have the area's own share of floods.
     """
     (table, labels), (judged, flooded) = training, cells
-    places = table[PLACE].to_numpy(float)
-    halves = _halves(places, labels == 1)
-    sides = halves[KDTree(places).query(judged[PLACE].to_numpy(float))[1]]
+    if has_places(table):
+        places = table[PLACE].to_numpy(float)
+        halves = _halves(places, labels == 1)
+        sides = halves[KDTree(places).query(judged[PLACE].to_numpy(float))[1]]
+    else:
+        halves = sides = _halves(None, labels == 1)
+        judged, flooded = training
     ranks = np.empty(len(judged))
     for half in np.unique(sides):
         fitted = model.stand_in().fit(table[halves != half], labels[halves != half])
@@ -182,7 +197,7 @@ def score_at_share(scores: np.ndarray, share: float) -> float:
     return float((levels[max(nearest - 1, 0)] + levels[nearest]) / 2)
 
 
-def _halves(places: np.ndarray, flooded: np.ndarray) -> np.ndarray:
+def _halves(places: np.ndarray | None, flooded: np.ndarray) -> np.ndarray:
     """Alternate quarters; or alternate rows, if a half would lack flooded or dry ones."""
     halves = inner_quarters(places, flooded) % 2
     if np.bincount(2 * halves + flooded, minlength=4).min() == 0:

@@ -15,6 +15,7 @@ from floodbook.workflow.study.models import (
     check_models,
     class_arguments,
     given_names,
+    model_in,
     training_design,
 )
 
@@ -45,6 +46,12 @@ def test_all_mistakes_are_listed_at_once():
         ("lightgbm", {"eta": "0,1"}, "learning_rate must be one number"),
         ("catboost", {"n_estimators": [100, 200]}, "iterations must be one number"),
         ("ebf_svm_rbf", {"C": -1}, "'C' parameter"),
+        ("xgboost", {"subsample": "80%"}, "subsample must be one number"),
+        ("stacking", {"of": "logistic"}, "two or more different"),
+        ("stacking", {"of": ["logistic", "logistic"]}, "two or more different"),
+        ("stacking", {"of": ["logistic", "randomforest"]}, "mean 'random_forest'"),
+        ("stacking", {"of": ["logistic", "stacking"]}, "Leave it out"),
+        ("stacking", {"folds": "five"}, "2 or more"),
         ("ann", {"members": 0}, "members is 0"),
         ("ahp", {"comparisons": {"a": {"b": 9, "c": "1/9"}, "b": {"c": 9}}}, "contradict"),
     ],
@@ -106,3 +113,13 @@ def test_a_model_for_another_area_uses_no_position_and_may_lack_factors():
 def test_a_studys_overlay_never_learns_its_directions():
     with pytest.raises(FloodbookError, match="flood-prone direction"):
         build_model("entropy", {}).fit(ROWS, ROWS[:, 0] > 0.5)
+
+
+def test_a_stacks_members_take_the_studys_parameters_and_bring_their_factors():
+    models = {"stacking": {"of": ["xgboost", "hand", "recommended"], "folds": 3}, "xgboost": {"eta": 0.2, "lambda": 5}}
+    study = Study(name="a", dem="dem.tif", inventory="flood.tif", models=models, tuning_trials=4)
+    stack = build_models(study, elsewhere=True)["stacking"]
+    booster, recommended = stack.estimators["xgboost"], stack.estimators["recommended"]
+    assert (booster.estimator.learning_rate, booster.estimator.reg_lambda, booster.trials) == (0.2, 5, 4)
+    assert stack.folds == 3 and recommended.elsewhere and not recommended.extent
+    assert set(model_in(study, "stacking").extra_factors) == set(stack.own_factors) > {"hand"}

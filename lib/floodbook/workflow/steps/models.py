@@ -18,6 +18,7 @@ from floodbook.models.networks import NetworkEnsemble
 from floodbook.models.no_record import NoRecord
 from floodbook.models.overlay import Baseline
 from floodbook.models.recommended import Recommended
+from floodbook.models.stacking import Stacking
 from floodbook.models.svm import KERNELS, SVM
 from floodbook.models.trees import TunedTrees
 from floodbook.sampling.splits import FINAL, is_extent
@@ -37,6 +38,8 @@ from floodbook.workflow.study.models import (
 from floodbook.workflow.study.overlays import parameters_of
 
 WITH_PARAMETERS = (NetworkEnsemble, Recommended, SVM, TunedTrees)
+UNLISTED = ("background", "random_state", "skip_absent", "ratings", "matrix", "weights")
+"""Arguments that the report's line of parameters leaves out. The last three have tables of their own."""
 ADAM = "Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization. Proceedings of ICLR 2015."
 SHIFT = (
     " Those predictions' residuals were kriged into a regional correction, so the map leans towards the recorded flood "
@@ -90,6 +93,16 @@ def parameter_table(finals: Mapping[str, Fit]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["model", "parameters"])
 
 
+def stack_table(finals: Mapping[str, Fit]) -> pd.DataFrame | None:
+    """Each `member` of each mapped stack, if there is any, with its `weight` and its AUC on the inner folds."""
+    tables = {
+        name: pd.DataFrame({"weight": fit.estimator.weights_, "inner_auc": fit.estimator.inner_auc_})
+        for name, fit in finals.items()
+        if isinstance(fit.estimator, Stacking)
+    }
+    return pd.concat(tables, names=["model", "member"]).reset_index() if tables else None
+
+
 def parameter_text(value: Any) -> str:
     """A parameter's value, to four figures if it is a float."""
     return f"{value:.4g}" if isinstance(value, float) else str(value)
@@ -116,7 +129,9 @@ def fit_facts(step: Step, fits: Fits, maps: xr.Dataset | None) -> dict[str, Any]
         fit = finals[name]
         table = (points if fit.design == "points" else cells).iloc[fit.split.training[fit.design]]
         facts[f"model {name}"] = model_facts(name, fit, table, background, is_extent(cells))
-    return facts | overlay_facts(finals)
+    for key, value in overlay_facts(finals).items():
+        facts[key] = facts[key] | value if key in facts else value
+    return facts
 
 
 def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFrame, extent: bool) -> dict[str, Any]:
@@ -131,9 +146,11 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
         method += CALIBRATED + TAIL * bool(model.tail_) if model.extent_ else ""
         where = FAR if model.lattice_ else "." if model.extent_ else POINTS
         method += f"{LEANING}{model.lean_:.2f}{where}" if model.lean_ else ""
-    parameters = {key: value for key, value in _parameters(model).items() if not (listed and key in listed.fixed)}
+    elif isinstance(model, Stacking):
+        method = _stack_method(model)
+    parameters, tuned = _parameters(name, model)
     return {
-        "method": method,
+        "method": getattr(model, "method_", None) or method,
         "reference": reference,
         "factors": fit.factors,
         "gaps": any(rows[fit.factors].isna().any(axis=None) for rows in (table, background)),
@@ -144,7 +161,7 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
         "floods": table["flooded"].sum() if "flooded" in table else None,
         "fitted_rows": model.rows_ if isinstance(model, Recommended | SVM) else len(table),
         "parameters": {key: parameter_text(value) for key, value in parameters.items()},
-        "tuned": [key for key in parameters if isinstance(model, SVM | TunedTrees) and key in model.search_],
+        "tuned": tuned,
         "cutoff": fit.cutoff,
     }
 
@@ -181,11 +198,34 @@ def _kind(model: Any) -> Any:
     return model.factor if isinstance(model, Baseline) else type(model)
 
 
-def _parameters(model: Any) -> Parameters:
+def _parameters(name: str, model: Any) -> tuple[Parameters, list[str]]:
+    """The parameters to report, and which of them were tuned. A stack's are those of its members."""
+    if isinstance(model, Stacking):
+        parts = {member: _parameters(member, own) for member, own in model.estimators_.items()}
+        tuned = [f"{member}.{key}" for member, (_, keys) in parts.items() for key in keys]
+        return {f"{member}.{key}": value for member, (own, _) in parts.items() for key, value in own.items()}, tuned
     if isinstance(model, WITH_PARAMETERS):
-        return model.parameters_
-    given, hidden = model.get_params(deep=False), ("background", "random_state", "skip_absent")
-    return {key: value for key, value in given.items() if value is not None and key not in hidden}
+        given = {key: value for key, value in model.parameters_.items() if key != "ratings"}
+    else:
+        given = {key: value for key, value in model.get_params(deep=False).items() if value is not None}
+        given = {key: value for key, value in given.items() if key not in UNLISTED}
+    given = {key: value for key, value in given.items() if not (name in MODELS and key in MODELS[name].fixed)}
+    return given, [key for key in given if isinstance(model, SVM | TunedTrees) and key in model.search_]
+
+
+def _stack_method(model: Stacking) -> str:
+    weights = ", ".join(f"{label_of(name)} {weight:.2f}" for name, weight in model.weights_.items())
+    if not model.folds_:
+        return f"The rows were too few for inner folds, so the members' log odds were averaged: {weights}."
+    folds = "spatial inner folds" if model.spatial_ else "random inner folds"
+    why = (
+        "" if model.spatial_ else " Spatial folds were not possible, so the weights may favour a member that overfits."
+    )
+    return (
+        f"{MODELS['stacking'].method} It was fitted to their scores on {model.folds_} {folds} of the training rows, "
+        f"each scored by fits to the others.{why} The weights were: {weights}; "
+        f"the intercept was {model.intercept_:.2f}."
+    )
 
 
 def _network_method(model: NetworkEnsemble) -> str:

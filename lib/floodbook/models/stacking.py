@@ -108,7 +108,7 @@ class Stacking(AreaClassifier):
 
     def stand_in(self) -> Self:
         """A stack that keeps this fitted one's weights, so that fitting it takes one quick fit of each member."""
-        return _Reweighed(self)  # type: ignore[return-value]
+        return _Reweighed(self)
 
     def _members(self) -> dict[str, Classifier]:
         if self.estimators is None:

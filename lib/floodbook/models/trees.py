@@ -169,6 +169,8 @@ class TunedTrees(Classifier):
         for name in (library.trees, *library.ranges):
             if isinstance(value := parameters[name], str | list | dict):
                 raise ModelError(f"With {name}={value!r}, {name} must be one number, such as 100 or 0.05.")
+        if (trees := parameters[library.trees]) is not None and trees < 1:  # XGBoost would give a flat map
+            raise ModelError(f"With {library.trees}={trees}, there would be no tree. Write 1 or more.")
         known = {*parameters, *self._template().get_params()}
         if unknown := [name for name in self.keep if library.spelt(name) not in known]:
             raise ModelError(f"`keep`: '{unknown[0]}' is not a parameter. {suggest(unknown[0], known)}")

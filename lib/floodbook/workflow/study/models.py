@@ -123,7 +123,7 @@ def build_model(
     """
     check_models({name: given})
     model = _estimator(name, given, seed)
-    facts = {"background": background, "extent": extent, "trials": tuning_trials}
+    facts: Parameters = {"background": background, "extent": extent, "trials": tuning_trials}
     if name == "stacking":
         extent = extent and training_design(name, given) == "cells"
         build = partial(build_model, extent=extent, seed=seed, tuning_trials=tuning_trials, elsewhere=elsewhere)
@@ -135,11 +135,11 @@ def build_model(
 def build_models(study: "Study", names: Iterable[str] | None = None, **facts: Any) -> dict[str, Any]:
     """The study's models, or these, with its seed and its budget for tuning. `facts` are as in `build_model`."""
     given = parameters_of(study.model_copy(update={"models": {name: {} for name in members_of(study)} | study.models}))
-    facts = {"seed": study.seed, "tuning_trials": study.tuning_trials, "others": given} | facts
+    facts = {"seed": study.seed, "tuning_trials": study.tuning_trials} | facts
     return {
         name: NO_RECORD.load()()
         if model_in(study, name) is NO_RECORD
-        else build_model(name, given.get(name, {}), **facts)
+        else build_model(name, given.get(name, {}), others=given, **facts)
         for name in (mapped_models(study) if names is None else names)
     }
 

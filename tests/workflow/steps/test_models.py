@@ -9,6 +9,7 @@ import floodbook as fb
 from floodbook.evaluation.validation import final_fits
 from floodbook.models.overlay import Baseline
 from floodbook.workflow.steps import models as glue
+from floodbook.workflow.steps.overlays import ahp_tables, fitted_overlays, weight_table
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import build_models
 
@@ -75,17 +76,17 @@ def test_overlays_of_any_name_give_their_weights_and_ahp_its_tables_and_facts(st
     first, second = "hand", "slope"
     models = {"ahp": fb.AHP({first: {second: 3}}), "mine": fb.AHP(weights={first: 1}), "near": KNeighborsClassifier()}
     fits, maps = validated(models, area)
-    overlays = glue.fitted_overlays(final_fits(fits))
-    assert glue.weight_table(overlays).round(2).to_dict("list") == {
+    overlays = fitted_overlays(final_fits(fits))
+    assert weight_table(overlays).round(2).to_dict("list") == {
         "model": ["ahp", "ahp", "mine"],
         "factor": [first, second, first],
         "weight": [0.75, 0.25, 1],
     }
-    matrix, pairs, consistency = glue.ahp_tables(overlays["ahp"])
+    matrix, pairs, consistency = ahp_tables(overlays["ahp"])
     assert matrix[second].tolist() == [3, 1] and len(pairs) == 1 and consistency["consistency_ratio"].item() == 0
     step.number = "04"
     assert glue.fit_facts(step, fits, maps)["ahp"]["given"] == 1
-    assert glue.weight_table({}) is None and glue.ahp_tables(None) == (None, None, None)
+    assert weight_table({}) is None and ahp_tables(None) == (None, None, None)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,15 @@ from floodbook.workflow.steps.factors import backdrop, factor_facts, study_facto
 from floodbook.workflow.steps.supplied import refuse_other_scales
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
-from floodbook.workflow.study.plan import baselines, choose_factors, left_out, main_flood, needed_factors
+from floodbook.workflow.study.plan import (
+    baselines,
+    check_portable,
+    choose_factors,
+    left_out,
+    like,
+    main_flood,
+    needed_factors,
+)
 
 
 @pytest.fixture
@@ -236,6 +244,19 @@ def test_what_needs_a_dem_is_refused_by_name(files, settings, named):
 
 def test_with_no_record_and_no_dem_the_shipped_model_is_left_out(files):
     assert "no `dem`" in left_out(loaded(files, layers={"slope": "slope.tif"}))
+
+
+def test_another_study_gives_only_the_factors_that_the_models_learned(files, folder):
+    source, other = files.study(models=["recommended"]), loaded(files, layers="factors")
+    assert choose_factors(like(other, source, ["twi", "slope"])) == ["slope"]
+    with pytest.raises(FloodbookError, match="recommended read"):
+        check_portable(source, other, source.models)
+
+
+@pytest.mark.parametrize(("more", "said"), [({"crss": 4326}, "Did you mean 'crs'"), ({"lope": {}}, "'slope'")])
+def test_a_mistyped_setting_of_a_folder_is_refused(files, folder, more, said):
+    with pytest.raises(FloodbookError, match=said):
+        loaded(files, layers={"path": "factors"} | more)
 
 
 def test_models_are_not_given_a_factor_on_another_scale(files, hills, derived):

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from floodbook.catalogue import FACTORS, meant_factor
 from floodbook.io.files import file_name, find_files, locate, open_dataset
-from floodbook.io.sources import LandCover, Layer, Source, as_source, checked
+from floodbook.io.sources import LandCover, Source, as_source, checked
 from floodbook.io.units import ANY, heading_unit, parse_unit
 from floodbook.messages import FloodbookError, suggest
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # loading a study does not import it
 Members = dict[str, dict[str, Any]]
 
 
-class Stack(Layer):
+class Stack(LandCover):
     """A folder, zip or multi-band file of factors. Its other settings hold for every member."""
 
     names: list[str] = Field(default_factory=list)
@@ -105,11 +105,13 @@ def members(stack: Stack, taken: Iterable[Source] = ()) -> Members:
                 f"holds {len(parts)} rasters. Give one name for each band; in a folder, rename the files."
             )
         parts = [(path, band, name) for (path, band, _), name in zip(parts, stack.names, strict=True)]
-    others, found = [(Path(source.path).resolve(), source.layer) for source in taken], []
+    others, found, root = [(Path(own.path).resolve(), own.layer) for own in taken], [], Path(stack.path).resolve()
+    others = [(other, layer) for other, layer in others if not (top.is_dir() and root.is_relative_to(other))]
     for path, band, text in parts:
         address = stack.path if path == top else f"{stack.path.rstrip('/')}/{path.relative_to(top).as_posix()}"
         here = Path(address).resolve()
-        if any(here.is_relative_to(other) and (not band or layer in (band, text)) for other, layer in others):
+        layers = [layer for other, layer in others if here.is_relative_to(other) or other.is_relative_to(here)]
+        if any(not band or layer in (band, text) for layer in layers):
             continue
         if not text:
             raise FloodbookError(

@@ -49,7 +49,7 @@ from floodbook.workflow.steps.water import RIVERS, permanent_water, predicted_su
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
 from floodbook.workflow.study.models import build_models, training_designs
-from floodbook.workflow.study.plan import choose_factors, class_method, helper_factors, like, main_model
+from floodbook.workflow.study.plan import check_portable, choose_factors, helper_factors, like, main_model
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -109,6 +109,7 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     study, today, predictors = step.study, open_factors(source), source.facts["predictors"]
     (points, cells, background), split = open_samples(source), open_splits(source)[0]
     names, main = choose_factors(study), main_model(source.study)
+    check_portable(source.study, study, source.study.models)
     helpers = [name for name in helper_factors(source.study) if study.dem or name in study.layers]
     made = study_factors(study, dict.fromkeys([*names, *helpers]))
     made = step.cache(releases.with_stored_factors(made, today, source, step.run))
@@ -175,7 +176,8 @@ def _map(
 
     `samples` of the `source` study trained the main model, and `rises` bound its classes of freeboard.
     """
-    main, method, dem = main_model(source), class_method(step.study), backdrop(factors)
+    main, method, dem = main_model(source), step.study.classes.method, backdrop(factors)
+    method = method if step.study.dem else mapping.score_method(method)
     maps = {str(name): raster for name, raster in step.cache(model_maps(fits, factors, main)).items()}
     maps[f"{main}_extent"] = extent = mapping.flood_extent(maps[main], fits[main].cutoff)
     maps["applicability"] = step.cache(_applicability(fits[main], samples, step.study.seed).map(factors))

@@ -45,7 +45,6 @@ from floodbook.workflow.study.overlays import parameters_of
 from floodbook.workflow.study.plan import (
     check_named_factors,
     choose_factors,
-    files_of,
     helper_factors,
     layer_files,
     needed_factors,
@@ -166,7 +165,7 @@ def _from_files(study: Study) -> list[str]:
     with suppress(FloodbookError), collected():  # `check_plan` says all this
         needed = needed_factors(study)
     if not study.dem:  # whose area depends on which layers it uses
-        return [name for name in needed if name in FACTORS or files_of(study, [name])] or list(layer_files(study))
+        return [name for name in needed if name in FACTORS or name in study.layers] or list(layer_files(study))
     derived = [name for name in needed if name in FACTORS and sources_of(FACTORS[name], study)]
     rated = ["curve_number"] if study.curve_numbers and study.land_cover else []
     precomputed = [name for name, source in study.precomputed if source]

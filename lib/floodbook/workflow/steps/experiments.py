@@ -44,7 +44,7 @@ from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.models import MODELS, build_model, build_models
 from floodbook.workflow.study.overlays import parameters_of
-from floodbook.workflow.study.plan import choose_factors, like, needed_factors, pick_models
+from floodbook.workflow.study.plan import check_portable, choose_factors, like, needed_factors, pick_models
 from floodbook.workflow.study.schema import Experiments, Transfer
 
 WATERSHEDS = 3
@@ -130,6 +130,8 @@ def open_areas(
     for path in others:
         with collected() as notes:
             other = like(load_study(path), study, run.facts["predictors"])
+            for pair in (study, other), (other, study):
+                check_portable(*pair, planned_transfer(study)[1])
             name = other.name if other.name not in areas else f"{other.name} ({len(areas) + 1})"
             factors = step.cache(study_factors(other, needed_factors(other)))
             areas[name], own = _sample_other(other, factors, open_factors(run), *home[:2]), choose_factors(other)

@@ -20,7 +20,7 @@ from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.layers import layers_area, locate, read_study_dem, study_dem, study_stations
 from floodbook.workflow.steps.supplied import study_layers
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import files_of, supplied_factors
+from floodbook.workflow.study.plan import layer_files, supplied_factors
 
 
 class Origins(NamedTuple):
@@ -41,7 +41,8 @@ def factor_origins(study: Study, names: Iterable[str]) -> Origins:
     if "effective_precipitation" in set(names) - set(study.layers) and isinstance(study.storm_mm, str):
         names.append(study.storm_mm)
     names, supplied = list(dict.fromkeys(names)), supplied_factors(study)
-    files = files_of(study, [name for name in names if name not in COVER or name in supplied or study.table])
+    files = layer_files(study)
+    files = {name: files[name] for name in names if name in files and (name not in COVER or name in supplied)}
     derived = [name for name in names if name not in files or (name in supplied and name not in WAYS)]
     return Origins(
         terrain=[name for name in derived if name in TERRAIN and study.dem],

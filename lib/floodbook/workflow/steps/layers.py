@@ -19,7 +19,7 @@ from floodbook.messages import FloodbookError, collected, note
 from floodbook.terrain import prepare_dem, within_catchment
 from floodbook.workflow.steps.supplied import layer_options
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import files_of, layer_files, needed_factors, storms
+from floodbook.workflow.study.plan import layer_files, needed_factors, storms
 from floodbook.workflow.study.schema import Point
 
 
@@ -48,7 +48,11 @@ def _bounding(study: Study) -> dict[str, Layer]:
     names = []
     with suppress(FloodbookError), collected(any_thread=False):  # whoever lists the factors says all this
         names = needed_factors(study)
-    return files_of(study, [*names, *["land_cover"] * bool({*SHARES, *RATED} & set(names))]) or layer_files(study)
+    names, files = (
+        [*names, *["land_cover"] * bool({*SHARES, *RATED} & set(names) - set(study.layers))],
+        layer_files(study),
+    )
+    return {name: file for name, file in files.items() if name in names} or files
 
 
 def read_study_dem(study: Study, grid: Grid | None = None) -> xr.DataArray:

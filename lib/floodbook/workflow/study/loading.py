@@ -194,7 +194,7 @@ def sound_part(path: Path, overrides: Overrides) -> Study | None:
 
 
 def _with_members(settings: dict[str, Any], path: Path) -> Study:
-    return with_members(settings, path.parent, lambda own: _validate(own, path))
+    return with_members(settings, lambda own: _validate(own, path))
 
 
 def _with_record(study: Study) -> Study:

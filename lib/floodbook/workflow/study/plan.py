@@ -13,8 +13,8 @@ from floodbook.workflow.study.table import table_factors
 
 _OF_COVER = [name for name, factor in FACTORS.items() if any(need.startswith(CLASS_SETTINGS) for need in factor.needs)]
 _NEED_DEM = (
-    "outlet main_rivers rivers precomputed.upslope_area precomputed.hand inundation rises_m return_periods "
-    "transfer.watersheds"
+    "outlet main_rivers rivers roads railways precomputed.upslope_area precomputed.hand inundation rises_m "
+    "return_periods transfer.watersheds"
 )
 
 
@@ -78,13 +78,6 @@ def supplied_factors(study: Study) -> list[str]:
 def layer_files(study: Study) -> dict[str, Layer]:
     """The study's land cover, soil, soil group, geology and `layers`, by the name of their factor."""
     return {name: getattr(study, name) for name in CLASS_SETTINGS if getattr(study, name)} | study.layers
-
-
-def files_of(study: Study, names: Iterable[str]) -> dict[str, Layer]:
-    """The layer of each of these factors that has one. A table may spell its columns otherwise."""
-    files = layer_files(study)
-    found = {name: meant_factor(name, files) if study.table else name for name in names}
-    return {name: files[own] for name, own in found.items() if own in files}
 
 
 def _why_lacking(study: Study, name: str, own: list[str]) -> str:
@@ -223,13 +216,28 @@ def pick_models(study: Study, names: list[str] | str | None, setting: str) -> di
     return {name: study.models[name] for name in names}
 
 
-def like(study: Study, source: Study, factors: Iterable[str]) -> Study:
+def like(study: Study, source: Study, factors: Collection[str]) -> Study:
     """A study's own files under another's methods, with those of its factors that the files allow."""
     methods = ("recipe", "routing", "streams", "sampling", "screening", "models", "tuning_trials", "classes", "seed")
     changes = {name: getattr(source, name) for name in methods} | {"factors": None, "default_factors": list(factors)}
+    changes["ratings"] = source.ratings
+    if not study.dem:  # which would take all of its layers
+        own = [*layer_files(study), *own_factors(study), *(name for name in _OF_COVER if not _unmet(study, name))]
+        changes["factors"] = [name for name in factors if name in own]
+        if not changes["factors"]:
+            raise FloodbookError(f"'{study.name}' has no `dem`, and no layer named as a factor of '{source.name}'.")
     checks = source.evaluation.model_copy(update={"holdout": None, "inventory": None})
     unasked = dict.fromkeys(("experiments", "transfer", "rises_m", "return_periods"))
     return study.model_copy(update=changes | unasked | {"evaluation": checks})
+
+
+def check_portable(source: Study, study: Study, models: Iterable[str]) -> None:
+    """Refuse to take these models from a study with a DEM to one without, if they bring factors of the terrain."""
+    if source.dem and not study.dem and (needy := [name for name in models if MODELS[name].extra_factors]):
+        raise FloodbookError(
+            f"'{study.name}' has no `dem`, so it lacks the factors that {', '.join(needy)} read in '{source.name}'. "
+            "Give it one, or use other models."
+        )
 
 
 def _check_without_dem(study: Study) -> None:

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from floodbook.catalogue import FACTORS
+from floodbook.io.sources import checked
 from floodbook.io.stacks import Stack, members, with_settings
 from floodbook.messages import note
 from floodbook.workflow.study.schema import Study
 
 
-def with_members(settings: dict[str, Any], folder: Path, validate: Callable[[dict[str, Any]], Study]) -> Study:
+def with_members(settings: dict[str, Any], validate: Callable[[dict[str, Any]], Study]) -> Study:
     """The study, with an entry under `layers` for each raster of its stack that no other setting names."""
     given = settings.get("layers")
     given = {"path": given} if isinstance(given, str | Path) else given
@@ -21,9 +22,12 @@ def with_members(settings: dict[str, Any], folder: Path, validate: Callable[[dic
         return validate(settings | {"layers": given})
     names = given.pop("names", [])
     shared = {key: given.pop(key) for key in list(given) if key in Stack.model_fields}
+    shared |= {
+        key: given.pop(key) for key, own in [*given.items()] if not isinstance(own, str | dict | None)
+    }  # mistyped
     further = {key: own for key, own in given.items() if isinstance(own, str) or "path" in (own or ())}
     study = validate(settings | {"layers": further | {"path": shared}})
-    stack = Stack.model_validate(shared | {"names": names}, context={"folder": folder})
+    stack = checked(Stack, study.layers["path"].model_dump(exclude_defaults=True) | {"names": names})
     found = members(stack, [source for key, source in study.sources().items() if key != "layers.path"])
     if study.dem and "elevation" in found:
         note(f"Elevation comes from `dem`, so {Path(found.pop('elevation')['path']).name} does not supply it.")

@@ -17,7 +17,7 @@ from floodbook.messages import FloodbookError, note
 from floodbook.models import NO_RECORD_FACTORS
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import mapped_models
-from floodbook.workflow.study.plan import baselines, storms
+from floodbook.workflow.study.plan import baselines, rated_layers, storms
 
 RELATED, ALIKE = 0.5, 0.8
 """The rank correlations from which a layer shows its direction, and its unit."""
@@ -31,7 +31,7 @@ def layer_options(study: Study, name: str, file: Layer, compared: bool = False) 
     Those, and a layer that is to be `compared` with a derived factor, need no `direction` yet.
     """
     options: dict[str, Any] = {"storm": name in storms(study)}
-    options["convert"] = not (study.table or meant_factor(name, study.ratings))
+    options["convert"] = not (study.table or name in rated_layers(study))
     if compared or not options["convert"]:
         options["direction"] = file.direction or "unknown"
     if study.table and not (file.kind or file.scores or Factor.named(name).kind == "class"):

@@ -75,6 +75,11 @@ def supplied_factors(study: Study) -> list[str]:
     return [name for name in study.layers if name in FACTORS]
 
 
+def rated_layers(study: Study) -> list[str]:
+    """The layers that have `ratings`, whose breaks are in their files' own units."""
+    return [name for name in study.layers if meant_factor(name, study.ratings)]
+
+
 def layer_files(study: Study) -> dict[str, Layer]:
     """The study's land cover, soil, soil group, geology and `layers`, by the name of their factor."""
     return {name: getattr(study, name) for name in CLASS_SETTINGS if getattr(study, name)} | study.layers
@@ -139,7 +144,7 @@ def _is_measured(study: Study, name: str) -> bool:
     if not (file := study.layers.get(name)):
         return bool(study.dem)
     ranked = file.kind == "class" or file.scores or file.direction not in (None, FACTORS[name].direction)
-    return not (ranked or meant_factor(name, study.ratings)) and bool(study.dem or name in (study.factors or [name]))
+    return not (ranked or name in rated_layers(study)) and bool(study.dem or name in (study.factors or [name]))
 
 
 def needed_factors(study: Study, chosen: list[str] | None = None) -> list[str]:

@@ -79,6 +79,11 @@ def as_text(column: pd.Series) -> pd.Series:
     return _each(_figures(column), shorten).astype("str")
 
 
+def loosely(names: pd.Series) -> pd.Series:
+    """Names in a form that is the same however one is typed: in any case, width and spacing, or with a final point."""
+    return _each(names, lambda name: " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."))
+
+
 def holds_numbers(column: pd.Series) -> bool:
     """Whether all of a column's values are numbers, with one decimal mark."""
     return _evident(column) is not None or bool(_fitting_marks(_typed_in(column)))

@@ -12,7 +12,7 @@ from pyproj import CRS
 from rasterio.features import rasterize
 
 from floodbook.grid import Grid
-from floodbook.io.columns import as_names, need_column, plain
+from floodbook.io.columns import as_names, loosely, need_column, plain
 from floodbook.io.coordinates import Like, area_of, grid_of, misses_grid, raster_like
 from floodbook.io.files import file_name, form_of, listing
 from floodbook.io.labels import label_pixels, label_rows, words_of
@@ -322,7 +322,7 @@ def _events(table: pd.DataFrame, inventory: Inventory, said: np.ndarray) -> dict
     if not inventory.event:
         return {}
     names = as_names(table[need_column(table, inventory, inventory.event)]).reset_index(drop=True)
-    names = names.groupby(names.str.normalize("NFKC").str.casefold().str.rstrip(".")).transform("first")
+    names = names.groupby(loosely(names)).transform("first")
     return {name: (names == name).to_numpy() & (said == 1) for name in sorted(names.dropna().unique())}
 
 

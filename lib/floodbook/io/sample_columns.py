@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from floodbook.catalogue import RESERVED, Factor, meant_factor
-from floodbook.io.columns import as_names, as_text, check_decoded, holds_numbers, is_value, numbers, plain
+from floodbook.io.columns import as_names, as_text, check_decoded, holds_numbers, is_value, loosely, numbers, plain
 from floodbook.io.files import file_name, listing
 from floodbook.io.labels import DRY, FLOOD_NAME, FLOODED, UNKNOWN, label_column, says, words_of
 from floodbook.io.measurements import FILL_VALUES, PIXEL_CODES, find_fills, note_fills
@@ -33,14 +33,15 @@ CLASSES = (
     r"flow ?dir|\b(types?|class(es)?|category|group)\b).*"
 )
 NOT_FACTORS = {
-    COORDINATE: rf"{EAST_NAME}|{NORTH_NAME}|((pixel|grid|cell|raster) ?)?(row|col|column)( ?(index|idx|no|num\w*))?|"
-    r"coord\w*|lat ?lon\w*|lon\w* ?lat|utm zone",
+    COORDINATE: rf"(?!x ?\d+$)({EAST_NAME}|{NORTH_NAME})|left|right|top|bottom|"  # X1, X2 and so on are factors
+    r"((pixel|grid|cell|raster) ?)?(row|col|column)( ?(index|idx|no|num\w*))?|coord\w*|lat ?lon\w*|lon\w* ?lat|utm zone",
     IDENTIFIER: r"(.* )?([fcogu]|uu|gu|object|point|global|sample|site|cell)?id( ?\d+)?|fid .*|(system |level )?index|"
     r"unnamed.*|((s|sl|sr|serial|point|sample|site) ?)?(no|nr|num|number)|serial|rand point|join count|shape( .*)?",
     "a random number": r"rand(om)?( ?\d+)?",
     DATE: r"(.* )?date( .*)?|year|month|day|time|date ?time|time ?stamp|system time.*",
     SPLIT: r"(is )?(train|test|valid)(ing|ation)?( (test|set|flag|data))*|(data )?(split|fold|set|subset|partition)",
     OUTCOME: rf"(max |mean )?((water|flow) ?)?depth( (m|cm|mm|ft))?|water ?(level|height).*|.*suscept.*|predict\w*|"
+    r"(flood(ed|ing)?|inundat\w+|label|target|pred|prob|probability)( ?\d+)?|"
     rf"(.* )?\w*({FLOOD_NAME})\w*? ?"
     r"(dep|lev|height|dur|freq|count|prob|risk|hazard|class|type|extent|year|event|stat).*",
     "a name or remark": r"(.* )?name|notes?|remarks?|comments?|descr\w*|source|event|layer|path|folder|address|"
@@ -223,9 +224,9 @@ def _read(column: pd.Series, source: Source, is_class: bool) -> tuple[pd.Series,
         return _without_fills(numbers(amounts, source), source), {}
     text = as_names(column)
     text = text.mask(as_text(column).isna() | _is_fill(text, source))
-    spellings = text.groupby(text.str.casefold()).first()
+    spellings = text.groupby(loosely(text)).first()
     codes = {key: code for code, key in enumerate(spellings.index, 1)}
-    return text.str.casefold().map(codes).astype(float), dict(enumerate(spellings, 1))
+    return loosely(text).map(codes).astype(float), dict(enumerate(spellings, 1))
 
 
 def _without_fills(values: pd.Series, source: Source) -> pd.Series:

@@ -20,6 +20,7 @@ from floodbook.messages import collected
 from floodbook.sampling.agreement import check_agreement
 
 NAMES = ["elevation", "slope", "aspect", "curvature", "twi", "spi", "hand", "distance_to_river", "flow_direction"]
+AREAS = ["demo", "red-river", "york", "selinsgrove", "jakarta", "lyons", "trafford", "mission"]
 SIDE = 600
 
 
@@ -44,7 +45,8 @@ def read_again(factors, folder, step=1, degrees=False):
         plain = plain.rio.reproject(4326, resampling=Resampling.nearest) if degrees else plain
         plain.rio.to_raster(folder / f"{name}.tif")
         kind = "class" if raster.kind == "class" else "continuous"
-        layers[name] = fb.read_layer(folder / f"{name}.tif", grid, name=name, kind=kind, nodata=-9999)
+        legend = "nlcd" if name == "land_cover" else None
+        layers[name] = fb.read_layer(folder / f"{name}.tif", grid, name=name, kind=kind, legend=legend, nodata=-9999)
     return xr.Dataset(layers)
 
 
@@ -63,7 +65,9 @@ def cases(factors, samples, versions):
             wrong["renumbered"] = values.rank(method="dense")
         else:
             honest["bilinear"] = raster.interp(x=xr.DataArray(x.to_numpy()), y=xr.DataArray(y.to_numpy())).to_numpy()
-            honest["rounded"] = values.round(int(1 - np.floor(np.log10(values.std()))))
+            honest["rounded"] = values.round(
+                int(1 - np.floor(np.log10(values[values != 0].sub(values.median()).abs().quantile(0.75) or 1)))
+            )
             wrong["normalised"] = (values - values.min()) / (values.max() - values.min())
             wrong["times 3.28"] = values / 0.3048
             wrong["reversed"] = values.max() + values.min() - values
@@ -105,6 +109,7 @@ def run(names):
 
 
 if __name__ == "__main__":
-    results = run(sys.argv[1:] or ["demo", *areas.AREAS])
+    results = run(sys.argv[1:] or AREAS)
     print(results.pivot_table("error", ["honest", "case"], "rasters").to_string(float_format="{:.1%}".format))
-    print(results.pivot_table("error", "area", "honest", margins=True).to_string(float_format="{:.1%}".format))
+    by_area = results.groupby(["rasters", "honest", "area"]).error.mean()
+    print(by_area.groupby(["rasters", "honest"]).agg(["mean", "max"]).to_string(float_format="{:.1%}".format))

@@ -147,6 +147,12 @@ def test_coordinates_are_never_factors(read, table):
     assert_same(read(unnamed, columns={"x": "oost", "y": "noord"}), table)
 
 
+def test_factors_that_are_only_named_like_coordinates_stay(read, table):
+    more = {"North": table.elev % 2, "East": table.dist_m % 2, "X1": table.Slope, "X2": table.elev}
+    samples = read(table.drop(columns=["x", "y"]).assign(**more).rename(columns={"Flood": "y"}))
+    assert list(samples) == ["flooded", *FACTORS, *more]
+
+
 def test_counters_are_caught_under_any_name(read, table):
     random, count = np.random.default_rng(2), np.arange(ROWS)
     counters = {
@@ -230,6 +236,8 @@ def test_a_slip_among_numbers_is_refused_with_its_row(read, table):
     table.loc[5, "Slope"] = "1.2x"
     with pytest.raises(FloodbookError, match="row 7, the column Slope"):
         read(table)
+    with pytest.raises(FloodbookError, match="row 2, the column Slope"):
+        read(table.assign(Slope=[f"{value}%" for value in table.dist_m]))
 
 
 def test_descriptions_claim_only_what_the_table_shows(read, table):
@@ -263,6 +271,13 @@ def test_no_place_is_kept_twice(read, table, placed):
 def test_ranked_rows_that_are_alike_by_chance_stay(read):
     ranks = pd.DataFrame(np.random.default_rng(4).integers(1, 6, (500, 4)), columns=["a1", "a2", "a3", "a4"])
     assert len(read(ranks.assign(flood=np.resize([0, 1], 500)))) == 500
+
+
+def test_flat_land_at_one_distance_is_not_one_place(read):
+    random = np.random.default_rng(5)
+    slope = random.exponential(1, 1000) * (random.random(1000) < 0.4)
+    columns = {"slope": slope, "tri": 2 * slope, "river": 30 * np.hypot(*random.integers(0, 60, (2, 1000)))}
+    assert len(read(pd.DataFrame(columns).assign(flood=np.resize([0, 1], 1000)))) == 1000
 
 
 def test_rows_without_coordinates_are_counted(read, table):

@@ -72,7 +72,9 @@ def test_coarser_rasters_agree(samples, factors, step):
         "cover": factors.cover.data[step // 2 :: step, step // 2 :: step]
     }
     coarse = xr.Dataset({name: grid.raster(values, name, factors[name].attrs) for name, values in arrays.items()})
-    assert check_agreement(samples, coarse)[1].agreement["curvature"] < 0.6
+    with collected() as notes:
+        assert check_agreement(samples, coarse)[1].agreement["curvature"] < 0.6
+    assert "only loosely" in notes[0]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from floodbook.io.columns import as_names, as_text, check_decoded, holds_numbers
 from floodbook.io.files import file_name, listing
 from floodbook.io.labels import DRY, FLOOD_NAME, FLOODED, UNKNOWN, label_column, says, words_of
 from floodbook.io.measurements import FILL_VALUES, PIXEL_CODES, find_fills, note_fills
-from floodbook.io.sample_places import EAST_NAME, NORTH_NAME, Places
+from floodbook.io.sample_places import EAST_NAME, NORTH_NAME, Places, is_indicator
 from floodbook.io.sources import Inventory, Source
 from floodbook.io.units import ANY, parse_unit
 from floodbook.messages import FloodbookError, collected, note, suggest
@@ -34,7 +34,8 @@ CLASSES = (
 )
 NOT_FACTORS = {
     COORDINATE: rf"(?!x ?\d+$)({EAST_NAME}|{NORTH_NAME})|left|right|top|bottom|"  # X1, X2 and so on are factors
-    r"((pixel|grid|cell|raster) ?)?(row|col|column)( ?(index|idx|no|num\w*))?|coord\w*|lat ?lon\w*|lon\w* ?lat|utm zone",
+    r"((pixel|grid|cell|raster) ?)?(row|col|column)( ?(index|idx|no|num\w*))?|"
+    r"coord\w*|lat ?lon\w*|lon\w* ?lat|utm zone",
     IDENTIFIER: r"(.* )?([fcogu]|uu|gu|object|point|global|sample|site|cell)?id( ?\d+)?|fid .*|(system |level )?index|"
     r"unnamed.*|((s|sl|sr|serial|point|sample|site) ?)?(no|nr|num|number)|serial|rand point|join count|shape( .*)?",
     "a random number": r"rand(om)?( ?\d+)?",
@@ -147,6 +148,7 @@ def _find_label(table: pd.DataFrame, source: Inventory) -> str:
 def read_factors(table: pd.DataFrame, flooded: pd.Series, places: Places, chosen: Chosen, source: Source) -> Columns:
     """The factors among the columns that are neither the label nor the coordinates."""
     headed = {name: "in `ignore`" if name in chosen.ignore else why_no_factor(name) for name in table}
+    headed |= {name: "" for name in table if headed[name] == COORDINATE and is_indicator(table[name])}
     headed |= dict.fromkeys(chosen.factors, "")
     read = {name: _read(table[name], source, name in chosen.classes) for name in table if not headed[name]}
     values = pd.DataFrame({name: column for name, (column, _) in read.items()}, table.index)
@@ -218,6 +220,7 @@ def _read(column: pd.Series, source: Source, is_class: bool) -> tuple[pd.Series,
     amounts = column.mask(column.isin(NO_NUMBER))
     some = as_text(amounts.dropna().iloc[:: len(column) // 500 + 1]).dropna()
     figures = some.map(is_value).astype(bool) & ~some.str.fullmatch(DATED + r"|\d+ ?- ?\d.*|\d\d?:\d\d.*")
+    figures |= some.str.fullmatch(r"-?[\d.,]+ ?(%|[kcm]?m|ft)")  # to be refused, and not taken for names
     may_be_names = is_class or re.fullmatch(CLASSES, words_of(str(column.name)))
     is_amount = figures.mean() > 0.5 and (not may_be_names or holds_numbers(amounts))
     if column.dtype.kind in "iufb" or some.empty or is_amount:
@@ -311,7 +314,9 @@ def _refuse_unnamed_coordinates(values: pd.DataFrame, source: Source) -> None:
     """Two neighbouring columns of distinct values, far from 0 and alike in range, may be places under any heading."""
     sizes = values.abs()
     low, high = sizes.min(), sizes.max()
-    placed = (values.nunique() > np.maximum(values.count() ** 0.5 * 3, FEW)) & (high < np.where(low > 1e4, 10, 1.25) * low)
+    placed = (values.nunique() > np.maximum(values.count() ** 0.5 * 3, FEW)) & (
+        high < np.where(low > 1e4, 10, 1.25) * low
+    )
     for pair in map(list, pairwise(values)):
         spans = (high - low)[pair]
         fits = placed[pair].all() and spans.max() < 10 * spans.min() and not any(map(_known, pair))

@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
-from floodbook.io.columns import coordinates
+from floodbook.io.columns import as_text, coordinates
 from floodbook.io.coordinates import (
     DEGREES,
     Like,
@@ -78,8 +78,9 @@ def find_places(
     table: pd.DataFrame, shapes: Shapes | None, source: Source, like: Like | None, factors: Collection[str]
 ) -> Places:
     """The rows' places in the CRS of `like`, or else in one that is true to scale. `factors` are no coordinates."""
-    table = table.drop(columns=list(factors), errors="ignore")
-    names = [] if shapes and not {"x", "y"} & set(source.columns) else _pair(table, source)
+    table = table.drop(columns=[name for name in table if name in factors or is_indicator(table[name])])
+    by_shapes = shapes and (shapes.crs or "geometry" in source.columns) and not {"x", "y"} & set(source.columns)
+    names = [] if by_shapes else _pair(table, source)
     if names:
         x, y = (coordinates(table[name], source).to_numpy() for name in names)
     elif shapes:
@@ -97,6 +98,11 @@ def find_places(
     x, y, crs = _projected(x, y, settle_crs(source, own) if source.crs or own else None, source, like)
     points = pd.DataFrame({"x": x, "y": y}, table.index)
     return Places(points.where(np.isfinite(points).all(axis=1)), crs, names)
+
+
+def is_indicator(column: pd.Series) -> bool:
+    """Whether a column holds only 0 and 1, as North and East do where they are classes of aspect."""
+    return bool(as_text(column.dropna().head(100)).isin(["0", "1"]).all())
 
 
 def _pair(table: pd.DataFrame, source: Source) -> list[str]:

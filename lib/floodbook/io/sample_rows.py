@@ -12,6 +12,9 @@ from floodbook.io.sample_places import Places
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note
 
+RARE = 0.02
+"""Equal rows are one place if chance would give such a row fewer twins than this."""
+
 
 class _Rows(tuple):
     """Row numbers. pandas would copy them one by one at every selection."""
@@ -52,7 +55,7 @@ def as_samples(columns: Columns, flooded: pd.Series, places: Places, source: Sou
     samples = pd.concat([points, flooded.rename("flooded"), values.astype(np.float32)], axis=1).loc[rows]
     samples = samples.reset_index(drop=True).astype({"flooded": int})
     for factor in columns.factors.keys() - measured:
-        samples[factor] = as_categories(samples[factor])
+        samples[factor] = samples[factor].astype("category").cat.rename_categories(int)
     samples.attrs = {
         "record": "points",
         "crs": places.crs and places.crs.to_string(),
@@ -65,12 +68,6 @@ def as_samples(columns: Columns, flooded: pd.Series, places: Places, source: Sou
     return described(samples, columns.factors)
 
 
-def as_categories(codes: pd.Series) -> pd.Categorical:
-    """Whole numbers and NaN as a categorical of integers."""
-    places, known = pd.factorize(codes, sort=True)
-    return pd.Categorical.from_codes(places, known.astype(int))
-
-
 def _groups(table: pd.DataFrame) -> pd.Series:
     """A number that equal rows share."""
     return pd.util.hash_pandas_object(table + 0.0, index=False)  # adding 0 makes -0 into 0
@@ -79,13 +76,16 @@ def _groups(table: pd.DataFrame) -> pd.Series:
 def _same_by_values(values: pd.DataFrame, measured: list[str]) -> pd.Series:
     """A number that rows share if they are equal, and chance would hardly make them so.
 
-    Only finely measured factors count as evidence: in classes and ranks, different places are often alike.
+    Only finely measured factors count as evidence, since in classes and ranks different places are often alike; and
+    only a row's two rarest values, since flat land is alike in many factors at once.
     """
     groups = _groups(values)
     distinct = values[~groups.duplicated()]
-    expected = pd.Series(float(len(values)), values.index)
+    shares = [np.ones(len(values))] * 2
     for name in measured:
-        counts = distinct[name].value_counts(dropna=False)
-        if len(counts) > FEW:
-            expected *= (values[name].map(counts) - 0.95) / len(distinct)  # the share of other rows, and never 0
-    return groups.where(expected < 0.2, np.arange(len(values), dtype=np.uint64))
+        others = distinct[name].value_counts(dropna=False) - 1
+        if len(others) > FEW:  # a value that no other row has could be shared as often as the column's are
+            least = max(distinct[name].duplicated(keep=False).mean(), RARE / 2)
+            shares.append(values[name].map(others).clip(least).to_numpy() / len(distinct))
+    by_chance = len(distinct) * np.sort(shares, axis=0)[:2].prod(axis=0)
+    return groups.where(by_chance < RARE, np.arange(len(values), dtype=np.uint64))

@@ -1,6 +1,5 @@
 """Points, lines and polygons, and the cells that they or a raster's values mark."""
 
-import re
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -245,21 +244,17 @@ def _read_table(source: Source, grid: Grid | None) -> "GeoDataFrame":
 def table_shapes(column: pd.Series, source: Source) -> tuple[np.ndarray, CRS | None]:
     """The shapes of a column of WKT, EWKT or GeoJSON, empty for a blank, and their CRS if they name one."""
     text = as_names(column).mask(lambda text: text.str.fullmatch("(?i)na|nan|null|none"))
-    shapes = np.array([_shape(cell) if isinstance(cell, str) else shapely.Point() for cell in text], object)
+    bare = text.fillna("POINT EMPTY").str.replace(r"(?i)^SRID=\d+;|\xa0", " ", regex=True)
+    shapes, is_json = np.full(len(bare), None), bare.str.startswith("{")
+    is_wkt = ~is_json & ~bare.str.contains("(?i)curve|circular|surface")  # Shapely has no curves
+    for rows, read in ((is_json, shapely.from_geojson), (is_wkt, shapely.from_wkt)):
+        shapes[rows] = read(bare[rows].to_numpy(object), on_invalid="fix")
     if len(wrong := text[shapely.is_missing(shapes)]):
         raise unreadable(wrong.str.slice(0, 60), source, "whole WKT or GeoJSON with straight edges")
     codes = text.str.extract(r'(?i)(?:^SRID=|"crs"\s*:[^}]*EPSG:+)([1-9]\d*)')[0].dropna().unique()
     if len(codes) > 1:
         raise FloodbookError(f"The shapes of {file_name(source)} are in EPSG {listing(codes)}. Export them in one CRS.")
     return shapes, settle_crs(source, f"EPSG:{codes[0]}") if len(codes) else None
-
-
-def _shape(text: str) -> shapely.Geometry | None:
-    read = shapely.from_geojson if text.startswith("{") else shapely.from_wkt
-    try:
-        return read(re.sub(r"(?i)^SRID=\d+;", "", text).replace("\xa0", " "), on_invalid="fix")
-    except NotImplementedError:  # curves
-        return None
 
 
 def _read_file(source: Source, path: Path) -> "GeoDataFrame":

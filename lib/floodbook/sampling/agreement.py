@@ -15,12 +15,14 @@ import xarray as xr
 from floodbook.catalogue import Factor, describe, described, listed, look_up
 from floodbook.grid import Grid, overview, values_at
 from floodbook.messages import FloodbookError, note
-from floodbook.sampling.samples import _categories as categories
 
 MOST_POINTS = 5000
 FEWEST_POINTS = 10
 AROUND = np.array(sorted(product((-1, 0, 1), repeat=2), key=np.count_nonzero))
 """Steps in rows and columns: a cell, the four at its sides, and the four at its corners."""
+MOST_RANKS = 10
+LOOSE = 0.7
+"""An agreement under this is noted."""
 SCALE = 1.2
 """The ratio that counts as another unit."""
 UNRELATED = "its values do not follow the table's"
@@ -72,6 +74,7 @@ def check_agreement(samples: pd.DataFrame, factors: xr.Dataset) -> tuple[pd.Data
     facts, placed = describe(factors), "x" in samples
     some = np.sort(np.random.default_rng(0).permutation(len(samples))[:MOST_POINTS])
     cells = _cells_around(samples.iloc[some], factors) if placed else {}
+    dry = samples["flooded"].to_numpy()[some] == 0
     values = {name: samples[name].astype(float).to_numpy() for name in own}
     verdicts = {}
     for name, factor in facts.items():
@@ -82,18 +85,29 @@ def check_agreement(samples: pd.DataFrame, factors: xr.Dataset) -> tuple[pd.Data
         if fault:
             verdicts[name] = _Verdict(0, "", np.nan, np.nan, fault)
         elif placed:
-            verdicts[name] = _compare(values[name][some], cells[name], factor, listed(factors[name].attrs, "codes"))
+            verdicts[name] = _compare(
+                values[name][some], cells[name], dry, factor, listed(factors[name].attrs, "codes")
+            )
         else:
             verdicts[name] = _compare_range(values[name], factors[name], factor)
     if faults := {name: verdict.fault for name, verdict in verdicts.items() if verdict.fault}:
-        raise _refusal(faults, {name: column[some] for name, column in values.items()}, cells, facts)
+        raise _refusal(faults, {name: column[some] for name, column in values.items()}, cells, dry, facts)
     if not placed:
         note(
             "The table has no coordinates, so only its ranges and class codes were compared with the rasters'. "
             "Make sure that they are the very rasters that it was taken from: reversed ranks, for one, would not show."
         )
+    elif loose := [f"{name} ({each.agreement:.2f})" for name, each in verdicts.items() if each.agreement < LOOSE]:
+        note(
+            f"These rasters agree only loosely with the table, as resampled ones do: {', '.join(loose)}. The map may "
+            "be poorer than the scores; cells of the size that the table was taken at would avoid that."
+        )
     columns = {name: pd.Series(column, samples.index, np.float32, name) for name, column in values.items()}
-    columns |= {name: categories(columns[name]) for name in facts if facts[name].kind == "class"}
+    columns |= {
+        name: columns[name].astype("category").cat.rename_categories(int)
+        for name in facts
+        if facts[name].kind == "class"
+    }
     table = pd.DataFrame(verdicts.values(), pd.Index(verdicts, name="factor")).drop(columns="fault")
     return described(samples.assign(**columns), facts), table
 
@@ -156,7 +170,7 @@ def _recoded(
     return look_up(values, codes).astype(float), ""
 
 
-def _compare(values: np.ndarray, cells: np.ndarray, factor: Factor, codes: list) -> _Verdict:
+def _compare(values: np.ndarray, cells: np.ndarray, dry: np.ndarray, factor: Factor, codes: list) -> _Verdict:
     both = ~np.isnan(values + cells[0])
     if both.sum() < min(FEWEST_POINTS, np.isfinite(values).sum()) or both.sum() <= np.isfinite(values).sum() / 4:
         return _Verdict(int(both.sum()), "", np.nan, np.nan, "it has no value at most of the points")
@@ -172,7 +186,9 @@ def _compare(values: np.ndarray, cells: np.ndarray, factor: Factor, codes: list)
     ):
         differences = np.minimum(differences, np.abs(360 - differences))
     agreement = _rank_correlation(values, cells[0])
-    return _Verdict(len(values), "rank correlation", agreement, np.median(differences), _amount_fault(values, cells))
+    return _Verdict(
+        len(values), "rank correlation", agreement, np.median(differences), _amount_fault(values, cells, dry[both])
+    )
 
 
 def _is_close(agreement: float, with_itself: list[float], count: int) -> bool:
@@ -215,43 +231,57 @@ def _step(values: np.ndarray) -> float:
     return next((step for step in steps if np.allclose(values / step, np.round(values / step), rtol=2e-7, atol=0)), 0)
 
 
-def _amount_fault(values: np.ndarray, cells: np.ndarray) -> str:
-    step = max(_step(values), _step(cells[0]))
+def _amount_fault(values: np.ndarray, cells: np.ndarray, dry: np.ndarray) -> str:
+    step, correlation = max(_step(values), _step(cells[0])), _rank_correlation(values, cells[0])
     own, around = (np.round(each / step) * step if step else each for each in (values, cells))
+    own = np.where(np.abs(values - cells[0]) < 0.999 * step, around[0], own)  # rounded either way
     with_itself = [_rank_correlation(corner, around[0]) for corner in around[5:]]
-    is_rounded = np.abs(values - cells[0]) <= 0.999 * step
-    follows = _is_close(_rank_correlation(np.where(is_rounded, around[0], own), around[0]), with_itself, len(own))
-    if follows and _same_scale(values, cells, step):
-        return ""
-    correlation = _rank_correlation(values, cells[0])
+    follows = _is_close(_rank_correlation(own, around[0]), with_itself, len(own))
     if correlation < -0.5:
         return "it runs the other way, as reversed ranks or a changed sign do"
-    return (
-        _other_scale(values, cells[0])
-        if follows or correlation > 0.995 or len(np.unique(values)) <= 10 < len(np.unique(cells[0]))
-        else UNRELATED
-    )
+    if not (follows or correlation > 0.995 or _are_ranks(values, cells[0])):
+        return UNRELATED
+    fits = follows and not _are_ranks(values, cells[0]) and _same_scale(values, cells, dry, step, correlation)
+    return "" if fits else _other_scale(values, cells[0])
 
 
-def _same_scale(values: np.ndarray, cells: np.ndarray, step: float) -> bool:
-    """Whether the two are alike in level and in slope.
+def _are_ranks(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether one has a few values and the other many, over a wider range than rounding explains."""
+    few, many = sorted((first, second), key=lambda each: len(np.unique(each)))
+    beyond = (many < few.min() - _step(few) / 2) | (many > few.max() + _step(few))
+    return bool(len(np.unique(few)) <= MOST_RANKS < len(np.unique(many)) and beyond.mean() > 0.1)
 
-    Averaging narrows a raster's spread, but leaves the regression of the finer values on the coarser at 1. So neither
-    regression may be clearly steeper than that.
+
+def _same_scale(values: np.ndarray, cells: np.ndarray, dry: np.ndarray, step: float, correlation: float) -> bool:
+    """Whether the two are alike in level and in slope. Values that span orders of magnitude are compared as logarithms.
+
+    Averaging narrows a raster's spread, but leaves the regression of the finer values on the coarser near 1. So neither
+    regression may be clearly steeper than that. The less the two correlate, the less that tells.
     """
+    sizes = np.abs(cells[0][cells[0] != 0])
+    if dry.sum() >= 5 * FEWEST_POINTS:  # floods keep to the low corners of a coarse cell
+        values, cells = values[dry], cells[:, dry]
+    if len(sizes) and np.quantile(sizes, 0.99) > 30 * (usual := max(np.median(sizes), step)):
+        values, cells, step = np.arcsinh(values / usual), np.arcsinh(cells / usual), step / usual
+    elif min(values.min(), cells[0].min()) >= 0:  # averaging keeps an amount's mean
+        less, more = sorted([values.mean(), cells[0].mean()])
+        if more - 3 * (values - cells[0]).std() / np.sqrt(len(values)) - step / 2 > SCALE * less:
+            return False
     own, other = (np.clip(each, *np.quantile(each, [0.01, 0.99])) for each in (values, cells[0]))
-    local = np.abs(np.clip(cells[1:], other.min(), other.max()) - other).mean()
+    nearby = np.abs(np.clip(cells[1:], other.min(), other.max()) - other).mean()
+    scatter = np.abs(own - other - np.median(own - other)).mean()
     rounding = min(0.6 * step, 0.5 * min(own.std(), other.std()) + 0.01 * abs(other.mean()))
-    if abs(own.mean() - other.mean()) > local + rounding + 0.05 * other.std() + 1e-6 * abs(other.mean()):
-        return False
-    for first, second in ((own, other), (other, own)):
-        if first.std():
-            slope, level = np.polyfit(first - first.mean(), second, 1)
-            centred = first - first.mean()
-            error = np.sqrt(np.sum((centred * (second - level - slope * centred)) ** 2)) / np.sum(centred**2)
-            if slope - 3 * error > SCALE:
-                return False
-    return True
+    slack = min(1.5 * nearby, 1.2 * scatter) + rounding + 0.05 * other.std() + 1e-6 * abs(other.mean())
+    steepest = max(_least_slope(own, other), _least_slope(other, own))
+    return bool(abs(own.mean() - other.mean()) <= slack and steepest <= SCALE + 1.5 * (1 - correlation))
+
+
+def _least_slope(x: np.ndarray, y: np.ndarray) -> float:
+    """The slope of y on x, less three of its standard errors (White's, since the scatter is uneven)."""
+    x, y = x - x.mean(), y - y.mean()
+    spread = x @ x or np.inf
+    slope = x @ y / spread
+    return slope - 3 * np.linalg.norm(x * (y - slope * x)) / spread
 
 
 def _other_scale(own: np.ndarray, other: np.ndarray) -> str:
@@ -259,7 +289,7 @@ def _other_scale(own: np.ndarray, other: np.ndarray) -> str:
     ranges = "it holds {:.4g} to {:.4g} where the table has {:.4g} to {:.4g}".format(*_ends(other), *_ends(own))
     small, large = sorted((own, other), key=lambda each: np.abs(each).mean())
     ratio = np.abs(large).mean() / (np.abs(small).mean() or np.nan)
-    if (len(np.unique(own)) <= 10) != (len(np.unique(other)) <= 10):
+    if (len(np.unique(own)) <= MOST_RANKS) != (len(np.unique(other)) <= MOST_RANKS):
         cause = "one is reclassified into ranks"
     elif abs(ratio * 0.3048 - 1) < 0.05:
         cause = "one is in feet, and the other in metres"
@@ -294,21 +324,26 @@ def _compare_range(values: np.ndarray, raster: xr.DataArray, factor: Factor) -> 
 
 
 def _refusal(
-    faults: dict[str, str], values: dict[str, np.ndarray], cells: dict[str, np.ndarray], facts: dict[str, Factor]
+    faults: dict[str, str],
+    values: dict[str, np.ndarray],
+    cells: dict[str, np.ndarray],
+    dry: np.ndarray,
+    facts: dict[str, Factor],
 ) -> FloodbookError:
     for name in faults if cells else ():
         fitting = (
             other
             for other in faults
-            if other != name and not _compare(values[name], cells[other], facts[other], []).fault
+            if other != name and not _compare(values[name], cells[other], dry, facts[other], []).fault
         )
         if other := next(fitting, None):
             faults[name] = f"the table's column fits the raster given for {other}, so the layers seem to be swapped"
-    shifted = list(faults.values()).count(UNRELATED) >= max(2, len(facts) / 3) or len(facts) == 1
+    unrelated = list(faults.values()).count(UNRELATED)
+    fix = "Give the rasters that the table was taken from, or extract the table again from these."
+    if unrelated >= len(facts) / 3:
+        fix += " The points may be shifted: check the `crs` of the table and of the rasters."
+    if unrelated:
+        fix += " If the grid's cells are much larger than the rasters', make them smaller."
     lines = [f"- {name}: {fault}." for name, fault in faults.items()]
-    return FloodbookError(
-        "\n".join(["These rasters do not agree with the table, so a map made from them would be wrong.", *lines])
-        + "\nGive the rasters that the table was taken from, or extract the table again from these."
-        + " The points may also be shifted: check the `crs` of the table and of the rasters."
-        * (shifted and UNRELATED in faults.values())
-    )
+    opening = "These rasters do not agree with the table, so a map made from them would be wrong."
+    return FloodbookError("\n".join([opening, *lines, fix]))

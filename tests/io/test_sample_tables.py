@@ -215,7 +215,7 @@ def test_a_misspelt_column_gets_the_nearest(read, table, setting):
 
 def test_classes_and_gaps(read, table):
     codes = np.resize([11, 41, 82], ROWS)
-    table = table.assign(LULC=codes, unit=codes, rock=np.resize(["Shale", "granite", "shale ", "NA"], ROWS))
+    table = table.assign(LULC=codes, unit=codes, rock=np.resize(["Shale", "granite", "shale. ", "NA"], ROWS))
     table.loc[:4, "LULC"] = [-9999, -32768, 255, 11, 41]
     table.loc[:3, "Slope"] = [-9999, -3.4028235e38, np.inf, -32768]
     samples = read(table)

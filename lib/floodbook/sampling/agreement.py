@@ -237,7 +237,7 @@ def _amount_fault(values: np.ndarray, cells: np.ndarray, dry: np.ndarray) -> str
     own = np.where(np.abs(values - cells[0]) < 0.999 * step, around[0], own)  # rounded either way
     with_itself = [_rank_correlation(corner, around[0]) for corner in around[5:]]
     follows = _is_close(_rank_correlation(own, around[0]), with_itself, len(own))
-    if correlation < -0.5:
+    if correlation < -0.3:
         return "it runs the other way, as reversed ranks or a changed sign do"
     if not (follows or correlation > 0.995 or _are_ranks(values, cells[0])):
         return UNRELATED

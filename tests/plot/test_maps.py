@@ -94,7 +94,7 @@ def test_a_users_own_axes_are_drawn_on_and_no_setting_changes():
 def test_the_look_outlasts_the_call():
     axes = fb.plot.susceptibility(SCORES, DEM)
     axes.figure.draw_without_rendering()
-    assert {label.get_fontsize() for each in axes.figure.axes for label in each.get_yticklabels()} == {9}
+    assert {label.get_fontsize() for each in axes.figure.axes for label in each.get_yticklabels()} == {6.5}
 
 
 def test_importing_changes_no_setting():

@@ -51,7 +51,7 @@ def test_evidence_has_a_panel_for_each_factor(name, column):
     model = fit(name)
     hand, _, soil = drawn(plot.class_evidence(model))
     assert widths(hand)[:10] == pytest.approx(model.table_[column][:10].tolist())
-    assert (hand.get_title(), soil.get_title()) == ("HAND (m)", "Soil\n12 largest of 15")
+    assert (hand.get_title(), soil.get_title()) == ("(a) HAND (m)", "(c) Soil\n12 largest of 15")
 
 
 def test_shared_scales_cut_nothing_off():

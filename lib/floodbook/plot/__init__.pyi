@@ -35,6 +35,7 @@ from .models import overlay_weights as overlay_weights
 from .models import response_plots as response_plots
 from .models import shap_summary as shap_summary
 from .models import training_curves as training_curves
+from .options import settings as settings
 from .overlays import sensitivity_plot as sensitivity_plot
 from .scores import boyce_plot as boyce_plot
 from .scores import confusion_matrices as confusion_matrices

@@ -1,7 +1,6 @@
 """The hillshade, scale bar and frame of every map."""
 
 import math
-import textwrap
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,18 +10,26 @@ import xarray as xr
 from affine import Affine
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LightSource, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.patheffects import withStroke
+from matplotlib.transforms import ScaledTranslation
 from rasterio.crs import CRS
+from rasterio.windows import Window
 
 from floodbook.grid import Grid, Key, masked, overview, overview_step
 from floodbook.messages import FloodbookError
-from floodbook.plot.style import PAGE_WIDTH, panels
+from floodbook.plot import style
+from floodbook.plot.graticule import Graticule, graticule, north_at
+from floodbook.plot.inset import draw_location
+from floodbook.plot.page import NARROW, PAGE_HEIGHT
 
 SHEET_SIDE = 500  # cells across one panel of a sheet of maps
 PAGE_SIDE = 1400  # and across a map that fills the page
+TALLEST = 6.5  # inches, of a map that stands alone
+SMALLEST = 1.0  # inches along a map's longer side, below which a sheet runs past the page instead
 SCORES = "YlGnBu"
 OUTSIDE = "unlike the training data: do not trust"
 
@@ -41,6 +48,8 @@ class Basemap:
         self._x, self._y = self.grid.centres(np.arange(0, self.grid.height, step), np.arange(0, self.grid.width, step))
         self.elevation = np.zeros((len(self._y), len(self._x))) if dem is None else self.thin(dem)
         self._bare = np.uint8(255 if dem is None else 235)
+        self._ticked: list[Axes] = []
+        self.inches = 0.0  # across each map of the sheet, once there is one
 
     @classmethod
     def under(cls, table: pd.DataFrame, dem: xr.DataArray | None) -> Self:
@@ -76,6 +85,13 @@ class Basemap:
         return values
 
     @cached_property
+    def view(self) -> Grid:
+        """What the frame holds: the grid, widened if it is a strip too thin for a scale bar and a title."""
+        rows, columns = self.grid.shape
+        above, beside = max(math.ceil((columns / 5 - rows) / 2), 0), max(math.ceil((rows / 3 - columns) / 2), 0)
+        return self.grid.part(Window(-beside, -above, columns + 2 * beside, rows + 2 * above))
+
+    @cached_property
     def shade(self) -> np.ndarray:
         """Light from the north-west, 0.55 to 1, on land stretched so that plains show their relief too."""
         known = self.elevation[~np.isnan(self.elevation)]
@@ -86,18 +102,43 @@ class Basemap:
         light = LightSource(315, 45).hillshade(heights * 0.5 / (steep or 1))
         return np.minimum(0.55 + 0.45 * light / max(np.nanmedian(light), 0.1) * 0.9, 1).astype(np.float32)
 
-    def sheet(self, count: int, columns: int = 3, margin: float = 0.75) -> tuple[Figure, list[Axes]]:
-        """Panels shaped for this area, with `margin` inches in each row for a title and a colour bar."""
-        shape = min(max(self.grid.height / self.grid.width, 0.3), 1.6)
+    def sheet(
+        self, count: int, columns: int = 3, *, beside: float = 0, below: float = 0, bar: float = 0
+    ) -> tuple[Figure, list[Axes]]:
+        """Panels shaped for this area, with degrees on the outer edges.
+
+        Inches are left `beside` and `below` each map, and for a colour `bar` at the right of them all.
+        """
+        shape, width = self.view.height / self.view.width, style.page_width()
         columns = min(2 if count == 4 and shape < 1.1 else columns, count)
-        figure, axes = panels(count, columns, min(PAGE_WIDTH / columns * shape * 0.94, 7) + margin)
-        if count <= 2:  # maps keep their shape, and the usual layout would then push their labels off the page
-            figure.set_layout_engine("compressed")
+        columns = 1 if width < NARROW and count == 2 and shape < 1.3 else min(columns, math.ceil(width / 1.8))
+        tallest, margin = (
+            PAGE_HEIGHT - 0.9 if count > 1 else TALLEST,
+            below + (0.3 if width / columns > 2.2 else 0.45) + 0.15 * (count == 1),
+        )
+
+        def across(columns: int) -> tuple[float, float]:
+            """The widest that a map can be, for the page's width and for its height."""
+            rows = math.ceil(count / columns)
+            return (width - 0.25 - bar) / columns - beside - 0.08, (tallest / rows - margin) / shape
+
+        for more in range(columns + 1, count + 1):  # which help only where the page's height is the limit
+            if min(across(more)) > max(1.1 * min(across(columns)), SMALLEST / max(shape, 1)):
+                columns = more
+        self.inches = min(across(columns)[0], max(across(columns)[1], SMALLEST / max(shape, 1)))
+        height = (max(self.inches * shape, 1 if beside or count == 1 else 0.4) + margin) * math.ceil(
+            count / columns
+        ) + 0.2
+        figure, axes = style.sheet(count, columns, width, height)
+        if self.located and count > 1:
+            degrees, lowest = graticule(self.view, self.inches), style.lowest(axes)
+            for panel in axes:
+                self._degrees(panel, degrees, panel in lowest, style.starts_row(panel))
         return figure, axes
 
-    def panel(self, ax: Axes | None, margin: float = 0.75) -> Axes:
-        """The axes given, or else those of a new figure for one map."""
-        return ax or self.sheet(1, margin=margin)[1][0]
+    def panel(self, ax: Axes | None, beside: float = 0) -> Axes:
+        """The axes given, or else those of a new figure for one map, with some inches left `beside` it."""
+        return ax or self.sheet(1, bar=beside)[1][0]
 
     def draw(
         self, axes: Axes, values: np.ndarray, colours: Any = SCORES, norm: Normalize | None = None
@@ -127,21 +168,52 @@ class Basemap:
         axes.imshow(image, extent=self._extent, interpolation="none")
         return Patch(facecolor="white", edgecolor="#D55E00", hatch="////", label=OUTSIDE)
 
-    def frame(self, axes: Axes) -> None:
-        """Add coordinates and a north arrow, for a map that stands alone."""
+    def frame(self, axes: Axes, arrow_left: bool = False) -> None:
+        """Add a graticule and an arrow to true north, for a map that stands alone."""
         if not self.located:
             return
-        unit = "m" if self.grid.metres_per_unit == 1 else "ft"
-        axes.set(xlabel=f"Easting ({unit}); {self.grid}", ylabel=f"Northing ({unit})")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4))
-        axes.ticklabel_format(style="plain", useOffset=False)
-        arrow: dict[str, Any] = {
-            "arrowprops": {"arrowstyle": "-|>", "color": "black"},
-            "bbox": _LABEL_BOX,
-            "ha": "center",
-        }
-        axes.annotate("N", (0.96, 0.98), (0, -28), xycoords="axes fraction", textcoords="offset points", **arrow)
+        degrees = graticule(self.view, self.inches or axes.get_window_extent().width / axes.figure.dpi)
+        lines = LineCollection(degrees.lines, colors="0.15", linewidths=0.3, alpha=0.5, label="_graticule")
+        axes.add_collection(lines, autolim=False).set_in_layout(False)
+        self._degrees(axes, degrees)
+        west, _, east, north = self.view.bounds
+        step = north_at(self.grid, west if arrow_left else east, north)
+        middle = axes.transAxes + ScaledTranslation(0.25 if arrow_left else -0.25, -0.27, axes.figure.dpi_scale_trans)
+        tip = middle + ScaledTranslation(0.19 * step[0], 0.19 * step[1], axes.figure.dpi_scale_trans)
+        arrow = {"arrowstyle": "-|>", "color": "black", "shrinkA": 0, "shrinkB": 0, "path_effects": _HALO}
+        look: dict[str, Any] = {"ha": "center", "va": "center", "bbox": _LABEL_BOX, "arrowprops": arrow}
+        axes.annotate("N", (1 - arrow_left, 1), tuple(-24 * step), tip, "offset points", **look)
+
+    def bar(self, axes: Axes, least: float) -> Axes:
+        """The axes of a colour bar beside a map, which reach below it if it is not `least` inches tall."""
+        across = self.inches or 3
+        if across * self.view.height / self.view.width < least:
+            return _beside(axes, 0.06, least)
+        return axes.inset_axes((1 + 0.05 / across, 0.03, (0.04 + 0.015 * across) / across, 0.94))
+
+    def free_corner(self) -> tuple[float, float, float, float] | None:
+        """A corner in which an inset hides no land, nor the scale bar, in shares of the map's width and height."""
+        if self.view != self.grid:
+            return None
+        rows, columns = self.elevation.shape
+        side = inset_inches() * max(columns / (style.page_width() - 0.33), rows / TALLEST)
+        wide, tall = side / columns, side / rows
+        for left, bottom in ((0, 1 - tall), (1 - wide, 1 - tall), (1 - wide, 0)) if max(wide, tall) < 0.55 else ():
+            top, start = int((1 - bottom - tall) * rows), int(left * columns)
+            if np.isnan(self.elevation[top : top + math.ceil(side) + 1, start : start + math.ceil(side) + 1]).all():
+                return left, bottom, wide, tall
+        return None
+
+    def locate(self, axes: Axes, region: Any) -> None:
+        """Add the location inset, in a free corner or else beside the map's upper right one."""
+        corner, side = self.free_corner(), inset_inches()
+        draw_location(axes.inset_axes(corner) if corner else _beside(axes, side, side), self.grid, region)
+
+    def _degrees(self, axes: Axes, degrees: Graticule, bottom: bool = True, left: bool = True) -> None:
+        axes.tick_params(labelsize=6.5, length=2, width=0.5, pad=1.5)
+        axes.set_xticks(list(degrees.bottom) * bottom, list(degrees.bottom.values()) * bottom)
+        axes.set_yticks(list(degrees.left) * left, list(degrees.left.values()) * left, rotation=90, va="center")
+        self._ticked.append(axes)
 
     @property
     def _extent(self) -> tuple[float, float, float, float]:
@@ -152,12 +224,14 @@ class Basemap:
         image = (np.where(known[..., None], image, self._bare) * self.shade[..., None]).astype(np.uint8)
         image[np.isnan(self.elevation)] = 255
         axes.imshow(image, extent=self._extent, interpolation="none")
-        axes.set(xticks=[], yticks=[])
+        axes.set(xlim=self.view.bounds[::2], ylim=self.view.bounds[1::2])
+        if axes not in self._ticked:
+            axes.set(xticks=[], yticks=[])
         axes.spines[:].set(visible=True, linewidth=0.5)
         self._scale_bar(axes)
 
     def _scale_bar(self, axes: Axes) -> None:
-        across = self.grid.width * self.grid.cell_size
+        across = self.view.width * self.grid.cell_size
         power = 10 ** math.floor(math.log10(across / 3.5))
         length = max(step * power for step in (1, 2, 5) if step * power <= across / 3.5)
         ends: dict[str, Any] = {
@@ -176,14 +250,21 @@ class Basemap:
             (1, 5),
             xycoords="axes fraction",
             textcoords="offset points",
-            fontsize=7,
+            fontsize=6.5,
             bbox=_LABEL_BOX,
         )
 
 
 _LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+_HALO = [withStroke(linewidth=2.5, foreground="white")]
 
 
-def title(axes: Axes, text: str, width: int = 38) -> None:
-    """A panel's title, wrapped to fit."""
-    axes.set_title(textwrap.fill(text, width, max_lines=2), fontsize=9)
+def inset_inches() -> float:
+    """The side of the location inset."""
+    return 0.4 + 0.11 * style.page_width()
+
+
+def _beside(axes: Axes, width: float, height: float) -> Axes:
+    """New axes of these inches, right of a map and level with its top."""
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(1, 1, axes.transAxes)  # type: ignore[arg-type]
+    return axes.inset_axes((0.06, -height, width, height), transform=inches)

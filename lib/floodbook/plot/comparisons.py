@@ -12,7 +12,7 @@ from floodbook.evaluation.curves import trace
 from floodbook.evaluation.scores import METRICS, supported
 from floodbook.mapping import FULL_KEY
 from floodbook.plot import style
-from floodbook.plot.style import COLOURS, PAGE_WIDTH, labels_of, legend, name_rows, panels, shorten, split_name, styled
+from floodbook.plot.style import COLOURS, labels_of, legend, name_rows, panels, shorten, split_name, starts_row, styled
 
 NAMES = METRICS | {"prd": "Relative decrease in AUC (%)"}
 
@@ -39,12 +39,13 @@ def class_shares(table: pd.DataFrame, labels: Mapping[str, str] | None = None, a
     matplotlib.axes.Axes
     """
     shares = 100 * table.pivot(index="model", columns="class", values="share").loc[table["model"].unique()].fillna(0)
-    axes = style.panel(ax, height=1.1 + 0.26 * len(shares))
+    axes = style.panel(ax, height=0.6 + 0.21 * len(shares))
     names, left = [(labels or {}).get(name, name) for name in shares.index], np.zeros(len(shares))
+    least = 20 / (axes.figure.bbox.width / axes.figure.dpi - 1.5)  # the share whose bar has room for its number
     for code in shares:
         name, colour = FULL_KEY[code]
         bars = axes.barh(range(len(names)), shares[code], left=left, color=colour, label=name, **OUTLINE)
-        texts = [f"{share:.0f}" if share >= 3 else "" for share in shares[code]]
+        texts = [f"{share:.0f}" if share >= least else "" for share in shares[code]]
         axes.bar_label(bars, texts, label_type="center", fontsize=7, color="white" if code > 3 else "black")
         left = left + shares[code].to_numpy()
     axes.set_yticks(range(len(names)), names)
@@ -65,7 +66,7 @@ def experiment_scores(
     variants, models = list(scores["variant"].unique()), list(scores["model"].unique())
     metrics = tuple(supported(metrics, scores.columns))
     splits = "random", "shuffled" if "shuffled" in set(scores["split"]) else "spatial"
-    figure, axes = panels(2 * len(metrics), 2, 1.1 + len(variants) * (0.14 + 0.06 * len(models)))
+    figure, axes = panels(2 * len(metrics), 2, 0.8 + len(variants) * (0.12 + 0.05 * len(models)))
     for panel, (metric, split) in zip(axes, [(m, s) for m in metrics for s in splits], strict=True):
         for index, model in enumerate(models):
             own = scores[(scores["model"] == model) & (scores["split"] == split)].groupby("variant")[metric]
@@ -82,7 +83,7 @@ def experiment_scores(
                 label=labels[model],
             )
         panel.set(xlabel=f"{NAMES[metric]}, {split_name(split)}", ylim=(len(variants) - 0.5, -0.5))
-        panel.set_yticks(range(len(variants)), variants if split == "random" else [""] * len(variants))
+        panel.set_yticks(range(len(variants)), variants if starts_row(panel) else [""] * len(variants))
         panel.grid(axis="y", linewidth=0.3)
         panel.locator_params(axis="x", nbins=5)
     for left, right in zip(axes[::2], axes[1::2], strict=True):
@@ -99,7 +100,7 @@ def experiment_curves(
 ) -> Figure:
     """For each variant and model on the spatial split: the ROC curve, and how its scores are distributed."""
     labels = labels_of((model for _, model in curves), labels)
-    figure, (roc, density) = panels(2, height=3.8)
+    figure, (roc, density) = panels(2, height=3)
     edges = np.linspace(0, 1, 26)
     for (variant, model), (flooded, scores) in curves.items():
         counts = trace(flooded, scores)
@@ -109,7 +110,7 @@ def experiment_curves(
     roc.set(xlabel="False positive rate", ylabel="True positive rate")
     density.set(xlabel="Score", ylabel="Share of the test cells (%)", yscale="symlog", ylim=(0, 100))
     density.yaxis.set_major_formatter("{x:g}")
-    roc.legend(loc="lower right")
+    figure.legend(*roc.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 
@@ -118,7 +119,7 @@ def transfer_grids(scores: pd.DataFrame, labels: Mapping[str, str] | None = None
     """For each model, one metric by training area (rows) and test area (columns)."""
     labels = labels_of(scores["model"], labels)
     areas, models = list(scores["trained_on"].unique()), list(scores["model"].unique())
-    figure, axes = panels(len(models), 3 if len(areas) < 6 else 2, 1.7 + 0.35 * len(areas))
+    figure, axes = panels(len(models), 3 if len(areas) < 6 else 2, 1.3 + 0.3 * len(areas))
     for panel, model in zip(axes, models, strict=True):
         grid = (
             scores[scores["model"] == model]
@@ -135,7 +136,7 @@ def transfer_grids(scores: pd.DataFrame, labels: Mapping[str, str] | None = None
                 ha="center",
                 va="center",
                 color=colour,
-                fontsize=8,
+                fontsize=7,
             )
         panel.set_xticks(range(len(areas)), areas, rotation=30, ha="right")
         panel.set_yticks(range(len(areas)), areas)
@@ -152,11 +153,11 @@ def exposure_bars(table: pd.DataFrame) -> Figure:
     whole, districts = table[: len(key)], table[len(key) :]
     high = districts[districts["class"].isin([4, 5])]
     names = high.groupby("district")["area_km2"].sum().nlargest(MOST_DISTRICTS).index
-    rows, width = 2 if len(names) else 1, min(3 + 3 * len(measures), PAGE_WIDTH)
-    figure, axes = panels(rows * len(measures), len(measures), max(2.2, 1 + 0.15 * len(names)), width)
+    rows, width = 2 if len(names) else 1, 1 + 3 * len(measures)
+    figure, axes = panels(rows * len(measures), len(measures), max(1.7, 0.8 + 0.13 * len(names)), width)
     for panel, measure in zip(axes, measures, strict=False):
         bars = panel.barh(range(len(whole)), whole[measure], color=[colour for _, colour in key.values()], **OUTLINE)
-        panel.bar_label(bars, fmt=_amount, padding=2, fontsize=8)
+        panel.bar_label(bars, fmt=_amount, padding=2, fontsize=7)
         panel.set_xlim(0, 1.35 * whole[measure].max() or 1)
     name_rows(axes[: len(measures)], [name for name, _ in key.values()])
     axes[0].set_ylabel("Whole area")

@@ -1,5 +1,6 @@
 """Figures of the factors' values, and of their screening."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,12 +13,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from floodbook.catalogue import Factor
-from floodbook.plot.basemap import title
-from floodbook.plot.style import COLOURS, PAGE_WIDTH, Known, name_rows, panel, panels, shorten, styled
+from floodbook.plot.style import COLOURS, Known, least_for, name_rows, page_width, panel, panels, shorten, styled
 
 KEPT, LIMIT = COLOURS[0], COLOURS[3]
 FATES = {"Kept": KEPT, "Kept, but fails a limit": COLOURS[1], "Dropped": "0.7"}
-MOST_WRITTEN = 20
+WRITTEN_INCHES = 0.3  # the width of a cell that holds a correlation
 
 
 def factor_title(factor: Factor) -> str:
@@ -35,7 +35,7 @@ def factor_densities(groups: Mapping[str, pd.DataFrame], factors: Any = None) ->
     known = Known(next(iter(groups.values())) if factors is None or isinstance(factors, list | tuple) else factors)
     names = factors if isinstance(factors, list | tuple) else known
     factors = {name: known[name] for name in names if all(name in table for table in groups.values())}
-    figure, sheet = panels(len(factors), 4 if len(factors) > 9 else 3, 1.9)
+    figure, sheet = panels(len(factors), 4 if len(factors) > 9 else 3, 1.6)
     for axes, (name, factor) in zip(sheet, factors.items(), strict=True):
         columns = {group: table[name].dropna().to_numpy() for group, table in groups.items()}
         pooled = np.concatenate([*columns.values()])
@@ -50,13 +50,13 @@ def factor_densities(groups: Mapping[str, pd.DataFrame], factors: Any = None) ->
                 )
             if isinstance(norm, AsinhNorm):
                 axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(norm.linear_width)))
-                axes.locator_params(axis="x", numticks=4)
+                powers = [tick for tick in axes.get_xticks() if edges[0] - norm.linear_width <= tick <= edges[-1]]
+                axes.set_xticks(powers[:: len(powers) // 4 + 1 + (len(powers) > 5)])
                 axes.xaxis.set_major_formatter("{x:g}")
             else:
                 axes.xaxis.set_major_locator(MaxNLocator(4))
-        title(axes, factor_title(factor), 28)
-        axes.tick_params(labelsize=7)
-    figure.supylabel("Share of the group's cells (%)", fontsize=9)
+        axes.set_title(factor_title(factor))
+    figure.supylabel("Share of the group's cells (%)")
     figure.legend(*sheet[0].get_legend_handles_labels(), loc="outside lower center", ncols=min(len(groups), 5))
     return figure
 
@@ -95,7 +95,7 @@ def correlation_map(
     Parameters
     ----------
     matrix : pandas.DataFrame
-        A square matrix from -1 to 1, such as `X.corr()`. For up to 20 factors, the values are written in.
+        A square matrix from -1 to 1, such as `X.corr()`. The values are written in where they fit.
     factors : xarray.Dataset or pandas.DataFrame, optional
         The factors, or a table from `sample`, for their names in the figure.
     label : str, optional
@@ -110,22 +110,30 @@ def correlation_map(
     import seaborn
 
     count = len(matrix)
-    width = min(3.5 + 0.42 * count, PAGE_WIDTH)
-    axes, factors = panel(ax, 0.88 * width, width), Known(factors)
+    width = page_width(2.5 + 0.42 * count)
+    axes, factors = panel(ax, max(min(0.85 * width, 2 + 0.35 * count), 1.3 + 0.12 * count), width), Known(factors)
     if count < 2:
         axes.text(0.5, 0.5, f"{label} needs two measured factors.", ha="center")
         axes.set_axis_off()
         return axes
     names = [factors[name].label for name in matrix]
+    cell = (width - 1.35) / (count - 1)
     triangle = matrix.mask(np.triu(np.ones(matrix.shape, bool))).iloc[1:, :-1]
-    written = {"annot": count <= MOST_WRITTEN, "fmt": ".2f", "annot_kws": {"size": 7, "in_layout": False}}
-    bar = {"label": label, "shrink": 0.6}
+    written = {
+        "annot": cell >= WRITTEN_INCHES,
+        "fmt": ".2f",
+        "annot_kws": {"size": 6.5, "in_layout": False},
+    }
+    bar = {"cbar_kws": {"label": label}, "cbar_ax": axes.inset_axes((0.72, 0.5, 0.03, 0.48)) if count > 5 else None}
     unnamed = {"xticklabels": False, "yticklabels": False}
     axes.figure.set_visible(False)  # or seaborn draws it all, to see whether tick labels collide
-    seaborn.heatmap(triangle, vmin=-1, vmax=1, cmap="RdBu_r", ax=axes, cbar_kws=bar, **written, **unnamed)
+    seaborn.heatmap(triangle, vmin=-1, vmax=1, cmap="RdBu_r", ax=axes, **bar, **written, **unnamed)
     axes.figure.set_visible(True)
-    places, size = np.arange(count - 1) + 0.5, 8 if count <= MOST_WRITTEN else 7
-    axes.set_xticks(places, names[:-1], rotation=50, ha="right", rotation_mode="anchor", size=size)
+    places, size = np.arange(count - 1) + 0.5, 7 if count <= 20 else 6.5
+    slant, step = 50 if cell > 0.18 else 90, math.ceil(0.095 / cell)  # columns are in the rows' order
+    axes.set_xticks(
+        places[::step], names[:-1:step], rotation=slant, ha="right", va="center", rotation_mode="anchor", size=size
+    )
     axes.set_yticks(places, names[1:], size=size)
     return axes
 
@@ -141,7 +149,9 @@ def screening_bars(
     from floodbook.screening.collinearity import written_vif
 
     table, factors = table.sort_values("gain_ratio", ascending=False), Known(factors)
-    figure, (before, after, *gains) = panels(2 + table["gain_ratio"].notna().any(), height=1.4 + 0.21 * len(table))
+    figure, (before, after, *gains) = panels(
+        2 + table["gain_ratio"].notna().any(), height=0.8 + 0.17 * len(table), least=least_for(len(table))
+    )
     fates = np.select(
         [~table["kept"], table["reason"].fillna("") == ""], ["Dropped", "Kept"], "Kept, but fails a limit"
     )
@@ -174,7 +184,9 @@ def vsurf_steps(table: pd.DataFrame, threshold: float, factors: Any = None) -> F
     """From `VSURF.table_` and `threshold_`: importance, its spread, and the out-of-bag error in steps 2 and 3."""
     factors = Known(factors)
     table = table.assign(label=[factors[name].label for name in table["factor"]])
-    figure, (mean, spread, nested, stepwise) = panels(4, 2, max(1.2 + 0.125 * len(table), 2.6))
+    figure, (mean, spread, nested, stepwise) = panels(
+        4, 2, max(0.8 + 0.115 * len(table), 2), least=least_for(len(table))
+    )
     _profile(mean, table, "importance", "Step 1: importance", "Mean rise in error when shuffled")
     _profile(spread, table, "spread", "Step 1: its spread", "Standard deviation between forests")
     spread.plot(table["fitted_spread"], table.index, color=COLOURS[2], drawstyle="steps", label="Pruned tree")
@@ -195,5 +207,4 @@ def _profile(axes: Axes, table: pd.DataFrame, column: str, title: str, label: st
     axes.plot(table[column], range(len(table)), "o-", color=KEPT, markersize=3, linewidth=1)
     axes.set(title=title, xlabel=label)
     name_rows([axes], table["label"])
-    axes.tick_params(axis="y", labelsize=7)
     axes.locator_params(axis="x", nbins=5)

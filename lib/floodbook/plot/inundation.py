@@ -14,7 +14,9 @@ from PIL import Image
 
 from floodbook.evaluation.depths import depth_bounds
 from floodbook.inundation.simulation import Simulation
-from floodbook.plot.basemap import Basemap, title
+from floodbook.plot.basemap import Basemap
+from floodbook.plot.options import current
+from floodbook.plot.page import reword
 from floodbook.plot.style import COLOURS, legend, panel, panels, styled
 
 DEPTH_COLOURS = ListedColormap(["#9ecae1", "#4292c6", "#2166ac", "#08306b"])
@@ -27,11 +29,11 @@ HOURS = "Time (hours)"
 def depth_maps(flood: Simulation, dem: xr.DataArray) -> Figure:
     """A simulated flood's peak and final depth. Land under less water than counts as a flood is left bare."""
     basemap = Basemap(dem)
-    figure, axes = basemap.sheet(2)
+    figure, axes = basemap.sheet(2, below=0.4)
     for ax, depth in zip(axes, (flood.peak_depth, flood.final_depth), strict=True):
         scale = _draw_depth(ax, basemap, depth, flood.flooded_m)
-        title(ax, f"{depth.attrs['long_name']}, simulated")
-    figure.colorbar(scale, ax=axes, label="Depth (m)", location="bottom", shrink=0.4, aspect=30, pad=0.02)
+        ax.set_title(f"{depth.attrs['long_name']}, simulated")
+    figure.colorbar(scale, ax=axes, label="Depth (m)", location="bottom", shrink=0.6, aspect=30, pad=0.02)
     return figure
 
 
@@ -39,7 +41,10 @@ def depth_maps(flood: Simulation, dem: xr.DataArray) -> Figure:
 def arrival_map(flood: Simulation, dem: xr.DataArray, ax: Axes | None = None) -> Axes:
     """When each cell of a simulated flood first flooded."""
     basemap = Basemap(dem)
-    ax, latest = basemap.panel(ax), np.nanmax(flood.arrival_hours.to_numpy(), initial=flood.balance["hours"].iloc[1])
+    ax, latest = (
+        basemap.panel(ax, 0.65),
+        np.nanmax(flood.arrival_hours.to_numpy(), initial=flood.balance["hours"].iloc[1]),
+    )
     scale = basemap.draw(ax, basemap.thin(flood.arrival_hours), "plasma", Normalize(0, latest))
     basemap.frame(ax)
     ax.figure.colorbar(scale, ax=ax, label="Arrival of the simulated flood (hours)", fraction=0.025, aspect=30)
@@ -50,7 +55,7 @@ def arrival_map(flood: Simulation, dem: xr.DataArray, ax: Axes | None = None) ->
 def hydrographs(flood: Simulation) -> Figure:
     """The rain, and under it the discharge into the area, out of it and at each gauge."""
     table = flood.hydrographs
-    figure, (rain, flow) = panels(2, 1, 2.2)
+    figure, (rain, flow) = panels(2, 1, 1.9)
     flow.get_gridspec().set_height_ratios([1, 3])  # type: ignore[union-attr]
     rain.fill_between(table["hours"], table["rain_mm_h"], step="pre", color=COLOURS[5], linewidth=0)
     rain.set(ylabel="Rain (mm/h)", ylim=(0, None))
@@ -70,7 +75,7 @@ def hydrographs(flood: Simulation) -> Figure:
 @styled
 def water_balance(flood: Simulation, ax: Axes | None = None) -> Axes:
     """Where a simulation's water is at each time, stacked, under the line of all the water that has come."""
-    table, alone, ax = flood.balance.set_index("hours") / 1e6, ax is None, panel(ax, 3.2)
+    table, alone, ax = flood.balance.set_index("hours") / 1e6, ax is None, panel(ax)
     ax.stackplot(table.index, table[list(STORES)].clip(lower=0).T, labels=STORES.values(), colors=COLOURS[3::-1])
     supplied = table[["initial", "rain", "inflow"]].sum(axis=1) - table["outflow"].clip(upper=0)
     ax.plot(supplied, "--", color="black", label="all that came")
@@ -83,7 +88,7 @@ def water_balance(flood: Simulation, ax: Axes | None = None) -> Axes:
 def calibration_runs(runs: pd.DataFrame) -> Figure:
     """The scores of each run of a simulation's calibration against each multiplier, with a line at the chosen one."""
     multipliers = runs.columns.drop(["run", "chosen", *SCORES], errors="ignore")
-    figure, axes = panels(len(multipliers), height=3.2)
+    figure, axes = panels(len(multipliers), height=2.4)
     for ax, name in zip(axes, multipliers, strict=True):
         for score, marker in zip(runs.columns.intersection(list(SCORES)), "ox", strict=True):
             ax.plot(runs[name], runs[score], marker, label=SCORES[score])
@@ -107,9 +112,10 @@ def flood_animation(flood: Simulation, dem: xr.DataArray) -> bytes:
         for artist in (*ax.images, *ax.lines, *ax.texts):
             artist.remove()
         scale = _draw_depth(ax, basemap, frame, flood.flooded_m)
-        title(ax, f"Simulated depth at hour {frame['hours'].item():.2f}")
+        ax.set_title(f"Simulated depth at hour {frame['hours'].item():.2f}")
         if not pictures:
             figure.colorbar(scale, ax=ax, label="Depth (m)", fraction=0.04, shrink=0.7)
+        reword(figure, current())
         canvas.draw()
         figure.set_layout_engine("none")
         pictures.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))

@@ -1,6 +1,6 @@
 """Maps over hillshade."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,16 +13,16 @@ from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from floodbook.catalogue import Factor, describe, listed
+from floodbook.catalogue import Factor, listed
 from floodbook.grid import Grid, Key, each_block
 from floodbook.io.geotiff import class_key
 from floodbook.mapping import CLASS_KEY, FULL_KEY, class_meanings
 from floodbook.messages import FloodbookError, suggest
-from floodbook.plot.basemap import PAGE_SIDE, SCORES, Basemap
-from floodbook.plot.basemap import title as set_title
+from floodbook.plot.basemap import PAGE_SIDE, SCORES, Basemap, inset_inches
 from floodbook.plot.courses import rivers as draw_rivers
 from floodbook.plot.factors import factor_norm, factor_title
-from floodbook.plot.style import COLOURS, DRY, FLOODED, legend, shorten, styled
+from floodbook.plot.options import current
+from floodbook.plot.style import COLOURS, DRY, FLOODED, Known, legend, legend_below, shorten, styled
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -35,13 +35,13 @@ FREEBOARD = LinearSegmentedColormap.from_list(
     "freeboard", [(0, "#08306b"), (0.499, "#9ecae1"), (0.5, "#d7301f"), (0.7, "#fdae61"), (1, "#ffffcc")]
 )
 RISE = "How much higher the water would have to stand"
-LEGEND_LETTERS = 125
-"""How many letters of a legend fit across the page."""
+BAR_INCHES = 0.65
 MOST_NAMED = 12
 MOST_GROUPS = 50
 MOST_DOTS = 12_000
 DOT: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0, "scalex": False, "scaley": False, "rasterized": True}
 BAR: dict[str, Any] = {"fraction": 0.025, "pad": 0.015, "aspect": 30}
+BAR_BELOW: dict[str, Any] = {"location": "bottom", "shrink": 0.7, "aspect": 35, "pad": 0.02}
 
 
 @styled
@@ -55,7 +55,7 @@ def susceptibility(
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a map of scores, or of their five classes, over hillshade.
+    """Draw a map of scores, or of their five classes, over hillshade. On a new figure, it has a location inset.
 
     Parameters
     ----------
@@ -88,13 +88,17 @@ def susceptibility(
     if not classes and ((values < -0.001) | (values > 1.001)).any():
         raise FloodbookError("Scores lie from 0 to 1, and come before the DEM. Draw other rasters with fb.plot.layer.")
     in_metres = bool(class_meanings(scores))
-    axes = basemap.panel(ax, 1.1 if in_metres else 0.55)
+    region = current().inset
+    inset = ax is None and region is not False
+    corner = basemap.free_corner() if inset else None
+    beside = inset_inches() + 0.06 if inset and not corner else 0
+    axes = ax or basemap.sheet(1, bar=beside, below=0 if classes else 0.5)[1][0]
     entries: list[Any] = []
     if classes:
         entries = basemap.draw_classes(axes, values, _key_of(scores))
     else:
         scale = basemap.draw(axes, values)
-        axes.figure.colorbar(scale, ax=axes, label="Susceptibility score" if label is None else label, **BAR)
+        axes.figure.colorbar(scale, ax=axes, label="Susceptibility score" if label is None else label, **BAR_BELOW)
     if outside is not None:
         entries.append(basemap.hatch(axes, basemap.thin(outside) == 1))
     for line in [] if rivers is None else draw_rivers(rivers.to_crs(basemap.grid.crs), axes):
@@ -103,7 +107,11 @@ def susceptibility(
     if entries:
         heading = RISE if in_metres else "Susceptibility"
         _legend(axes, entries, (heading if label is None else label) * classes, ax is None)
-    return _framed(basemap, axes, title)
+    if inset:
+        basemap.locate(axes, region)
+    axes.set_title(title)
+    basemap.frame(axes, arrow_left=bool(corner and corner[0] and corner[1]))
+    return axes
 
 
 @styled
@@ -145,9 +153,11 @@ def layer(
     """
     if isinstance(raster, xr.Dataset):
         raise FloodbookError('Choose one raster, as in factors["slope"], or draw them all with fb.plot.factor_sheet.')
-    basemap, factor = Basemap(dem, 700, like=raster), Factor.named(str(raster.name or ""), raster.attrs)
-    axes, values = basemap.panel(ax, 0.5), basemap.thin(raster)
-    if listed(raster.attrs, "class_colours") or raster.dtype == bool:
+    basemap, name = Basemap(dem, 700, like=raster), str(raster.name or "")
+    factor = Known({name: Factor.named(name, raster.attrs)})[name]
+    keyed = listed(raster.attrs, "class_colours") or raster.dtype == bool
+    axes, values = basemap.panel(ax, 0 if keyed else _bar_inches([factor]) + 0.2), basemap.thin(raster)
+    if keyed:
         key = {1: ("yes", FLOODED)} if raster.dtype == bool else _key_of(raster)
         _legend(axes, basemap.draw_classes(axes, values, key), label or "", ax is None)
     else:
@@ -159,9 +169,10 @@ def layer(
 def factor_sheet(factors: xr.Dataset, dem: xr.DataArray | None = None) -> Figure:
     """A map of each factor. Colours span the 1st to the 99th percentile."""
     basemap = Basemap(dem, like=factors)
-    figure, axes = basemap.sheet(len(factors), margin=0.3)
-    for panel, (name, factor) in zip(axes, describe(factors).items(), strict=True):
-        set_title(panel, factor_title(factor), 32)
+    known = Known(factors)
+    figure, axes = basemap.sheet(len(factors), beside=_bar_inches(known.values()))
+    for panel, (name, factor) in zip(axes, known.items(), strict=True):
+        panel.set_title(factor_title(factor))
         _factor_map(basemap, panel, factor, basemap.thin(factors[name])).tick_params(labelsize=6.5, length=2, pad=1)
     return figure
 
@@ -176,10 +187,10 @@ def score_sheet(
 ) -> Figure:
     """Continuous maps, by title, that share one colour bar, by default from 0 to 1."""
     basemap = Basemap(dem, like=next(iter(maps.values())))
-    figure, axes = basemap.sheet(len(maps), 3 if len(maps) < 10 else 4, margin=0.5)
+    figure, axes = basemap.sheet(len(maps), 3 if len(maps) < 10 else 4, bar=BAR_INCHES)
     for panel, (name, raster) in zip(axes, maps.items(), strict=True):
         scale = basemap.draw(panel, basemap.thin(raster), cmap, norm)
-        set_title(panel, str(name))
+        panel.set_title(str(name))
     if len(maps) == 1:
         basemap.frame(axes[0])
     figure.colorbar(scale, ax=axes, label=label, **BAR)
@@ -196,10 +207,10 @@ def class_sheet(maps: Maps, dem: xr.DataArray | None = None, key: Key | None = N
     if key is None and len({tuple(class_meanings(raster).items()) for raster in maps.values()}) > 1:
         key = {code: FULL_KEY[code] for code in _key_of(first)}
     basemap = Basemap(dem, like=first)
-    figure, axes = basemap.sheet(len(maps), 3 if len(maps) < 10 else 4, margin=0.55)
+    figure, axes = basemap.sheet(len(maps), 3 if len(maps) < 10 else 4)
     for panel, (name, raster) in zip(axes, maps.items(), strict=True):
         entries = basemap.draw_classes(panel, basemap.thin(raster), key or _key_of(first))
-        set_title(panel, str(name), 90 if len(maps) == 1 else 38)
+        panel.set_title(str(name))
     if len(maps) == 1:
         basemap.frame(axes[0])
     _legend(axes[0], entries, label, True)
@@ -212,16 +223,15 @@ def trust_sheet(
 ) -> Figure:
     """One model's uncertainty, hatched where `applicability` is 0, beside the agreement between models."""
     basemap = Basemap(dem, like=uncertainty)
-    figure, (left, right) = basemap.sheet(2, margin=1.7)
-    bar: dict[str, Any] = {"location": "bottom", "shrink": 0.8, "aspect": 30, "pad": 0.02}
+    figure, (left, right) = basemap.sheet(2, below=0.45)
     spread = basemap.thin(uncertainty)
     scale = basemap.draw(left, spread, "Purples", Normalize(0, max(float(np.nanmax(spread)), 0.01)))
-    figure.colorbar(scale, ax=left, label="Standard deviation of the score", **bar)
+    figure.colorbar(scale, ax=left, label="Standard deviation of the score", **BAR_BELOW)
     scale = basemap.draw(right, basemap.thin(agreement))
-    figure.colorbar(scale, ax=right, label="Share of models that call it flooded", **bar)
+    figure.colorbar(scale, ax=right, label="Share of models that call it flooded", **BAR_BELOW)
     figure.legend(handles=[basemap.hatch(left, basemap.thin(applicability) == 0, 12)], loc="outside lower center")
-    set_title(left, "Uncertainty")
-    set_title(right, "Agreement")
+    left.set_title("Uncertainty")
+    right.set_title("Agreement")
     return figure
 
 
@@ -229,18 +239,17 @@ def trust_sheet(
 def surface_sheet(surface: xr.Dataset, dem: xr.DataArray | None = None, flood: str = "recorded") -> Figure:
     """The depth of a `water_surface`, beside its freeboard. `flood` says in the titles which flood it is."""
     basemap = Basemap(dem, like=surface)
-    figure, (left, right) = basemap.sheet(2, margin=1.2)
-    bar: dict[str, Any] = {"location": "bottom", "shrink": 0.8, "aspect": 30, "pad": 0.02}
+    figure, (left, right) = basemap.sheet(2, below=0.45)
     depth = basemap.thin(surface["recorded_depth"])
     deep = max(float(np.quantile(depth[depth > 0], 0.98)) if (depth > 0).any() else 0, 1)
     scale = basemap.draw(left, np.where(depth > 0, depth, np.nan), "viridis_r", Normalize(0, deep))
-    figure.colorbar(scale, ax=left, label="Depth (m)", extend="max", **bar)
+    figure.colorbar(scale, ax=left, label="Depth (m)", extend="max", **BAR_BELOW)
     reach = float(np.clip(2 * deep, 3, 10))
     freeboard = basemap.thin(surface["freeboard"])
     scale = basemap.draw(right, np.where(freeboard < reach, freeboard, np.nan), FREEBOARD, Normalize(-reach, reach))
-    figure.colorbar(scale, ax=right, label="Freeboard (m); higher land is grey", extend="min", **bar)
-    set_title(left, f"Depth of the {flood} flood")
-    set_title(right, f"Height above the {flood} flood")
+    figure.colorbar(scale, ax=right, label="Freeboard (m); higher land is grey", extend="min", **BAR_BELOW)
+    left.set_title(f"Depth of the {flood} flood")
+    right.set_title(f"Height above the {flood} flood")
     return figure
 
 
@@ -268,7 +277,7 @@ def inventory(
     basemap, grid, record = Basemap(dem, like=flood), Grid.of(flood), flood.attrs.get("record", "extent")
     dry = ("background" if record == "presence" else "dry", DRY if record == "points" else "#f6dfae")
     key = {1: ("flooded", FLOODED), 0: dry, 2: ("unknown, or permanent water", "#ebebeb")}
-    axes, dotted = basemap.panel(ax, 0.55), {"presence": [1], "points": [0, 1]}.get(record, [])
+    axes, dotted = basemap.panel(ax), {"presence": [1], "points": [0, 1]}.get(record, [])
     _legend(axes, basemap.draw_classes(axes, basemap.thin(flood), key), "", ax is None)
     for window, (labels,) in each_block([flood], local=True) if dotted else ():
         for code in dotted:
@@ -301,7 +310,7 @@ def samples(table: pd.DataFrame, dem: xr.DataArray | None = None, by: str = "flo
     if table[by].nunique() > MOST_GROUPS:
         raise FloodbookError(f"'{by}' has too many values for a legend. Group them first, as with pandas.qcut.")
     basemap = Basemap.under(table, dem)
-    axes = basemap.panel(ax, 0.55)
+    axes = basemap.panel(ax)
     _dots(basemap, axes, _groups(table, by), 4 if len(table) < 3000 else 2.4)
     legend(axes, ax is None, "lower", ncols=7, markerscale=2)
     return _framed(basemap, axes, f"Samples by {by}" if by != "flooded" else "Samples")
@@ -314,7 +323,7 @@ def split_maps(
     """The points by label and by side of the random split, the spatial folds, and one fold with its buffer."""
     basemap = Basemap.under(cells, dem)
     fold, test = next((split, test) for split in splits for test in split.tests if test in ("spatial", "shuffled"))
-    figure, axes = basemap.sheet(4, 2, margin=0.65)
+    figure, axes = basemap.sheet(4, 2, below=0.35)
     trains = np.isin(np.arange(len(cells)), fold.training["cells"])
     groups = {
         "Balanced points": _groups(points, "flooded"),
@@ -331,10 +340,10 @@ def split_maps(
     }
     for panel, (heading, parts) in zip(axes, groups.items(), strict=True):
         _dots(basemap, panel, parts)
-        panel.legend(
-            loc="upper center", bbox_to_anchor=(0.5, 0), ncols=7, markerscale=2.5, columnspacing=0.8, handletextpad=0
-        )
-        set_title(panel, heading)
+        close: dict[str, Any] = {"columnspacing": 0.6, "handletextpad": 0, "handlelength": 1.4}
+        drop = 9 * bool(len(panel.get_xticks()))
+        legend_below(panel, figure.get_figwidth() / 2 - 0.2, drop, ncols=7, markerscale=2.2, **close)
+        panel.set_title(heading)
     return figure
 
 
@@ -347,26 +356,33 @@ def _groups(table: pd.DataFrame, by: str) -> dict[str, tuple[pd.DataFrame, str]]
 
 def _dots(basemap: Basemap, axes: Axes, groups: Mapping[str, tuple[pd.DataFrame, str]], size: float = 2.4) -> None:
     basemap.draw(axes, np.full(basemap.elevation.shape, np.nan))
+    size *= min(0.45 + 0.16 * (basemap.inches or 4), 1)
     step = -(-sum(len(rows) for rows, _ in groups.values()) // MOST_DOTS) or 1
     for name, (rows, colour) in groups.items():
         axes.plot(rows.x[::step], rows.y[::step], "o", color=colour, label=name, markersize=size, zorder=1, **DOT)
+
+
+def _bar_inches(factors: Iterable[Factor]) -> float:
+    """The room that these factors' colour bars take on average in a row, with numbers or the names of classes."""
+    letters = [max([6, *(len(shorten(name, 16)) for name in factor.labels.values())]) for factor in factors]
+    return 0.15 + 0.05 * float(np.mean(sorted(letters)[-3:]))
 
 
 def _factor_map(
     basemap: Basemap, axes: Axes, factor: Factor, values: np.ndarray, cmap: Any = None, norm: Normalize | None = None
 ) -> Axes:
     """Draw a factor, and return the axes of its colour bar."""
-    bar = axes.inset_axes((1.025, 0.03, 0.045, 0.94))
     if factor.kind == "class":
         codes, counts = np.unique(values[np.isfinite(values)], return_counts=True)
         named = np.sort(codes[np.argsort(-counts)[:MOST_NAMED]])
+        bar = basemap.bar(axes, 0.1 * len(named))
         palette = [to_hex(colormaps["Paired"](index)) for index in range(len(named))] or ["white"]
         basemap.draw_classes(axes, values, {code: ("", colour) for code, colour in zip(named, palette, strict=False)})
         axes.figure.colorbar(ScalarMappable(Normalize(0, len(palette)), ListedColormap(palette)), bar)
         bar.set_yticks(np.arange(len(named)) + 0.5, [shorten(factor.class_name(code), 16) for code in named])
         return bar
     values = np.where(values < 0, np.nan, values) if factor.kind == "circular" else values
-    norm = norm or factor_norm(factor, values)
+    norm, bar = norm or factor_norm(factor, values), basemap.bar(axes, 0.55)
     axes.figure.colorbar(basemap.draw(axes, values, cmap or factor.colours, norm), bar)
     low, high = bar.get_ylim()
     if factor.logarithmic:
@@ -387,12 +403,10 @@ def _key_of(classes: xr.DataArray) -> Key:
 
 
 def _legend(axes: Axes, entries: list[Any], label: str, alone: bool) -> None:
-    widths = [len(entry.get_label()) + 7 for entry in entries]
-    columns = len(entries) if sum(widths) <= LEGEND_LETTERS else max(LEGEND_LETTERS // max(widths), 2)
-    legend(axes, alone, "lower", handles=entries, title=label, ncols=min(columns, 7))
+    legend(axes, alone, "lower", handles=entries, title=label, ncols=7)
 
 
 def _framed(basemap: Basemap, axes: Axes, title: str) -> Axes:
-    set_title(axes, title, 90)
+    axes.set_title(title)
     basemap.frame(axes)
     return axes

@@ -1,6 +1,6 @@
 """Figures of what a model has learned."""
 
-import textwrap
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +19,14 @@ from floodbook.plot.style import (
     FLOODED,
     Known,
     draw_intervals,
+    least_for,
     legend,
     logarithmic_x,
     name_rows,
     panel,
     panels,
     shorten,
+    starts_row,
     styled,
 )
 
@@ -73,7 +75,7 @@ def overlay_weights(models: Mapping[str, "Overlay | pd.Series"], factors: Any = 
     by_label = {label: model if isinstance(model, pd.Series) else model.weights_ for label, model in models.items()}
     ranked = (weights.sort_values(ascending=False, kind="stable").index for weights in by_label.values())
     names = list(dict.fromkeys(name for own in ranked for name in own))
-    axes = panel(ax, 1.1 + (0.12 + 0.1 * len(models)) * len(names), 6.5)
+    axes = panel(ax, 0.6 + (0.06 + 0.1 * len(models)) * len(names))
     thickness = 0.8 / len(models)
     for place, (label, own) in enumerate(by_label.items()):
         rows = np.arange(len(names)) - 0.4 + thickness * (place + 0.5)
@@ -95,7 +97,7 @@ def class_evidence(model: "EvidentialBelief | FrequencyRatio | WeightsOfEvidence
     columns, unit, neutral = next(bars for bars in EVIDENCE if set(bars[0]) <= set(model.table_))
     factors = Known(model.descriptions_ if factors is None else factors)
     groups = model.table_.groupby("factor", sort=False)
-    figure, panel_axes = panels(len(groups), height=2.3 if len(groups) > 3 else 2.8)
+    figure, panel_axes = panels(len(groups), height=2.1, least=1.7)
     for axes, (name, classes) in zip(panel_axes, groups, strict=True):
         shown, thickness = classes.nlargest(MOST_CLASSES, "cells").sort_index(), 0.8 / len(columns)
         for place, (column, label) in enumerate(columns.items()):
@@ -105,12 +107,13 @@ def class_evidence(model: "EvidentialBelief | FrequencyRatio | WeightsOfEvidence
         axes.set_yticks(range(len(shown)), [shorten(text, 22) for text in shown["class"]], fontsize=7)
         factor = factors[name]
         unit_text = f" ({factor.unit})" if factor.unit and factor.kind == "continuous" else ""
-        title = textwrap.fill(shorten(factor.label, 30) + unit_text, 24)
+        title = shorten(factor.label, 30) + unit_text
         axes.set_title(title + (f"\n{len(shown)} largest of {len(classes)}" if len(shown) < len(classes) else ""))
         axes.invert_yaxis()
         axes.sharex(panel_axes[0])
     panel_axes[0].autoscale(axis="x")  # sharing keeps the first panel's limits, which would cut the others' bars
-    figure.supxlabel(unit, fontsize=9)
+    panel_axes[0].locator_params(axis="x", nbins=3)
+    figure.supxlabel(unit)
     figure.legend(*panel_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(columns))
     return figure
 
@@ -131,7 +134,7 @@ def logistic_coefficients(model: "Logistic", ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     table = model.coefficients()[1:].dropna(subset="p").sort_values("estimate")
-    axes = panel(ax, height=1.3 + 0.2 * len(table), width=6.5)
+    axes = panel(ax, height=0.9 + 0.16 * len(table))
     rows, clear = np.arange(len(table)), (table["p"] < 0.05).to_numpy()
     for chosen, label, colour in [(clear, "p < 0.05", FLOODED), (~clear, "p ≥ 0.05", COLOURS[-1])]:
         terms = table[chosen]
@@ -149,9 +152,10 @@ def logistic_coefficients(model: "Logistic", ax: Axes | None = None) -> Axes:
 
 
 def input_labels(encoder: "FactorEncoder") -> dict[str, str]:
-    """Each encoded column's name in figures, such as "Aspect sine" or "Soil: clay"."""
+    """Each encoded column's name in figures, such as "Aspect, sine" or "Soil: clay"."""
+    factors = Known(encoder.descriptions_)
     return {
-        column: shorten(encoder.descriptions_[name].label + column.removeprefix(name).replace("_", " ", 1), 40)
+        column: shorten(factors[name].label + re.sub("^_", ", ", column.removeprefix(name)), 40)
         for name, column in zip(encoder.sources_, encoder.columns_, strict=True)
     }
 
@@ -172,7 +176,7 @@ def training_curves(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     history = model.history_
-    axes = panel(ax, height=3.6, width=6.5)
+    axes = panel(ax, height=2.8)
     members = [rows for _, rows in history.groupby("member")]
     for column, label, colour in [("training_loss", "Training", FLOODED), ("validation_loss", "Validation", DRY)]:
         lines = [rows[["epoch", column]].to_numpy() for rows in members]
@@ -194,7 +198,7 @@ def training_curves(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
 def connection_importance(model: "NetworkEnsemble") -> Figure:
     """Olden's importance of each input and, for an ensemble, its spread and CNPS consistency, in the order of rank."""
     table, several = model.importance(), model.members > 1
-    figure, (axes, *beside) = panels(1 + several, height=1.2 + 0.2 * len(table), width=6.5 + 2.5 * several)
+    figure, (axes, *beside) = panels(1 + several, height=0.7 + 0.16 * len(table), least=least_for(len(table)))
     rows, labels = np.arange(len(table)), input_labels(model.encoder_)
     axes.barh(rows, table["importance"], color=np.where(table["importance"] > 0, FLOODED, DRY))
     axes.axvline(0, color="black", linewidth=0.6)
@@ -209,7 +213,8 @@ def connection_importance(model: "NetworkEnsemble") -> Figure:
         axes.hlines(rows, table["low"], table["high"], color="black", linewidth=1)
         other.hlines(rows, 0.5, table["consistency"], color="0.8", linewidth=1)
         other.plot(table["consistency"], rows, "ko", markersize=4, linestyle="")
-        other.set_yticks(rows, table["rank"])
+        named = [f"{labels[name]}: " * starts_row(other) for name in table["input"]]
+        other.set_yticks(rows, [f"{name}{rank}" for name, rank in zip(named, table["rank"], strict=True)])
         other.set(xlabel="Share of members that agree in sign", ylabel="CNPS rank", xlim=(0.48, 1.02))
         other.set_ylim(axes.get_ylim())
     return figure
@@ -219,10 +224,10 @@ def connection_importance(model: "NetworkEnsemble") -> Figure:
 def factor_shares(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
     """Each factor's share of Olden's importance, summed over its inputs."""
     table = model.factor_shares()
-    axes = panel(ax, height=1.0 + 0.22 * len(table), width=6.5)
+    axes = panel(ax, height=0.6 + 0.18 * len(table))
     rows = np.arange(len(table))
-    axes.bar_label(axes.barh(rows, 100 * table["share"], color=FLOODED), fmt="%.1f", padding=2, fontsize=8)
-    axes.set_yticks(rows, [model.descriptions_[name].label for name in table["factor"]])
+    axes.bar_label(axes.barh(rows, 100 * table["share"], color=FLOODED), fmt="%.1f", padding=2, fontsize=7)
+    axes.set_yticks(rows, [Known(model.descriptions_)[name].label for name in table["factor"]])
     axes.set(xlabel="Share of Olden's importance (%)", ylim=(len(table) - 0.4, -0.6))
     axes.margins(x=0.08)
     return axes
@@ -235,11 +240,11 @@ def generalised_weights(model: "NetworkEnsemble", X: pd.DataFrame) -> Figure:
     Points near zero mean no effect; a level band, a linear one; a wide scatter, one that depends on other factors.
     """
     shown = X.sample(min(len(X), MOST_POINTS), random_state=0)
-    weights, factors = model.generalised_weights(shown), model.descriptions_
+    weights, factors = model.generalised_weights(shown), Known(model.descriptions_)
     names = [name for name in weights if name in factors]
     sources = dict(zip(weights, model.encoder_.sources_, strict=True))
     names, labels = names or list(weights), input_labels(model.encoder_)
-    figure, panel_axes = panels(len(names), columns=4, height=2.0 if len(names) > 4 else 2.8)
+    figure, panel_axes = panels(len(names), columns=4, height=1.7 if len(names) > 4 else 2.2)
     for axes, name in zip(panel_axes, names, strict=True):
         factor = factors[sources[name]]
         values = shown[factor.name]
@@ -247,10 +252,10 @@ def generalised_weights(model: "NetworkEnsemble", X: pd.DataFrame) -> Figure:
         axes.axhline(0, color="black", linewidth=0.6)
         if factor.logarithmic and values.min() > 0:
             logarithmic_x(axes)
-        axes.set_xlabel(labels[name] + (f" ({factor.unit})" if factor.unit else ""), fontsize=8)
+        axes.set_xlabel(labels[name] + (f" ({factor.unit})" if factor.unit else ""))
         axes.sharey(panel_axes[0])
     panel_axes[0].autoscale(axis="y")
-    figure.supylabel("Change in log-odds per standard deviation", fontsize=9)
+    figure.supylabel("Change in log-odds per standard deviation")
     return figure
 
 
@@ -260,7 +265,7 @@ def network_diagram(model: "NetworkEnsemble", ax: Axes | None = None) -> Axes:
     sizes, labels = model.ensemble_.sizes, list(input_labels(model.encoder_).values())
     drawn = [sizes[0], *(min(size, MOST_UNITS) for size in sizes[1:])]
     heights = [(np.arange(count) + 0.5) / count for count in drawn]
-    axes = panel(ax, height=1.3 + 0.2 * max(drawn), width=min(4 + len(sizes), 9))
+    axes = panel(ax, height=0.8 + 0.16 * max(drawn))
     for layer, (weights, _) in enumerate(model.ensemble_.layers()):
         shown = weights[0, : drawn[layer + 1], : drawn[layer]].ravel()
         lines = [[(layer, start), (layer + 1, end)] for end in heights[layer + 1] for start in heights[layer]]
@@ -296,7 +301,7 @@ def importance_dots(table: pd.DataFrame, factors: Any = None, ax: Axes | None = 
     matplotlib.axes.Axes
     """
     factors = Known(factors)
-    axes = panel(ax, height=0.9 + 0.2 * len(table), width=7)
+    axes = panel(ax, height=0.7 + 0.17 * len(table))
     axes.axvline(0, color="black", linewidth=0.8)
     draw_intervals(axes, table, "importance", color=COLOURS[0])
     name_rows([axes], [factors[name].label for name in table["factor"]])
@@ -311,7 +316,7 @@ def response_plots(table: pd.DataFrame, factors: Any = None) -> Figure:
     factors = Known(factors)
     curves = table.groupby("factor", sort=False)
     names = (curves["score"].max() - curves["score"].min()).nlargest(MOST_CURVES).index
-    figure, sheet = panels(len(names), 4, 2.5)
+    figure, sheet = panels(len(names), 4, 2.1)
     for axes, name in zip(sheet, names, strict=True):
         factor, own = factors[name], curves.get_group(name)
         axes.sharey(sheet[0])
@@ -329,8 +334,8 @@ def response_plots(table: pd.DataFrame, factors: Any = None) -> Figure:
             axes.plot(places, own["score"], "o", color=COLOURS[0], markersize=3)
             axes.set_xticks(places, [shorten(label, 14) for label in own["label"]], rotation=90, size=7)
         unit = f" ({factor.unit})" if factor.unit and factor.kind == "continuous" else ""
-        axes.set_title(textwrap.fill(factor.label + unit, 28), size=9)
-    figure.supylabel("Mean score (and range of folds)", size=9)
+        axes.set_title(factor.label + unit)
+    figure.supylabel("Mean score (and range of folds)")
     return figure
 
 
@@ -357,7 +362,7 @@ def shap_summary(table: pd.DataFrame, factors: Any = None, ax: Axes | None = Non
     measured = table["factor"].map(lambda name: factors[name].kind == "continuous")
     ranks = 100 * table["value"].where(measured).groupby(table["factor"]).rank(pct=True)
     places = sizes.index.get_indexer(table["factor"]) + np.random.default_rng(0).uniform(-0.3, 0.3, len(table))
-    axes = panel(ax, height=max(1.2 + 0.3 * len(sizes), 3))
+    axes = panel(ax, height=max(0.8 + 0.25 * len(sizes), 2.6))
     colours = colormaps["viridis"].with_extremes(bad="0.65")
     dots = axes.scatter(
         table["shap"], places, 6, ranks, cmap=colours, vmin=0, vmax=100, lw=0, plotnonfinite=True, rasterized=True

@@ -21,13 +21,15 @@ from floodbook.plot.style import (
     COLOURS,
     DRY,
     FLOODED,
-    PAGE_WIDTH,
     draw_intervals,
     labels_of,
+    least_for,
     legend,
+    lowest,
     name_rows,
     panels,
     split_name,
+    starts_row,
     styled,
 )
 
@@ -48,7 +50,8 @@ def ranking_dots(table: pd.DataFrame, labels: Labels = None, metrics: Sequence[s
     models = [model for model in labels if model in set(table["model"])]
     splits = [split for split in table["split"].unique() if split != "train"]
     others, metrics = iter(OTHER_MARKS), supported(metrics, set(table.loc[table["split"] == splits[0], "metric"]))
-    figure, axes = panels(len(metrics), len(metrics), 1.2 + len(models) * (0.1 + 0.09 * len(splits)))
+    height = 0.7 + len(models) * (0.07 + 0.07 * len(splits))
+    figure, axes = panels(len(metrics), len(metrics), height, least=least_for(len(models)))
     for place, split in enumerate(splits):
         colour, marker = SPLIT_MARKS.get(split) or next(others)
         offset = (place - (len(splits) - 1) / 2) * 0.7 / len(splits)
@@ -68,7 +71,7 @@ def difference_dots(table: pd.DataFrame, labels: Labels = None) -> Figure:
     labels = labels_of([*table["model"], *table["reference"]], labels)
     models = [model for model in labels if model in set(table["model"])]
     metrics = table["metric"].unique()
-    figure, axes = panels(len(metrics), height=1.3 + 0.22 * len(models))
+    figure, axes = panels(len(metrics), height=0.7 + 0.18 * len(models), least=least_for(len(models)))
     for panel, metric in zip(axes, metrics, strict=True):
         rows = table[table["metric"] == metric].set_index("model").reindex(models)
         clear = rows["clear"]
@@ -77,7 +80,7 @@ def difference_dots(table: pd.DataFrame, labels: Labels = None) -> Figure:
         panel.axvline(0, color="black", linewidth=0.8)
         panel.set_xlabel(METRICS[metric])
     _band_rows(axes, [labels[model] for model in models])
-    title = "".join(f"Difference from {labels[reference]}" for reference in table["reference"].unique())
+    title = "".join(f"Difference from the reference: {labels[reference]}" for reference in table["reference"].unique())
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, title=title)
     return figure
 
@@ -88,22 +91,22 @@ def confusion_matrices(table: pd.DataFrame, labels: Labels = None, extent: bool 
     labels = labels_of(table["model"], labels)
     counts = table.set_index("model")[["hits", "misses", "false_alarms", "correct_negatives"]]
     models = [model for model in labels if model in counts.index]
-    figure, axes = panels(len(models), 5, 1.55 if len(models) > 5 else 2.1, min(1 + 2.2 * len(models), PAGE_WIDTH))
-    for place, (panel, model) in enumerate(zip(axes, models, strict=True)):
+    figure, axes = panels(len(models), 5, 1.35 if len(models) > 5 else 1.9, 1 + 2.2 * len(models))
+    for panel, model in zip(axes, models, strict=True):
         matrix = counts.loc[model].to_numpy().reshape(2, 2)
         shares = np.nan_to_num(ratio(matrix, matrix.sum(axis=1, keepdims=True)))
         panel.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(matrix):
             text, colour = f"{count:,}\n{shares[row, column]:.0%}", "white" if shares[row, column] > 0.6 else "black"
-            panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=8, in_layout=False)
+            panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=7, in_layout=False)
         panel.set(ylim=(2, 0), xticks=[], yticks=[], frame_on=False)
-        panel.set_title(labels[model], size=8)
-        if place % 5 == 0:
-            panel.set_yticks([0.5, 1.5], ["flooded", "dry" if extent else "other"])
-        if place >= len(models) - 5:
+        panel.set_title(labels[model])
+        if starts_row(panel):
+            panel.set_yticks([0.5, 1.5], ["flooded", "dry" if extent else "other"], rotation=90, va="center")
+        if panel in lowest(axes):
             panel.set_xticks([0.5, 1.5], ["flooded", "dry"])
-    figure.supxlabel("Called by the model (cells, and share of the row)", size=9)
-    figure.supylabel("Recorded", size=9)
+    figure.supxlabel("Called by the model (cells, and share of the row)")
+    figure.supylabel("Recorded")
     return figure
 
 
@@ -120,7 +123,7 @@ def roc_and_precision(held_out: Mapping[str, HeldOut], labels: Labels = None) ->
     """ROC curves, with a column for each split; and under them, for cells of an extent, precision-recall curves."""
     labels = labels_of(next(iter(held_out.values())).scores, labels)
     extent, columns = all(cells.extent for cells in held_out.values()), len(held_out)
-    figure, axes = panels((1 + extent) * columns, columns, 3.7 if extent else 4.2, min(2 + 3.5 * columns, PAGE_WIDTH))
+    figure, axes = panels((1 + extent) * columns, columns, 3, 3.5 * columns)
     for column, (split, cells) in enumerate(held_out.items()):
         roc, counts = axes[column], {model: trace(cells.flooded, scores) for model, scores in cells.scores.items()}
         _lines(roc, {model: (own.false_positive_rate, own.hit_rate) for model, own in counts.items()}, labels)
@@ -154,7 +157,7 @@ def threshold_curves(table: pd.DataFrame, labels: Labels = None) -> Figure:
         "tss": "True skill statistic",
     }
     titles = {column: title for column, title in titles.items() if column in table}
-    figure, axes = panels(len(titles), 4, 2.6)
+    figure, axes = panels(len(titles), 4, 1.9)
     for panel, (column, title) in zip(axes, titles.items(), strict=True):
         _lines(panel, _by_model(table, "threshold", column), labels)
         panel.set(xlabel="Threshold", title=title, xticks=[0, 0.5, 1])
@@ -169,7 +172,7 @@ def score_densities(held_out: HeldOut, labels: Labels = None) -> Figure:
     labels = labels_of(held_out.scores, labels)
     models, edges = [model for model in labels if model in held_out.scores], np.linspace(0, 1, 26)
     flooded = np.asarray(held_out.flooded, bool)
-    figure, axes = panels(len(models), 5, 1.45 if len(models) > 5 else 2.8)
+    figure, axes = panels(len(models), 5, 1.25 if len(models) > 5 else 2)
     for panel, model in zip(axes, models, strict=True):
         for side, colour, name in (
             (flooded, FLOODED, "Flooded"),
@@ -177,11 +180,11 @@ def score_densities(held_out: HeldOut, labels: Labels = None) -> Figure:
         ):
             counts = np.histogram(held_out.scores[model].to_numpy()[side], edges)[0]
             panel.stairs(100 * counts / max(side.sum(), 1), edges, fill=True, alpha=0.6, color=colour, label=name)
-        panel.set_title(labels[model], size=8)
+        panel.set_title(labels[model])
         panel.set_xticks([0, 0.5, 1])
         panel.locator_params(axis="y", nbins=3)
-    figure.supxlabel("Score", size=9)
-    figure.supylabel("Share of each kind of cell (%)", size=9)
+    figure.supxlabel("Score")
+    figure.supylabel("Share of each kind of cell (%)")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
@@ -190,7 +193,7 @@ def score_densities(held_out: HeldOut, labels: Labels = None) -> Figure:
 def rate_plots(table: pd.DataFrame, labels: Labels = None) -> Figure:
     """Success and prediction rate curves, from `rate_curves`, with the areas under them."""
     labels = labels_of(table["model"], labels)
-    figure, axes = panels(table["curve"].nunique(), height=4.2)
+    figure, axes = panels(table["curve"].nunique(), height=3.4)
     for panel, (curve, own) in zip(axes, table.groupby("curve", sort=False), strict=True):
         _lines(panel, _by_model(own, "area_share", "flood_share"), _with_values(labels, own, "area_under"))
         panel.plot([0, 1], [0, 1], label="Chance", **CHANCE)
@@ -203,7 +206,7 @@ def rate_plots(table: pd.DataFrame, labels: Labels = None) -> Figure:
 def reliability_plot(table: pd.DataFrame, labels: Labels = None) -> Figure:
     """How often cells flooded against their mean score, from `reliability_table`. Bins under 20 cells are left out."""
     labels = labels_of(table["model"], labels)
-    figure, (observed, cells) = panels(2, height=4.4)
+    figure, (observed, cells) = panels(2, height=3.1)
     _lines(observed, _by_model(table[table["cells"] >= FEWEST_CELLS], "predicted", "observed"), labels, marker=".")
     observed.plot([0, 1], [0, 1], label="Perfect calibration", **CHANCE)
     _unit_square(observed, "Reliability", "Mean prediction", "Share of cells that flooded")
@@ -234,7 +237,7 @@ def boyce_plot(table: pd.DataFrame, labels: Labels = None, ax: Axes | None = Non
     matplotlib.axes.Axes
     """
     labels = labels_of(table["model"], labels)
-    axes = style.panel(ax, height=3.8)
+    axes = style.panel(ax, height=3)
     _lines(axes, _by_model(table[np.isfinite(table["ratio"])], "score", "ratio"), _with_values(labels, table, "boyce"))
     axes.axhline(1, label="Chance", **CHANCE)
     axes.set(xlabel="Score", ylabel="Share of floods over share of area", xlim=(0, 1))
@@ -280,5 +283,4 @@ def _unit_square(axes: Axes, title: str, x: str, y: str) -> None:
 
 
 def _legend(figure: Figure, axes: Axes) -> None:
-    columns = int(figure.get_figwidth() // 2.2)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)

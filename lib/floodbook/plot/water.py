@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from floodbook.catalogue import listed
 from floodbook.grid import Key
 from floodbook.messages import FloodbookError
-from floodbook.plot.basemap import PAGE_SIDE, Basemap, title
+from floodbook.plot.basemap import PAGE_SIDE, Basemap
 from floodbook.plot.style import COLOURS, FLOODED, legend, panel, styled
 from floodbook.water.amounts import usual_periods
 
@@ -34,7 +34,7 @@ GROUND, WATER = "#d9cdb8", "#9ecae1"
 @styled
 def long_profile(table: pd.DataFrame, section: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """The ground and the water along a river, from `fb.long_profile`, with the place of a cross-`section`."""
-    axes = panel(ax, 3.6)
+    axes = panel(ax, 2.8)
     _draw_levels(axes, table, table["distance_m"] / 1000)
     if section is not None:
         axes.axvline(section.attrs["at_m"] / 1000, color="0.2", linewidth=0.8, linestyle="-.", label="cross-section")
@@ -46,7 +46,7 @@ def long_profile(table: pd.DataFrame, section: pd.DataFrame | None = None, ax: A
 @styled
 def cross_section(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The ground and the water across a river, from `fb.cross_section`. A higher flood is drawn where it reaches."""
-    axes = panel(ax, 3.6)
+    axes = panel(ax, 2.8)
     _draw_levels(axes, table, table["distance_m"])
     axes.set_xlabel("Distance from the river, looking downstream (m)")
     legend(axes, ax is None, "right")
@@ -57,9 +57,9 @@ def cross_section(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def flood_depth(depth: xr.DataArray, dem: xr.DataArray | None = None, ax: Axes | None = None) -> Axes:
     """A map of depths, as from `raise_flood`, in bands that are the same for every flood. Dry land is left bare."""
     basemap = Basemap(dem, 700, like=depth)
-    axes = basemap.panel(ax, 1.0)
+    axes = basemap.panel(ax)
     legend(axes, ax is None, "lower", **_draw_depth(axes, basemap, depth))
-    title(axes, depth.attrs.get("long_name", "Depth"), 90)
+    axes.set_title(depth.attrs.get("long_name", "Depth"))
     basemap.frame(axes)
     return axes
 
@@ -68,10 +68,10 @@ def flood_depth(depth: xr.DataArray, dem: xr.DataArray | None = None, ax: Axes |
 def rise_sheet(depths: Mapping[float, xr.DataArray], dem: xr.DataArray | None = None) -> Figure:
     """The depths of floods, by their rises in metres; 0 is the recorded flood."""
     basemap = Basemap(dem, like=next(iter(depths.values())))
-    figure, axes = basemap.sheet(len(depths), margin=0.6)
+    figure, axes = basemap.sheet(len(depths))
     for ax, (metres, depth) in zip(axes, depths.items(), strict=True):
         entries = _draw_depth(ax, basemap, depth)
-        title(ax, f"{metres:g} m higher" if metres else "No rise")
+        ax.set_title(f"{metres:g} m higher" if metres else "No rise")
     figure.legend(loc="outside lower center", **entries)
     return figure
 
@@ -85,11 +85,11 @@ def annual_probability(chance: xr.DataArray, dem: xr.DataArray | None = None, ax
     names = [f"{years[0]:g} or less", *(f"{low:g} to {high:g}" for low, high in pairwise(years))]
     colours = colormaps["viridis"](np.linspace(0.05, 0.95, len(years)))
     key: Key = {len(years) - place: (name, to_hex(colours[place])) for place, name in enumerate(names)}
-    axes, codes = basemap.panel(ax, 1.0), (basemap.thin(chance)[..., None] >= np.float32(1 / np.array(years))).sum(-1)
+    axes, codes = basemap.panel(ax), (basemap.thin(chance)[..., None] >= np.float32(1 / np.array(years))).sum(-1)
     entries = basemap.draw_classes(axes, codes, key)
     entries.append(Patch(facecolor="0.87", edgecolor="0.4", linewidth=0.4, label=f"over {years[-1]:g}: not estimated"))
     legend(axes, ax is None, "lower", handles=entries, title="Return period (years)", ncols=min(len(entries), 7))
-    title(axes, "How often the land floods", 90)
+    axes.set_title("How often the land floods")
     basemap.frame(axes)
     return axes
 

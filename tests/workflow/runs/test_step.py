@@ -12,6 +12,7 @@ from matplotlib import pyplot as plt
 from PIL import Image
 from rasterio.crs import CRS
 
+import floodbook as fb
 from floodbook.grid import Grid
 from floodbook.io.geotiff import file_of, open_raster
 from floodbook.messages import FloodbookError, note
@@ -232,3 +233,18 @@ def test_a_hostile_name_stays_text_in_a_cell(valley):
     step.save()
     assert step.run.folder.parent == valley.runs
     assert "<script>" not in step._repr_html_() and "&lt;script&gt;" in step.run._repr_html_()
+
+
+def test_a_step_applies_the_studys_figures_and_the_last_notes_a_label_that_renamed_nothing(valley):
+    valley.file.write_text(valley.file.read_text() + "figures: {width_mm: 90, labels: {random_forest: RF, slop: S}}")
+    step = valley.start("01")
+    shares = pd.DataFrame({"model": "Random forest", "class": [1], "share": 1.0})
+    step.save(figures={"shares": fb.plot.class_shares(shares)})
+    assert ">RF<" in (valley.folder / "figures/shares.svg").read_text(encoding="utf-8")
+    assert Image.open(valley.folder / "figures/shares.png").width == 1063
+    run = valley.do("02", "03", "05", "07", "08")
+    assert [note[:43] for record in run.steps.values() for note in record.notes] == [
+        "In `figures.labels`, 'slop' renamed nothing"
+    ]
+    assert fb.plot.class_shares(shares).figure.get_figwidth() == pytest.approx(190 / 25.4)
+    plt.close("all")

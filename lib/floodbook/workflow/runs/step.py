@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import floodbook
+from floodbook.catalogue import FACTORS
 from floodbook.machine import limit_libraries
 from floodbook.messages import FloodbookError, collected, listening
 from floodbook.places import PACKAGE
+from floodbook.plot.options import settings
 from floodbook.workflow.runs import session, steps
 from floodbook.workflow.runs.cells import Lineage, Sitting
 from floodbook.workflow.runs.draft import Draft
@@ -25,11 +27,13 @@ from floodbook.workflow.runs.job import Fingerprints, Job, differing
 from floodbook.workflow.runs.passing import passing_over
 from floodbook.workflow.runs.run import Run, raster_name
 from floodbook.workflow.runs.tables import write_table
+from floodbook.workflow.study.models import MODELS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CAPTIONS = PACKAGE / "workflow" / "report" / "captions"
+LABELS_USED = "figure_labels_used"
 Rasters = TypeVar("Rasters")
 
 
@@ -64,6 +68,9 @@ class Step:
             held.enter_context(listening(self.note))
             held.enter_context(self._lineage.watching())
             held.enter_context(passing_over(job.study))
+            chosen = dict(job.study.figures)
+            chosen["labels"] = {_shown(key): word for key, word in chosen["labels"].items()}
+            self._figures = held.enter_context(settings(**chosen))
             self._begun = self._begin(code)
             self._held = held.pop_all()
         self._release = weakref.finalize(self, self._held.close)
@@ -151,6 +158,9 @@ class Step:
         text = json.dumps(dict(facts or {}), default=lambda value: value.tolist())  # NumPy's numbers and arrays
         record.facts = json.loads(text, parse_constant=lambda _: None)
         paths = [*self._add_figures(_present(figures)), *self._add_rasters(_present(maps), _present(factors))]
+        if job.study.figures.labels:
+            record.facts[LABELS_USED] = sorted(self._figures.used)
+            self._note_unused_labels()
         outputs = [Output(path=relative) for relative in paths]
         for name, frame in _present(tables).items():
             relative = f"tables/{name}.csv"
@@ -269,6 +279,17 @@ class Step:
                 self._draft.add(relative := f"figures/{name}.{suffix}", methodcaller("write_bytes", data))
                 yield relative
 
+    def _note_unused_labels(self) -> None:
+        """Once the study's last step has drawn its figures, and every other has too."""
+        manifest, wanted = self._draft.manifest, steps.wanted(self.study)
+        if self.number == wanted[-1] and all(manifest.stamp(number) for number in wanted[:-1]):
+            used = {key for number in wanted for key in manifest.steps[number].facts.get(LABELS_USED, [])}
+            if unused := [key for key in self.study.figures.labels if _shown(key) not in used]:
+                self.note(
+                    f"In `figures.labels`, {', '.join(map(repr, unused))} renamed nothing. Give a factor's or a "
+                    "model's name, or a text as a figure shows it."
+                )
+
     def _add_rasters(self, maps: dict[str, Any], factors: dict[str, Any]) -> list[str]:
         rasters = {raster_name(name): raster for name, raster in maps.items()}
         rasters |= {raster_name(name, "factors"): raster for name, raster in factors.items()}
@@ -303,6 +324,11 @@ def require_earlier_steps(number: str, prints: Fingerprints, coming: Container[s
             f"{steps.NAMES[number]} builds on {steps.NAMES[first]}, which is not current in {prints.job.folder}: "
             f"{reasons[first]}. Run {', '.join(behind)} first."
         )
+
+
+def _shown(key: str) -> str:
+    """A key of `figures.labels`, with a model's name as figures show it. `hand` and its like are factors first."""
+    return MODELS[key].label if key in MODELS and key not in FACTORS else key
 
 
 def _present(results: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -105,6 +105,12 @@ def test_a_layer_keeps_the_values_that_its_breaks_are_written_in(files, hills, d
     assert files.describe(study, "slope").unit == "%"
 
 
+def test_aspect_in_radians_stays_north_on_another_grid(files):
+    north = np.random.default_rng(0).uniform(-10, 10, (40, 40)) % 360
+    aspect = fb.read_layers({"aspect": files.raster("aspect", np.float32(np.radians(north)))}, cell_size=40)["aspect"]
+    assert aspect.max() > 350 and np.cos(np.radians(aspect)).min() > 0.98
+
+
 def test_flow_accumulation_in_cells_becomes_square_kilometres(files, derived):
     path = files.raster("Flow accumulation", np.round(derived["upslope_area"] / 0.0009))
     layer = fb.read_layer(path, files.grid(derived["slope"].shape), name="upslope_area")

@@ -38,7 +38,7 @@ from floodbook.io.sources import LandCover, Layer, Measurements, Source, reading
 from floodbook.io.supplied import CHECKED, RANK, SCORE, Reading, reading_of
 from floodbook.io.units import ANY, POPULATION, Quantity, factor_quantity, heading_unit, parse_unit
 from floodbook.io.vectors import place_shapes, read_features
-from floodbook.io.warping import Warped
+from floodbook.io.warping import Method, Warped
 from floodbook.messages import FloodbookError, note
 from floodbook.parallel import thread_map
 
@@ -133,7 +133,8 @@ def read_layer(
         if name in CHECKED and factor.kind != "class" and not storm:
             how = reading_of(source, factor, *_stored(source, grid), convert, ask)
         source, factor = how.source, how.factor
-        layer = open_layer(source, grid, _stated_kind(source, factor, storm), how.quantity, area)
+        method: Method = "nearest" if factor.kind == "circular" else "linear"  # between 359° and 1° is not south
+        layer = open_layer(source, grid, _stated_kind(source, factor, storm), how.quantity, area, method)
         if factor.unit not in (RANK, SCORE) and (name not in FACTORS or storm):
             factor = replace(factor, unit=layer.unit or factor.unit)
         if layer.kind == "class":
@@ -194,7 +195,9 @@ class Opened(NamedTuple):
     """The unit of what is read, or "" if the layer states none."""
 
 
-def open_layer(source: Layer, grid: Grid, kind: Kind | None, quantity: Quantity, valid: np.ndarray) -> Opened:
+def open_layer(
+    source: Layer, grid: Grid, kind: Kind | None, quantity: Quantity, valid: np.ndarray, method: Method = "linear"
+) -> Opened:
     """Open a raster or polygons. Measurements are read as the `quantity`."""
     if form_of(source) != "raster":
         return _open_polygons(source, grid, kind, quantity)
@@ -205,7 +208,7 @@ def open_layer(source: Layer, grid: Grid, kind: Kind | None, quantity: Quantity,
         if _settle_kind(source, codes.overview, kind) == "class":
             return Opened(Warped(codes, grid, "nearest").read, "class", {}, source.unit)
     raster = open_measurements(source, quantity, grid, valid)
-    return Opened(Warped(raster, grid, "linear").read, "continuous", {}, raster.quantity.label(raster.unit))
+    return Opened(Warped(raster, grid, method).read, "continuous", {}, raster.quantity.label(raster.unit))
 
 
 def _measured(factor: Factor, source: LandCover) -> Factor:

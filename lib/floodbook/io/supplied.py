@@ -23,6 +23,8 @@ OWN_SCALE = ("ndvi", "hillshade", "forest_cover", "impervious_cover", *(name for
 """Factors that run between round numbers as they are."""
 STEPPED = ("curve_number", "effective_precipitation", "rainfall", "channel_width", "valley_depth")
 """Factors that may have only a few values as they are."""
+SMALL = ("river_density", "main_river_density", "upslope_area")
+"""Factors that may stay under 1 as they are."""
 EITHER_SIGN = ("plan_curvature", "profile_curvature")
 """Factors whose sign differs from one GIS to the next."""
 CHECKED = (*FACTORS, "ndvi", "rainfall")
@@ -60,7 +62,8 @@ def rescaling(name: str, values: np.ndarray) -> str:
     few = found.size <= MOST_RANKS and values.size >= LEAST_PIXELS and name not in (*OWN_SCALE, *STEPPED)
     if whole and (few or 0 <= low < high <= MOST_RANKS):
         return RANK
-    stretched = 0 <= low < high <= 1.001 or (low in (0, 1) and np.isclose(high, STRETCHES, 1e-5).any())
+    within_one = low >= 0 and 0.99 * (name in SMALL) <= high <= 1.001
+    stretched = within_one or (low in (0, 1) and np.isclose(high, STRETCHES, 1e-5).any())
     return SCORE if (few or stretched) and name not in OWN_SCALE else ""
 
 
@@ -85,6 +88,8 @@ def reading_of(source: LandCover, factor: Factor, values: np.ndarray, tag: str, 
     factor = replace(factor, unit="", direction=source.direction if factor.name in EITHER_SIGN else factor.direction)
     if not convert:
         return Reading(source, replace(factor, unit=stated), ANY)
+    if factor.kind == "circular" and not stated:
+        stated = "radians" if np.nanmax(values) <= 2.001 * np.pi else "°"
     if FACTORS[factor.name].unit == "°":
         return _angles(source, factor, stated)
     if factor.name == "upslope_area" and not stated:
@@ -115,7 +120,12 @@ def _angles(source: LandCover, factor: Factor, stated: str) -> Reading:
     if found := angle_unit(stated or "°"):
         low, high = (-1, found[0]) if factor.kind == "circular" else (0, found[0] / 4)
         quantity = Quantity(factor.name, stated or "°", low, high, "percent", zero_is_plain=True)
-        return Reading(source, replace(factor, unit=stated and "°"), quantity, found[1])
+        return Reading(
+            source,
+            replace(factor, unit=stated and "°"),
+            quantity,
+            lambda values: np.where(values < 0, -1, found[1](values)),
+        )
     raise FloodbookError(
         f"{file_name(source)} is in '{stated}', which is no unit of {factor.name}. Set its `unit` to degrees, percent, "
         "radians or m/m."

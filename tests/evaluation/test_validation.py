@@ -30,7 +30,7 @@ FAMILIES = {
     "random_forest": {"n_estimators": 10},
     "lightgbm": {"n_estimators": 20},
     "catboost": {"iterations": 20},
-    "stacking": {"of": ["logistic", "frequency_ratio", "hand"], "folds": 2},
+    "stacking": {"of": ["logistic", "hand"], "folds": 2},
     "recommended": {},
 }
 NAMES = MODELS["recommended"].extra_factors

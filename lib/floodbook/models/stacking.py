@@ -177,8 +177,7 @@ class Stacking(AreaClassifier):
 
     def _inputs(self, X: Table) -> pd.DataFrame:
         check_is_fitted(self)
-        placed = isinstance(X, pd.DataFrame) and has_places(X)  # for a member with a regional correction
-        return self._table(X, [*self.factors_, *(PLACE if placed else [])])
+        return self._table(X, [*self.factors_, *_places_in(X)])
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         total = np.full(len(table), self.intercept_)
@@ -200,10 +199,15 @@ class _Reweighed(Classifier):
         self.stack_.estimators_ = {name: self.stack._refit(own, table, flooded, True) for name, own in members.items()}
 
     def _inputs(self, X: Table) -> pd.DataFrame:
-        return self._table(X, [*self.factors_, *(PLACE if isinstance(X, pd.DataFrame) and has_places(X) else [])])
+        return self._table(X, [*self.factors_, *_places_in(X)])
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         return self.stack_._score(table)
+
+
+def _places_in(X: Table) -> list[str]:
+    """Any x and y, which a member with a regional correction needs."""
+    return PLACE if isinstance(X, pd.DataFrame) and has_places(X) else []
 
 
 def _log_odds(scores: np.ndarray) -> np.ndarray:

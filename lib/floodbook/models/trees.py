@@ -109,9 +109,9 @@ class TunedTrees(Classifier):
     The search is by successive halving on three folds, with few trees. The folds are spatial if X has columns x and y.
     It tries a forest's `max_depth`; LightGBM's `learning_rate`, `max_depth`, `num_leaves` and `min_child_samples`;
     CatBoost's `learning_rate`, `depth`, `leaf_estimation_iterations` and `l2_leaf_reg`; and XGBoost's `learning_rate`,
-    `max_depth`, `min_child_weight`, `subsample` and `colsample_bytree`. The estimator's own values are
-    the first trial, and win ties. More trees never make a forest worse, so it gets the fewest hundreds that steady a
-    typical cell's score to 0.02. With or without a search, `min_child_samples` is held to a tenth of the rows.
+    `max_depth`, `min_child_weight`, `subsample` and `colsample_bytree`. The estimator's own values are the first trial,
+    and win ties. More trees never make a forest worse, so it gets the fewest hundreds that steady a typical cell's
+    score to 0.02. With or without a search, `min_child_samples` is held to a tenth of the rows.
 
     Floodbook sets the number of threads, so that results do not depend on it, and keeps the boosters quiet.
 

@@ -55,7 +55,7 @@ class Model:
         module, name = self.source.split(":")
         try:
             return getattr(importlib.import_module(module, "floodbook.models"), name)
-        except OSError as error:
+        except (OSError, ValueError) as error:  # XGBoost raises the second
             for library, command in (("libomp", "brew install libomp"), ("libgomp", "apt install libgomp1")):
                 if library in str(error):
                     raise FloodbookError(f"{self.label} needs {library}: install it with `{command}`.") from None

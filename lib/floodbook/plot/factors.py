@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from floodbook.catalogue import Factor
+from floodbook.plot.options import current
 from floodbook.plot.style import COLOURS, Known, least_for, name_rows, page_width, panel, panels, shorten, styled
 
 KEPT, LIMIT = COLOURS[0], COLOURS[3]
@@ -99,7 +100,7 @@ def correlation_map(
     factors : xarray.Dataset or pandas.DataFrame, optional
         The factors, or a table from `sample`, for their names in the figure.
     label : str, optional
-        The title of the colour bar.
+        The title.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -117,17 +118,18 @@ def correlation_map(
         axes.set_axis_off()
         return axes
     names = [factors[name].label for name in matrix]
-    cell = (width - 1.35) / (count - 1)
+    longest = max(len(current().renamed(name)) for name in names)
+    cell = (width - min(0.25 + 0.052 * longest, 0.6 * width)) / (count - 1)
     triangle = matrix.mask(np.triu(np.ones(matrix.shape, bool))).iloc[1:, :-1]
     written = {
         "annot": cell >= WRITTEN_INCHES,
         "fmt": ".2f",
         "annot_kws": {"size": 6.5, "in_layout": False},
     }
-    bar = {"cbar_kws": {"label": label}, "cbar_ax": axes.inset_axes((0.72, 0.5, 0.03, 0.48)) if count > 5 else None}
+    bar = axes.inset_axes((0.72, 0.5, 0.03, 0.48)) if count > 5 else None  # in the empty half
     unnamed = {"xticklabels": False, "yticklabels": False}
     axes.figure.set_visible(False)  # or seaborn draws it all, to see whether tick labels collide
-    seaborn.heatmap(triangle, vmin=-1, vmax=1, cmap="RdBu_r", ax=axes, **bar, **written, **unnamed)
+    seaborn.heatmap(triangle, vmin=-1, vmax=1, cmap="RdBu_r", ax=axes, cbar_ax=bar, **written, **unnamed)
     axes.figure.set_visible(True)
     places, size = np.arange(count - 1) + 0.5, 7 if count <= 20 else 6.5
     slant, step = 50 if cell > 0.18 else 90, math.ceil(0.095 / cell)  # columns are in the rows' order
@@ -135,6 +137,7 @@ def correlation_map(
         places[::step], names[:-1:step], rotation=slant, ha="right", va="center", rotation_mode="anchor", size=size
     )
     axes.set_yticks(places, names[1:], size=size)
+    axes.set_title(label)
     return axes
 
 

@@ -1,6 +1,7 @@
 """A figure of a fixed width, whose words are renamed, lettered and wrapped to fit as it is laid out."""
 
 import math
+import re
 import string
 import textwrap
 from collections.abc import Callable, Iterator
@@ -66,7 +67,7 @@ class Layout(ConstrainedLayoutEngine):
         self._arrange(fig)
         first, width = fig.panels[0], fig.get_figwidth()
         spare = first.get_position(original=True).width - max(first.get_position().width, 1.2 / width)
-        spare *= first.get_gridspec().ncols * (spare * width > 0.3)
+        spare *= first.get_gridspec().ncols * (spare * width > 0.3 and len(fig.axes) > 1)
         if spare:  # maps that the page's height keeps narrow stand together, by their colour bar
             self._arrange(fig, spare)
         if _wrap_labels(fig, laid_out=True):
@@ -154,15 +155,14 @@ def _wrap_labels(page: Page, laid_out: bool) -> bool:
     width, height = page.get_size_inches()
     rows, columns = page.panels[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
     changed = [_wrap(text, (height if text.get_rotation() == 90 else width) - 2 * EDGE) for text in page.texts]
-    inner: list[Any] = [child for axes in page.axes for child in axes.child_axes]
-    for axes in [*page.axes, *inner] if laid_out else page.panels:
+    for axes in page.axes if laid_out else page.panels:
         box = axes.get_position().bounds if laid_out else (0, 0, 1 / columns, 1 / rows)
         left, bottom, across, tall = np.multiply(box, [width, height, width, height])
         is_panel = axes in page.panels
         wide = _room(
             left, across, width, across + 0.12 if is_panel and columns > 1 else width / columns - 0.2 * (columns > 1)
         )
-        high = _room(bottom, tall, height, tall + 0.25 if (is_panel and rows > 1) or axes in inner else height)
+        high = _room(bottom, tall, height, tall + 0.25 if is_panel and rows > 1 else height)
         changed += [_wrap(axes.xaxis.label, wide), _wrap(axes.yaxis.label, high)]
         letter = ""
         if axes in page.lettered:
@@ -189,13 +189,14 @@ def _wrap(text: Text, room: float, before: str = "") -> bool:
 
 
 def _wrapped(text: str, font: FontProperties, room: float) -> str:
-    """The text in lines of at most `room` inches. Words are kept whole unless one is far too long."""
+    """The text in lines of at most `room` inches. Units and words are kept whole, unless one is far too long."""
     lines = []
     for line in text.split("\n"):
         parts, letters = [line], len(line)
+        tied = re.sub(r"\([^()]{,9}\)", lambda unit: unit[0].replace(" ", "\xa0"), line)
         while letters > 6 and (longest := max(_inches(part, font) for part in parts)) > room:
             letters = max(min(letters - 1, int(letters * room / longest) + 3), 6)
-            parts = textwrap.wrap(line, letters, break_long_words=max(map(len, line.split())) > 1.5 * letters)
+            parts = textwrap.wrap(tied, letters, break_long_words=max(map(len, line.split())) > 1.5 * letters)
         lines += parts
     return "\n".join(lines)
 

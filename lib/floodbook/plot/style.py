@@ -32,6 +32,9 @@ STYLE = {
     "font.size": 8,
     "axes.titlesize": 8,
     "axes.titlepad": 4,
+    "axes.titley": 1.0,  # saves measuring the ticks again; so nothing may stand above an axis
+    "axes.formatter.limits": (-9, 10),
+    "axes.formatter.useoffset": False,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
     "figure.labelsize": 8,

@@ -20,7 +20,9 @@ from floodbook.messages import FloodbookError, collected
 from floodbook.plot.graticule import graticule, north_at
 from floodbook.plot.inset import is_land
 from floodbook.plot.options import Options, current
+from floodbook.sampling.splits import Split
 from floodbook.workflow.runs.figures import printed, vectors
+from floodbook.workflow.study.figures import Figures
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -162,3 +164,22 @@ def test_bad_settings_are_refused():
             fb.plot.settings(**given)
     with fb.plot.settings(font="DejaVu Serf"), pytest.raises(FloodbookError, match="DejaVu Serif"):
         fb.plot.layer(DEM)
+
+
+def test_a_study_says_no_to_the_inset_in_a_word():
+    assert [Figures(inset=word).inset for word in ("no", "Yes", False)] == [False, True, False]
+    assert Figures(inset="no.shp").inset.path.endswith("no.shp")
+
+
+def test_random_folds_of_a_table_are_never_called_spatial():
+    rows = np.arange(20)
+    cells = pd.DataFrame({"x": rows * 50.0, "y": rows % 7 * 90.0, "flooded": rows % 2, "fold": rows % 3 + 1})
+    fold = Split("fold 1", {"cells": rows[rows % 3 > 0]}, {"shuffled": rows[::3]})
+    table = pd.DataFrame({"model": "a", "split": ["random", "shuffled"], "metric": "auc"})
+    for figure in (
+        fb.plot.split_maps(cells.assign(split="train"), cells, [fold], None),
+        fb.plot.ranking_dots(table.assign(value=0.8, low=0.7, high=0.9), metrics=["auc"]),
+        fb.plot.experiment_scores(table.assign(variant="all", auc=0.8), metrics=("auc",)),
+    ):
+        shown = " ".join(words(figure)).lower()
+        assert "random folds" in shown and "spatial" not in shown

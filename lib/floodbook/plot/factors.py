@@ -82,9 +82,8 @@ def _class_shares(axes: Axes, factor: Factor, columns: dict[str, np.ndarray]) ->
         axes.bar(
             np.arange(len(shares)) + index / (len(columns) + 1), shares[group], 1 / (len(columns) + 1), label=group
         )
-    axes.set_xticks(
-        range(len(shares)), [shorten(factor.class_name(code), 16) for code in shares.index], rotation=40, ha="right"
-    )
+    names, slant = [shorten(factor.class_name(code), 16) for code in shares.index], 40 if len(shares) < 6 else 65
+    axes.set_xticks(range(len(shares)), names, rotation=slant, ha="right", va="center", rotation_mode="anchor")
 
 
 @styled

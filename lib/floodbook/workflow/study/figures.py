@@ -1,6 +1,6 @@
 """How a study's figures are sized and worded."""
 
-from pydantic import Field, StrictBool, field_validator
+from pydantic import Field, field_validator
 
 from floodbook.io.sources import Settings, Source
 from floodbook.messages import FloodbookError
@@ -16,10 +16,17 @@ class Figures(Settings):
     """Your own words, by a factor's or model's name or by the text that is shown, such as `{random_forest: RF}`."""
     letters: bool = True
     """Whether the panels of a sheet are lettered (a), (b) and so on."""
-    inset: Source | StrictBool = True
+    inset: Source | bool = True
     """The main map's location inset: `true` for the world's coasts, a file of your region's polygons, or `false`."""
     font: str | None = None
     """An installed font, such as `Arial`."""
+
+    @field_validator("inset", mode="before")
+    @classmethod
+    def _from_word(cls, given: object) -> object:
+        """Words for yes and no, which would pass for the names of files."""
+        words = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False, "none": False}
+        return words.get(given.casefold(), given) if isinstance(given, str) else given
 
     @field_validator("labels")
     @classmethod

@@ -109,7 +109,12 @@ def test_point_inventories(plain, valley, tmp_path, kind, dry):
     with collected():
         area = drawn(read_inventory(tmp_path / "points.csv", plain.grid, crs=UTM, field="wet"))
     assert (area.cells.attrs["record"], is_extent(area.cells)) == (kind, False)
-    assert area.cells.flooded.value_counts().to_dict() == {1: 40, 0: dry or 40}
+    further = area.cells.split == "area"
+    assert area.cells[~further].flooded.value_counts().to_dict() == {1: 40, 0: dry or 40}
+    assert further.sum() > 1900 if kind == "presence" else not further.any()
+    tested = np.concatenate([split.tests["spatial"] for split in area.splits[2:]])
+    assert sorted(tested) == list(range(len(further))) and not area.cells.duplicated(["x", "y"]).any()
+    assert not any(further.iloc[split.training["cells"]].any() for split in area.splits)
     for own in (area.points, area.cells):
         assert places(own[own.flooded == 1]) == places(table[:40])
         assert places(own[own.flooded == 0]) <= places(table[40:]) or kind == "presence"

@@ -13,7 +13,8 @@ TEMPLATE = """\
 {name}
 recipe: standard  # or quick (a first look), ontario, canada, brisbane, nigeria, vietnam
 
-## The elevation model. Any input also takes crs, nodata, layer, where, encoding, sha256 and credit.
+## The elevation model; remove it if all of your factors are ready, as `layers` or in a `table`.
+## Any input also takes crs, nodata, layer, where, encoding, sha256 and credit.
 dem: dem.tif  # or {{path: dem.tif, units: ft}}, if the heights are in feet
 
 ## The record of floods. Keep one of these lines; or none, for maps from the terrain that nothing local has checked.
@@ -22,6 +23,8 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # inventory: {{path: flood.tif, flooded: [2], dry: [0]}}  # a raster of codes; other cells are unknown
 # inventory: {{path: depth.tif, flooded: {{above: 0}}, dry: [nodata]}}  # a raster of depths
 # inventory: {{path: extent.shp, mapped: surveyed.shp}}  # dry only where someone looked
+# table: {{path: samples.csv, label: Flood, classes: [landuse], ignore: [FID]}}  # points with their factors: docs/samples.md
+# evaluation.inventory: few_floods.csv  # trains nothing; even a handful of points checks a map made with no record
 
 ## Optional layers. A factor whose layer is missing is left out, and the report says so.
 # area: boundary.shp
@@ -35,8 +38,13 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # soil_group: {{path: soil.gpkg, field: GROUP}}  # A to D, for the curve number
 # geology: {{path: geology.shp, field: ROCK}}
 # layers: {{ndvi: {{path: ndvi.tif, kind: continuous, direction: falling}}}}  # any factor of your own
+# layers: factors/  # or a folder of ready rasters, or one stack; a name such as slope replaces the derived factor
 # stations: {{path: gauges.csv, fields: [rainfall]}}
 # storm_mm: 100  # for effective precipitation
+
+## An AHP map by your own judgements: docs/ahp.md. A higher rank is more flood-prone.
+# models: {{ahp: {{matrix: judgements.csv}}}}  # or {{ahp: {{weights: {{slope: 40, hand: 60}}}}}}
+# ratings: {{slope: {{breaks: [2, 5, 15, 30], ranks: [5, 4, 3, 2, 1]}}}}
 
 ## Optional choices, which replace the recipe's.
 # grid: {{crs: 'EPSG:32617', cell_size: 30}}
@@ -45,6 +53,7 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # factors: [slope, twi, hand]
 # models: {{recommended: {{}}, random_forest: {{n_estimators: 800}}, ann: {{members: 50}}}}
 # models.random_forest: {{n_estimators: 800}}  # one model's parameters; the other models stay
+# figures: {{width_mm: 90, labels: {{twi: Wetness index}}}}
 # classes: {{method: equal}}  # or quantile, natural
 # seed: 0
 

@@ -1,3 +1,6 @@
+import html
+import re
+
 import numpy as np
 import pytest
 import rasterio
@@ -40,5 +43,15 @@ def raster():
     def read(run, relative):
         with rasterio.open(getattr(run, "folder", run) / relative) as dataset:
             return dataset.read(1, masked=True)
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def words_of():
+    def read(run):
+        """What the report says, without its pictures and its list of settings."""
+        page = (run.folder / "report.html").read_text(encoding="utf-8")
+        return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<pre>.*?</pre>|<[^>]*>", " ", page)).split())
 
     return read

@@ -1,6 +1,5 @@
 """Studies with no inventory, from the DEM to the report."""
 
-import html
 import re
 import shutil
 import subprocess
@@ -9,6 +8,8 @@ import sys
 import numpy as np
 import pytest
 import rasterio
+from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 import floodbook as fb
 from floodbook.messages import FloodbookError
@@ -34,12 +35,6 @@ def run(valley):
     return run_study(valley, valley.parent / "runs")
 
 
-def words_of(run):
-    """What the report says, without its pictures and its list of settings."""
-    page = (run.folder / "report.html").read_text(encoding="utf-8")
-    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<pre>.*?</pre>|<[^>]*>", " ", page)).split())
-
-
 def test_a_dem_alone_gives_scores_an_extent_and_classes(run, valley, raster):
     assert list(run.steps) == ["01", "02", "03", "04", "07", "08"]
     assert run.facts["models"] == ["ahp", "entropy", "recommended"]
@@ -58,7 +53,7 @@ def test_a_dem_alone_gives_scores_an_extent_and_classes(run, valley, raster):
     assert run.table("exposure").area_km2.sum() == pytest.approx(run.facts["area_km2"])
 
 
-def test_the_report_opens_by_saying_that_nothing_has_checked_the_maps(run):
+def test_the_report_opens_by_saying_that_nothing_has_checked_the_maps(run, words_of):
     top = words_of(run).split("Summary")[2].split("What the classes mean")[0]
     assert top.strip().startswith("Nothing local has checked these maps.") and "To check them" in top
     elsewhere = fb.NoRecord.scores_elsewhere
@@ -67,7 +62,7 @@ def test_the_report_opens_by_saying_that_nothing_has_checked_the_maps(run):
     assert re.search("goes without what needs one: the models logistic, .*; and the setting `rises_m`.", words_of(run))
 
 
-def test_nothing_speaks_of_a_recorded_flood_or_of_training(run):
+def test_nothing_speaks_of_a_recorded_flood_or_of_training(run, words_of):
     texts = {"report": words_of(run), "files": " ".join(run.outputs)}
     for path in run.outputs:
         if path.endswith(".svg"):
@@ -91,7 +86,9 @@ def test_plain_papermill_gives_the_same_classes(valley, run, raster, tmp_path):
     assert isinstance(open_fits(Run(copy))["recommended"]["all"].estimator, fb.NoRecord)
 
 
-def test_an_overlay_whose_record_is_removed_keeps_no_score_and_is_classed_by_its_own(valley, raster, tmp_path):
+def test_an_overlay_whose_record_is_removed_keeps_no_score_and_is_classed_by_its_own(
+    valley, raster, tmp_path, words_of
+):
     overlay = SMALL | {"models": ["ahp"], "factors": ["hand", "slope"], "rises_m": None}
     scored = run_study(valley, tmp_path, overrides=overlay | {"inventory": "flood.tif"})
     assert "Nothing local" not in words_of(scored) and scored.has("maps/ahp_extent.tif")
@@ -106,7 +103,7 @@ def test_an_overlay_whose_record_is_removed_keeps_no_score_and_is_classed_by_its
     assert list(run.table("depth_agreement").model) == ["ahp"] and not re.findall(CLAIMS, words)
 
 
-def test_a_dozen_points_lean_on_the_model_for_no_record_and_the_report_says_so(valley, run, raster, tmp_path):
+def test_a_dozen_points_lean_on_the_model_for_no_record_and_the_report_says_so(valley, run, raster, tmp_path, words_of):
     with rasterio.open(run.folder / "maps/recommended_extent.tif") as file:
         rows, columns = np.random.default_rng(0).choice(np.argwhere(file.read(1) == 1), 12, replace=False).T
         np.savetxt(
@@ -127,3 +124,24 @@ def test_what_needs_a_record_is_refused_when_it_is_asked_for_alone(valley, run, 
         run_study(valley, tmp_path, overrides={"models": ["ann"]}, only="05")
     with pytest.raises(FloodbookError, match="learned nothing there to apply"):
         apply_run(run.folder, valley, tmp_path)
+
+
+@pytest.mark.parametrize("count", [4, 15])
+def test_a_handful_of_points_check_an_overlay_against_the_whole_area(count, valley, raster, tmp_path, words_of):
+    with rasterio.open(valley / "flood.tif") as file:
+        north = np.argwhere(file.read(1)[:40] == 1)
+        rows, columns = np.random.default_rng(0).choice(north, count, replace=False).T
+        np.savetxt(tmp_path / "few.csv", np.transpose(file.xy(rows, columns)), "%.1f", ",", header="x,y", comments="")
+    settings = {"models": {"ahp": {"weights": {"hand": 3, "slope": 1}}}, "rises_m": None, "sampling.folds": 2}
+    points = {"path": str(tmp_path / "few.csv"), "crs": "EPSG:32617"}
+    run = run_study(valley, tmp_path, overrides=settings | {"inventory": points})
+    scores, tested = raster(run, "maps/ahp.tif"), run.table("predictions").query("model == 'ahp'")
+    tested = tested[tested.split.isin(["independent", "spatial"])]
+    whole = stats.percentileofscore(scores.compressed(), scores[rows, columns], "mean").mean() / 100
+    assert len(tested) > 0.95 * scores.count()
+    assert roc_auc_score(tested.flooded, tested.score) == pytest.approx(whole, abs=0.005)
+    by_score = np.digitize(scores, np.float32([0.2, 0.4, 0.6, 0.8]), right=True) + 1
+    assert (raster(run, "maps/ahp_classes.tif") == by_score).all() and "Nothing local" not in words_of(run)
+    if count < 10:
+        assert f"checked against {count} flooded cells" in words_of(run) and f"AUC of {whole:.2f}" in words_of(run)
+        assert run.table("check_classes").floods.sum() == len(run.table("check_floods")) == count

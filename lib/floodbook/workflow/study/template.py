@@ -23,7 +23,7 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # inventory: {{path: flood.tif, flooded: [2], dry: [0]}}  # a raster of codes; other cells are unknown
 # inventory: {{path: depth.tif, flooded: {{above: 0}}, dry: [nodata]}}  # a raster of depths
 # inventory: {{path: extent.shp, mapped: surveyed.shp}}  # dry only where someone looked
-# table: {{path: samples.csv, label: Flood, classes: [landuse], ignore: [FID]}}  # points with their factors: docs/samples.md
+# table: {{path: samples.csv, label: Flood, classes: [landuse], ignore: [FID]}}  # with factor values
 # evaluation.inventory: few_floods.csv  # trains nothing; even a handful of points checks a map made with no record
 
 ## Optional layers. A factor whose layer is missing is left out, and the report says so.
@@ -38,7 +38,7 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # soil_group: {{path: soil.gpkg, field: GROUP}}  # A to D, for the curve number
 # geology: {{path: geology.shp, field: ROCK}}
 # layers: {{ndvi: {{path: ndvi.tif, kind: continuous, direction: falling}}}}  # any factor of your own
-# layers: factors/  # or a folder of ready rasters, or one stack; a name such as slope replaces the derived factor
+## `layers` may also be a folder of ready rasters, or one stack. A name such as slope replaces the derived factor.
 # stations: {{path: gauges.csv, fields: [rainfall]}}
 # storm_mm: 100  # for effective precipitation
 

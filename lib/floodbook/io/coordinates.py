@@ -1,7 +1,7 @@
 """Where things lie: a file's CRS, why a file misses the grid, and the grid of the raster that it is read like."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -124,9 +124,10 @@ def grid_of(like: Like) -> Grid:
 
 
 def area_of(like: Like) -> np.ndarray:
-    """Which cells lie in the area. Those of a Dataset are those of its elevation, if it has one."""
+    """Which cells lie in the area. Those of a Dataset have an elevation, or if it has none, any factor."""
     if isinstance(like, xr.Dataset):
-        return area_of(like["elevation"] if "elevation" in like else grid_of(like))
+        marks = [like["elevation"]] if "elevation" in like else like.values()
+        return reduce(np.logical_or, map(area_of, marks)) if len(marks) else area_of(grid_of(like))
     if isinstance(like, Grid):
         return np.ones(like.shape, bool)
     like = _flat(like)

@@ -59,8 +59,10 @@ def _changed(source: Run, applied: Run) -> set[str]:
 
 def _settings_behind(name: str, study: Study) -> list[str]:
     """What a factor is made from, beside the terrain."""
+    if name in study.layers:
+        return [f"layers.{name}"]
     if name in TERRAIN:
-        return [WAYS[name]] if name in WAYS else []
+        return [f"layers.{name}", *([WAYS[name]] if name in WAYS else [])]
     if name == "simulated_depth":
         return ["inundation", "storm_mm", "stations", *OF_COVER, *(f"layers.{layer}" for layer in study.layers)]
     if name == "effective_precipitation":

@@ -91,6 +91,8 @@ def why_record_is_needed(number: str, study: Study) -> str:
     """What to tell the user of a step that `lacks_inventory`."""
     if number > "08":
         return "the study has no `inventory`, the record of floods that it works from"
+    if not study.dem:
+        return "the study has no `inventory` and no `dem`. Add one, or list `ahp` under `models`"
     if not study.models:
         return "the study lists no `models`. List `recommended` for a map that needs no `inventory`"
     return (

@@ -104,7 +104,8 @@ def refuse_leaks(cells: pd.DataFrame, study: Study) -> None:
 def sources_of(factor: Factor, study: Study) -> dict[str, Source]:
     """The files that could carry the flood into a factor, by their settings. The DEM and stations cannot."""
     needs = [option.split(".")[0] for need in factor.needs for option in need.split(" or ")]
-    settings = (f"layers.{factor.name}", *needs, *["rivers"] * (factor.name == "distance_to_river"))
+    needs += ["rivers"] * (factor.name == "distance_to_river")
+    settings = [f"layers.{factor.name}"] if factor.name in study.layers else needs
     return {
         setting: source for setting, source in study.sources().items() if setting in settings and setting != "stations"
     }

@@ -81,7 +81,7 @@ def mapped_models(study: "Study") -> list[str]:
 
     def is_possible(name: str) -> bool:
         if name in MODELS and (MODELS[name].family == "baseline" or model_in(study, name) is NO_RECORD):
-            return bool(study.dem) and not study.table
+            return bool(study.dem or name in study.layers.keys() - {"recommended"}) and not study.table
         return study.has_record or not needs_record(name)
 
     return list(filter(is_possible, study.models))

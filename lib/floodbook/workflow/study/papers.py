@@ -43,7 +43,7 @@ def changed_settings(study: Study) -> list[str]:
         return []
     written = yaml.safe_load((FOLDER / "recipes" / f"{study.recipe.lower()}.yml").read_bytes())
     method = {*written, "factors", "routing", "sampling", "screening", "tuning_trials", "classes"}
-    recipe = Study.model_validate(written | {"dem": study.dem}).model_dump(include=method)
+    recipe = Study.model_validate(written | {"dem": "any"}).model_dump(include=method)
     return _differences(recipe, study.model_dump(include=method))
 
 

@@ -154,10 +154,9 @@ def fit_split(
         raise FloodbookError(f"A model cannot train on '{design}'. {suggest(str(design), DESIGNS)}")
     model = clone(estimator) if isinstance(estimator, Classifier) else Encoded(estimator, random_state=seed)
     unset = {name for name, value in model.get_params(deep=False).items() if value is None}
-    model.set_params(
-        **{name: own for name, own in (("background", background), ("random_state", seed)) if name in unset}
-    )
     source = points if design == "points" else cells
+    offered = {"background": background, "random_state": seed, "shared_factors": split.factors_in(source)}
+    model.set_params(**{name: own for name, own in offered.items() if name in unset})
     columns = [*_factors_for(model, source, split), *source.filter(PLACE)]
 
     def training(rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from floodbook.messages import FloodbookError
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.models import MODELS, mapped_models
+from floodbook.workflow.study.models import MODELS, mapped_models, members_of
 
 NAMES = {
     "01": "01_factor_preparation",
@@ -57,7 +57,9 @@ def settings_used(number: str, study: Study) -> list[str]:
     used = [name for name in names if number == APPLY or number in USERS.get(name, [number])]
     if number in MODEL_STEPS:
         used.remove("models")
-        used += [f"models.{name}" for name in models_of(number, study)]
+        members = members_of(study) if "stacking" in models_of(number, study) else []
+        used += [f"models.{name}" for name in study.models if name in (*models_of(number, study), *members)]
+        used += ["ratings"] * bool(members)
     if number in ("02", "12") and study.inventory == "simulation":
         used.append("inundation")
     if number == "02" and study.table:

@@ -42,8 +42,7 @@ from floodbook.workflow.steps.supplied import refuse_other_scales
 from floodbook.workflow.steps.water import permanent_water
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import load_study
-from floodbook.workflow.study.models import MODELS, build_model, build_models
-from floodbook.workflow.study.overlays import parameters_of
+from floodbook.workflow.study.models import MODELS, build_models
 from floodbook.workflow.study.plan import check_portable, choose_factors, like, needed_factors, pick_models
 from floodbook.workflow.study.schema import Experiments, Transfer
 
@@ -69,9 +68,7 @@ def planned_transfer(study: Study) -> tuple[Transfer, list[str]]:
 
 def untuned_models(study: Study, names: Iterable[str], cells: pd.DataFrame) -> dict[str, Any]:
     """Some of the study's models with its parameters and seed, but with no search for better ones."""
-    return {
-        name: build_model(name, parameters_of(study)[name], extent=is_extent(cells), seed=study.seed) for name in names
-    }
+    return build_models(study, names, extent=is_extent(cells), tuning_trials=0)
 
 
 def screened(study: Study, points: pd.DataFrame, splits: list[Split]) -> tuple[list[Split], FactorScreen]:

@@ -36,6 +36,7 @@ FORMS = {
     "dates in figures": LOWER.replace("0.11", "01.09.2026").replace("0.17", "1/6/2026").replace("0.5", "=1/2"),
     "sums and weights": WEIGHED + "Sum,5.5,1.61,14,8.5,1\n",
     "sums and weights in another language": WEIGHED + "Jumlah,5.5,1.61,14,8.5,1\n",
+    "sums under one half": UPPER + "Jumlah,5.5,1.61,14,8.5\n",
     "a row of weights": FULL + "Bobot,0.16,0.63,0.08,0.13\n",
     "a normalised table below": f"{FULL}Total,5.5,1.61,14,8.5\n\nNormalised matrix\n{NORMALISED}",
     "abbreviations": FULL.replace(HEAD, "Factor,SL,DR,LU,RF\n"),
@@ -60,6 +61,11 @@ def test_every_form_gives_the_same_matrix(tmp_path, form):
     matrix = read(tmp_path, FORMS[form])
     assert list(matrix.index) == list(matrix.columns) == NAMES
     np.testing.assert_allclose(matrix, MATRIX)
+
+
+def test_a_last_factor_that_looks_like_the_others_sum_is_kept(tmp_path):
+    matrix = read(tmp_path, ",1,2,3,4\nA,1,1,1,1/3\nB,1,1,1,1/3\nC,1,1,1,1/3\nD,3,3,3,1\n")
+    assert matrix.loc["D"].tolist() == [3, 3, 3, 1]
 
 
 def test_a_workbook_with_dates_and_formulas(tmp_path):
@@ -87,6 +93,8 @@ def test_names_are_matched_to_the_users_own(tmp_path):
         (UPPER.replace("9", ""), "no judgement of Distance to river against Land use"),
         (FULL.replace("2,1\n", "2,2\n"), "'Rainfall' does not fit"),
         (UPPER.replace(",,,1,", ",,,2,"), "'Land use' does not fit"),
+        (UPPER.replace("Slope,1,", "Slope,#REF!,"), "holds no matrix"),
+        (UPPER.replace(HEAD, ",SL,DR,LU,RF\n").replace(",,,1,", ",,,,"), "'Land use' does not fit"),
         (FULL.replace("Slope,1,", "Slope,2,"), "holds no matrix"),
         (FULL.replace(ROWS[3], ""), "'Rainfall' does not fit"),
         (FULL + "Soil,2,1/3,3,2\n", "'Soil' does not fit"),

@@ -22,6 +22,7 @@ EMPTY = re.compile(r"[-–—.·x×*]*|0([.,]0*)?|n/?a", re.IGNORECASE)
 SUMMARY = re.compile(r"(?i)\b(sums?|totals?|weights?|priorit(y|ies)|eigen\w*|consistency|lambda)\b|^[Σ∑λ]")
 NUMBERING = re.compile(r"^\(?[A-Z]?\d+\s?[.):-]\s*(?=[^\W\d])")
 MONTHS = {name.lower(): str(number) for number, name in enumerate(calendar.month_abbr) if name}
+SCALE = [*range(1, 10), *(1 / times for times in range(2, 10))]
 ROUNDING = 0.007
 """A decimal this near to 1/3, 1/6, 1/7 and so on stands for that fraction."""
 
@@ -129,7 +130,7 @@ def _typed_fractions(source: Source) -> "pd.DataFrame":
 def _number(cell: str) -> float:
     """A cell's judgement, or NaN. Excel makes 3 January or 1 March of 1/3, by its language."""
     text = unicodedata.normalize("NFKC", cell).replace("⁄", "/").replace(",", ".").strip("='’ ").lower()
-    if ratio := re.fullmatch(r"(\d*\.?\d+)(?: ?[/:] ?(\d*\.?\d+))?", text):
+    if ratio := re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d\d?)?)(?: ?[/:] ?(\d*\.?\d+))?", text):
         value = float(ratio[1]) / (float(ratio[2] or 1) or np.nan)
         fraction = 1 / min(range(1, 10), key=lambda times: abs(value - 1 / times))
         return fraction if not ratio[2] and abs(value - fraction) < ROUNDING else value
@@ -151,32 +152,44 @@ def _is_name(cell: str) -> bool:
     return bool(cell) and not SUMMARY.search(cell)
 
 
+def _on_scale(values: np.ndarray) -> bool:
+    return bool(np.isin(values, SCALE).all())
+
+
 def _sums_up(numbers: np.ndarray, rows: range, columns: list[int]) -> bool:
-    """Whether the row under these holds their columns' sums, whatever it is called."""
-    under, sums = numbers[rows.stop, columns], np.nansum(numbers[rows][:, columns], axis=0)
-    return len(rows) > 2 and bool(np.allclose(under, sums, atol=0.06) and (under > 1).all())
+    """Whether the row under these holds their columns' sums, or weights, whatever it is called."""
+    under, given = numbers[rows.stop, columns], numbers[rows][:, columns]
+    whole = np.where(given > 0, given, 1 / np.where(given > 0, given, np.nan).T)
+    is_sums = any(np.allclose(under, np.nansum(each, axis=0), atol=0.1) for each in (given, whole))
+    return not _on_scale(under) and bool(is_sums or np.isclose(under.sum(), [1, 100], rtol=0.02).any())
 
 
 def _blocks(cells: np.ndarray, numbers: np.ndarray) -> Iterator[_Block]:
     """Each square of two factors or more under headings and beside names, with ones or nothing on its diagonal."""
     empty = np.vectorize(lambda cell: bool(EMPTY.fullmatch(cell)), otypes=[bool])(cells)
     named = np.vectorize(_is_name, otypes=[bool])(cells)
+    ones = numbers == 1
     corners = named[:-1, 1:] & named[1:, :-1] & (empty | ~np.isnan(numbers))[1:, 1:]
     for top, left in np.argwhere(corners) + 1:
         headings = list(takewhile(_is_name, cells[top - 1, left:]))
-        counted = all(_number(heading) == place for place, heading in enumerate(headings[:2], 1))
-        if not counted and not np.isnan(numbers[top - 1, left]):
-            continue
         labels, keys = [*map(_key, takewhile(_is_name, cells[top:, left - 1]))], [*map(_key, headings)]
         columns: list[int] = []
         for place, label in enumerate(labels[: len(keys)]):
             column = left + (keys.index(label) if keys.count(label) == 1 else place)
-            is_one = numbers[top + place, column] == 1 or empty[top + place, column]
-            if not is_one or column in columns or _sums_up(numbers, range(top, top + place), columns):
+            diagonal = ones if ones[top, [*columns, column][0]] else empty
+            if (
+                not diagonal[top + place, column]
+                or column in columns
+                or _sums_up(numbers, range(top, top + place), columns)
+            ):
                 break
             columns.append(column)
         block = _Block(top, left, columns)
-        if len(columns) > 1 and (numbers[block.rows][:, columns] > 0).any():
+        edges = numbers[top - 1, columns], numbers[block.rows, left - 1]
+        framed = all(np.isnan(edge).all() or (edge == np.arange(len(edge)) + 1).all() for edge in edges)
+        is_filled = len(columns) > 1 and (numbers[block.rows][:, columns] > 0).any()
+        corner = cells[top - 1, left - 1]  # a factor there makes the headings its judgements
+        if framed and is_filled and not (corner and (meant_factor(corner) or corner in cells[top - 2, left:])):
             yield block
 
 
@@ -197,9 +210,8 @@ def _only_block(cells: np.ndarray, numbers: np.ndarray, file: str) -> _Block:
             raise FloodbookError(f"{file} holds more than one matrix of judgements. Keep one on a sheet of its own.")
     beside = block.left + len(columns)
     label, heading, under = cells[rows.stop, block.left - 1], cells[block.top - 1, beside], numbers[rows.stop, columns]
-    is_weights = np.isclose(under.sum(), [1, 100], rtol=0.02).any()
-    goes_on = not np.isnan(under).any() or (_is_name(heading) and not np.isnan(numbers[rows.stop, beside]))
-    row_left = _is_name(label) and goes_on and not is_weights and not _sums_up(numbers, rows, columns)
+    has_column = _is_name(heading) and (_on_scale(numbers[rows, beside]) or not np.isnan(numbers[rows.stop, beside]))
+    row_left = _is_name(label) and (has_column or not np.isnan(under).any()) and not _sums_up(numbers, rows, columns)
     if row_left or meant_factor(heading):
         raise FloodbookError(
             f"In {file}, '{label if row_left else heading}' does not fit the matrix. Give every factor a row and a "

@@ -10,7 +10,7 @@ from floodbook.plot.style import DRY, FLOODED, Known, legend, name_rows, panel, 
 
 
 @styled
-def sensitivity_plot(table: pd.DataFrame, factors: Any = None, ax: Axes | None = None) -> Axes:
+def sensitivity_plot(table: pd.DataFrame, factors: Any = None, ax: Axes | None = None, *, of: str = "area") -> Axes:
     """The share of the area that changes class as each factor's weight falls (to the left) or rises (to the right).
 
     Parameters
@@ -21,6 +21,8 @@ def sensitivity_plot(table: pd.DataFrame, factors: Any = None, ax: Axes | None =
         The factors, or a table from `sample`, for their names in the figure.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
+    of : str
+        What the shares are of, for the axis: "area", or "samples" for a table of those.
 
     Returns
     -------
@@ -38,7 +40,7 @@ def sensitivity_plot(table: pd.DataFrame, factors: Any = None, ax: Axes | None =
             axes.barh(range(len(shares)), side * shares[change], 0.9 - 0.5 * near, **style)
     axes.axvline(0, color="black", linewidth=0.6, zorder=3)
     axes.xaxis.set_major_formatter(lambda share, _: f"{100 * abs(share):g}%")
-    axes.set_xlabel("Share of the area that changes class")
+    axes.set_xlabel(f"Share of the {of} in another class")
     name_rows([axes], (known[name].label for name in shares.index))
     legend(axes, ax is None, ncols=min(shares.shape[1], 5))
     return axes

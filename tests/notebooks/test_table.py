@@ -95,7 +95,8 @@ def test_what_a_table_cannot_do_is_refused_by_name(tmp_path, settings, said):
 
 def test_a_column_that_gives_the_label_away_is_refused(valley):
     rows = pd.read_csv(valley / "bare.csv")
-    rows.assign(wetness=rows.Flood * np.random.default_rng(0).uniform(1, 3, len(rows))).to_csv(valley / "leaky.csv")
+    wet = (rows.Flood == 1) ^ rows.index.isin([0, 1, 399])
+    rows.assign(wetness=wet * np.random.default_rng(0).uniform(1, 3, len(rows))).to_csv(valley / "leaky.csv")
     with pytest.raises(FloodbookError, match=r"wetness .*leak"):
         run_study(study(valley, "leaky", table="leaky.csv"), valley / "runs")
 

@@ -89,7 +89,11 @@ class HeldOut:
         flooded = np.asarray(self.flooded, bool)
         if self.places is None or flooded.all() or not flooded.any():
             return effective_blocks(self.blocks[flooded]), effective_blocks(self.blocks[~flooded])
-        return independent_places(self.places, flooded)
+        if self.extent or self.labelled:
+            return independent_places(self.places, flooded)
+        # How far floods are correlated shows only beside about as many background cells, not thousands more.
+        kept = flooded | (np.random.default_rng(0).random(len(flooded)) < flooded.sum() / (~flooded).sum())
+        return independent_places(self.places[kept], flooded[kept])[0], effective_blocks(self.blocks[~flooded])
 
     def metrics(self, model: str, rows: Any = slice(None)) -> dict[str, float]:
         """Every metric of one model that these cells support, on all of them or on some `rows`."""

@@ -20,7 +20,7 @@ from floodbook.io.marks import HEADINGS, LIKELY
 from floodbook.io.rasters import Raster
 from floodbook.io.sample_columns import likely_factors
 from floodbook.io.sources import Inventory, Mask, as_source, reading
-from floodbook.io.tables import read_points
+from floodbook.io.tables import read_points, read_table
 from floodbook.io.vectors import (
     burn_shapes,
     holds_shapes,
@@ -116,6 +116,16 @@ def read_inventory(
     facts = {"record": kind, "inferred": int(inferred), "counts": json.dumps(counts), "file": file_name(inventory)}
     flood = raster_like(like, values, "flooded", facts)
     return _with_events(flood, events) if events else flood
+
+
+def count_points(inventory: Inventory) -> int:
+    """How many points a record lists, wherever they lie and whatever their labels; 0 if it holds anything else."""
+    if (form := form_of(inventory)) == "raster":
+        return 0
+    if form == "table" and not holds_shapes(inventory):
+        return len(read_table(inventory))
+    shapes = read_features(inventory).geometry.array
+    return 0 if shapely.get_dimensions(shapes).any() else int(shapely.get_num_geometries(shapes).sum())
 
 
 def _with_events(flood: xr.DataArray, events: dict[str, np.ndarray]) -> xr.DataArray:

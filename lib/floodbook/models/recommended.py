@@ -126,7 +126,8 @@ class Recommended(AreaClassifier):
         self.odds_ = _odds(flooded) / _odds(flooded[rows])
         own = [name for name in MEMBER_FACTORS if name in self.factors_]
         local = self.regional and self.extent_ and not self.elsewhere
-        if 2 * len(own) >= len(MEMBER_FACTORS):
+        self.brought_factors_ = 2 * len(own) >= len(MEMBER_FACTORS)
+        if self.brought_factors_:
             own = [name for name in own if local or name != "aspect"]  # it only fits the record's outline to the DEM
             offered = [factor for name, factor in self.descriptions_.items() if name not in self.own_factors]
             self.factors_ = [*own, *helpful_factors(own, offered, table.iloc[rows], flooded[rows], folds[rows])]

@@ -1,5 +1,4 @@
 from .editor import ahp_editor as ahp_editor
-from .runs.steps import learns as learns
 from .steps.evaluation import BASELINES as BASELINES
 from .steps.evaluation import baseline_models as baseline_models
 from .steps.evaluation import by_kind as by_kind
@@ -43,6 +42,7 @@ from .steps.inundation import simulation_dem as simulation_dem
 from .steps.inundation import study_land as study_land
 from .steps.inundation import study_options as study_options
 from .steps.inundation import study_rain as study_rain
+from .steps.layers import layers_area as layers_area
 from .steps.layers import read_study_dem as read_study_dem
 from .steps.layers import study_stations as study_stations
 from .steps.models import fit_facts as fit_facts
@@ -50,6 +50,7 @@ from .steps.models import label_of as label_of
 from .steps.models import listed_models as listed_models
 from .steps.models import model_maps as model_maps
 from .steps.models import parameter_table as parameter_table
+from .steps.models import stack_table as stack_table
 from .steps.models import titled as titled
 from .steps.next_flood import next_flood_facts as next_flood_facts
 from .steps.next_flood import period_floods as period_floods
@@ -72,6 +73,7 @@ from .steps.samples import screen_settings as screen_settings
 from .steps.samples import screen_splits as screen_splits
 from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
+from .steps.supplied import study_layers as study_layers
 from .steps.table import study_table as study_table
 from .steps.table import table_background as table_background
 from .steps.table import table_design as table_design
@@ -87,9 +89,11 @@ from .steps.water import surface_within as surface_within
 from .study.models import MODELS as MODELS
 from .study.models import build_models as build_models
 from .study.models import given_names as given_names
+from .study.models import stack_members as stack_members
 from .study.models import training_designs as training_designs
 from .study.plan import choose_factors as choose_factors
 from .study.plan import class_method as class_method
+from .study.plan import learns as learns
 from .study.plan import main_flood as main_flood
 from .study.plan import main_model as main_model
 from .study.plan import needed_factors as needed_factors

@@ -24,8 +24,10 @@ from floodbook.io.sources import Inventory, Mask, Source
 from floodbook.io.tables import read_sites, read_table
 from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
 from floodbook.messages import FloodbookError, collected, note
+from floodbook.sampling.agreement import check_agreement
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import make_splits
+from floodbook.sampling.tables import split_table
 from floodbook.water.periods import check_order
 from floodbook.workflow.steps.factors import backdrop, check_gaps, study_factors
 from floodbook.workflow.steps.inundation import check_simulation
@@ -37,7 +39,8 @@ from floodbook.workflow.steps.layers import (
     study_layer,
     study_stations,
 )
-from floodbook.workflow.steps.samples import refuse_leaks, sources_of, study_samples
+from floodbook.workflow.steps.samples import read_check, refuse_leaks, sources_of, study_samples
+from floodbook.workflow.steps.table import study_table, table_design
 from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import check_models
@@ -47,6 +50,7 @@ from floodbook.workflow.study.plan import (
     choose_factors,
     helper_factors,
     layer_files,
+    learns,
     needed_factors,
 )
 
@@ -138,6 +142,9 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
             check_named_factors(study, needed)
         if findings.grid and set(RELIEF) & set(needed):
             valley_cells(findings.grid, study.grid.valley_cells)
+    if study.table and sound:
+        with findings.gathering():
+            _check_table(study, findings)
     if not findings.mappable:
         return
     with findings.gathering(), collected():  # each file's gaps are noted already
@@ -159,11 +166,21 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
             refuse_leaks(with_factors(cells, xr.Dataset(findings.factors)[list(dict.fromkeys(chosen))]), study)
 
 
+def _check_table(study: Study, findings: Findings) -> None:
+    """Read the table and split it. Its rasters are compared with it if they were made on the analysis grid itself."""
+    samples = study_table(study, findings.land if findings.mappable else None)
+    if findings.mappable and Grid.of(findings.land) == findings.grid:
+        samples = check_agreement(samples, xr.Dataset(findings.factors))[0]
+    make_splits(*split_table(samples, **table_design(study), seed=study.seed))
+
+
 def _from_files(study: Study) -> list[str]:
     """The factors that read a file other than the DEM and the stations, even if the study leaves its file unused."""
     needed = []
     with suppress(FloodbookError), collected():  # `check_plan` says all this
         needed = needed_factors(study)
+    if study.table:  # whose columns are compared with all of them
+        return needed
     if not study.dem:  # whose area depends on which layers it uses
         return [name for name in needed if name in FACTORS or name in study.layers] or list(layer_files(study))
     derived = [name for name in needed if name in FACTORS and sources_of(FACTORS[name], study)]
@@ -272,7 +289,11 @@ def _read_record(inventory: Inventory, study: Study, area: xr.DataArray, grid: G
     with suppress(FloodbookError):  # listed under its own setting
         water = read_mask(study.water, grid) if study.water else None
     valid = area.to_numpy().repeat(step, axis=0).repeat(step, axis=1)[: grid.height, : grid.width]
-    return read_inventory(inventory, grid.raster(valid), water=water)
+    only_checks = not (study.has_record and learns(study)) and inventory in (
+        study.inventory,
+        study.evaluation.inventory,
+    )
+    return (read_check if only_checks else read_inventory)(inventory, grid.raster(valid), water=water)
 
 
 def _describe_record(flood: xr.DataArray) -> dict[str, str]:

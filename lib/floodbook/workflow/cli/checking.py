@@ -32,7 +32,7 @@ def check_and_print(given: str, recipe: str | None, overrides: Overrides) -> Non
     with collected():
         print(f"Factors: {', '.join(choose_factors(study))}")
     print(f"Models: {', '.join(mapped_models(study)) or 'none, since ' + steps.why_unwanted('08', study)}")
-    if not study.has_record and mapped_models(study):
+    if not (study.has_record or study.evaluation.inventory) and mapped_models(study):
         print("With no `inventory`, nothing local will check their maps.")
     print(f"Notebooks: {', '.join(steps.wanted(study))}\n\nNo problems found.")
 

@@ -25,7 +25,7 @@ from floodbook.workflow.study import Study
 from floodbook.workflow.study.editing import copy_study, single_settings, write_settings
 from floodbook.workflow.study.loading import Overrides, load_study, read_overrides, study_file
 from floodbook.workflow.study.overlays import recipe_factors
-from floodbook.workflow.study.plan import helper_factors, main_model, rated_layers
+from floodbook.workflow.study.plan import helper_factors, learns, main_model, rated_layers
 
 DEFAULT_RUNS = "papermill_runs"
 
@@ -269,7 +269,7 @@ class Fingerprints:
             if rated := rated_layers(study):
                 made["the list of rated layers"] = digest(rated)
             made["the list of factors"] = digest([listed, sorted(set(helper_factors(study)) - set(listed))])
-        if number == "02" and study.inventory and not steps.learns(study):
+        if number == "02" and study.inventory and not learns(study):
             made["the use of the record"] = "a check"
         if steps.models_of(number, study) and main_model(study) in steps.models_of(number, study):
             made["the main model"] = main_model(study)  # whose step also maps the uncertainty

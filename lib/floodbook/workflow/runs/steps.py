@@ -78,11 +78,6 @@ def models_of(number: str, study: Study) -> list[str]:
     return [name for name in mapped_models(study) if name in MODELS and MODELS[name].notebook == number]
 
 
-def learns(study: Study) -> bool:
-    """Whether any of the study's models learns from its record, which otherwise only checks them."""
-    return any(name in MODELS and MODELS[name].trained for name in study.models)
-
-
 def lacks_inventory(number: str, study: Study) -> bool:
     """Whether the step needs a record of floods that the study does not have. Up to 08, that is for its models."""
     mapping = number <= "08" and mapped_models(study)

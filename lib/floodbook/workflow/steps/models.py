@@ -41,6 +41,9 @@ WITH_PARAMETERS = (NetworkEnsemble, Recommended, SVM, TunedTrees)
 UNLISTED = ("background", "random_state", "skip_absent", "ratings", "matrix", "weights")
 """Arguments that the report's line of parameters leaves out. The last three have tables of their own."""
 ADAM = "Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization. Proceedings of ICLR 2015."
+OWN_FACTORS = (
+    " It brings its own factors; one of the study's joined them only if it improved predictions for the parts left out."
+)
 SHIFT = (
     " Those predictions' residuals were kriged into a regional correction, so the map leans towards the recorded flood "
     "near the training area."
@@ -142,7 +145,7 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
     if isinstance(model, NetworkEnsemble):
         method, reference = _network_method(model), ADAM if model.solver == "adam" else MODELS["ann"].reference
     elif isinstance(model, Recommended):
-        method = MODELS["recommended"].method + SHIFT * bool(model.lattice_)
+        method = MODELS["recommended"].method + OWN_FACTORS * model.brought_factors_ + SHIFT * bool(model.lattice_)
         method += CALIBRATED + TAIL * bool(model.tail_) if model.extent_ else ""
         where = FAR if model.lattice_ else "." if model.extent_ else POINTS
         method += f"{LEANING}{model.lean_:.2f}{where}" if model.lean_ else ""
@@ -153,7 +156,7 @@ def model_facts(name: str, fit: Fit, table: pd.DataFrame, background: pd.DataFra
         "method": getattr(model, "method_", None) or method,
         "reference": reference,
         "factors": fit.factors,
-        "gaps": any(rows[fit.factors].isna().any(axis=None) for rows in (table, background)),
+        "gaps": any(rows[fit.factors].isna().any(axis=None) for rows in (table, background) if rows is not None),
         "trained": listed.trained and listed is not NO_RECORD if listed else "flooded" in table,
         "extent": extent,
         "design": fit.design,

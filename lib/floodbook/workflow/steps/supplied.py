@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook.catalogue import FACTORS, Factor, describe, meant_factor
+from floodbook.catalogue import FACTORS, Factor, describe
 from floodbook.grid import overview
 from floodbook.io.footprints import naming
 from floodbook.io.layers import read_layer
@@ -18,6 +18,7 @@ from floodbook.models import NO_RECORD_FACTORS
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import mapped_models
 from floodbook.workflow.study.plan import baselines, rated_layers, storms
+from floodbook.workflow.study.table import table_kinds
 
 RELATED, ALIKE = 0.5, 0.8
 """The rank correlations from which a layer shows its direction, and its unit."""
@@ -35,7 +36,7 @@ def layer_options(study: Study, name: str, file: Layer, compared: bool = False) 
     if compared or not options["convert"]:
         options["direction"] = file.direction or "unknown"
     if study.table and not (file.kind or file.scores or Factor.named(name).kind == "class"):
-        options["kind"] = "class" if meant_factor(name, study.table.classes) else "continuous"
+        options["kind"] = table_kinds(study).get(name, "continuous")
     return options
 
 

@@ -10,11 +10,11 @@ import yaml
 from bs4 import UnicodeDammit
 from pydantic import ValidationError
 
-from floodbook.io.sources import bare_items
+from floodbook.io.sources import Inventory, bare_items
 from floodbook.messages import FloodbookError, collected, note, suggest
 from floodbook.places import PACKAGE, STUDIES, cache_folder
 from floodbook.workflow.study.models import mapped_models
-from floodbook.workflow.study.plan import sparing_named_factors
+from floodbook.workflow.study.plan import learns, sparing_named_factors
 from floodbook.workflow.study.schema import Study
 from floodbook.workflow.study.stacks import with_members
 
@@ -171,6 +171,7 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
     loaded = _with_record(sparing_named_factors(_with_members(settings | {"recipe": recipe}, path)))
     if "models" not in given | dict(changes) and loaded.models and not mapped_models(loaded):  # they need a record
         loaded = loaded.model_copy(update={"models": loaded.models | {"recommended" if loaded.dem else "ahp": {}}})
+    loaded = _with_check(loaded)
     if loaded.transfer:
         others = [str(study_file(other.replace("\\", "/"), path.parent)) for other in loaded.transfer.studies]
         loaded = loaded.model_copy(update={"transfer": loaded.transfer.model_copy(update={"studies": others})})
@@ -204,6 +205,20 @@ def _with_record(study: Study) -> Study:
     years, flood = [*study.return_periods.items()][-1]
     note(f"'{study.name}' has no `inventory`, so its rarest flood, of {years} years, is taken as the recorded flood.")
     return study.model_copy(update={"inventory": flood})
+
+
+def _with_check(study: Study) -> Study:
+    """The study with its `inventory` as `evaluation.inventory`, if no model learns and its points are too few."""
+    if learns(study) or not isinstance(study.inventory, Inventory) or study.evaluation.inventory:
+        return study
+    from floodbook.io.inventory import count_points
+    from floodbook.sampling.samples import FEWEST
+
+    with suppress(FloodbookError), collected(any_thread=False):  # notebook 02 says what is wrong with the file
+        if 0 < count_points(study.inventory) < FEWEST:
+            checks = study.evaluation.model_copy(update={"inventory": study.inventory})
+            return study.model_copy(update={"inventory": None, "evaluation": checks})
+    return study
 
 
 def _parts(key: str) -> list[str]:

@@ -243,8 +243,7 @@ MODELS: dict[str, Model] = {
         ".recommended:Recommended",
         "recommended",
         "Extremely randomised trees, and a ridge logistic regression with weights held to their physical signs, were "
-        "each fitted four times, without one part of the training rows, and averaged. It brings its own factors; one "
-        "of the study's joined them only if it improved predictions for the parts left out.",
+        "each fitted four times, without one part of the training rows, and averaged.",
         "Geurts, P., Ernst, D. and Wehenkel, L. (2006). Extremely randomized trees. Machine Learning 63, 3–42.",
         design="cells",
         extra_factors=RECOMMENDED_FACTORS,

@@ -176,6 +176,11 @@ def main_model(study: Study) -> str:
     return "recommended" if "recommended" in mapped else next(iter(mapped), "")
 
 
+def learns(study: Study) -> bool:
+    """Whether any of the study's models learns from its record, which otherwise only checks them."""
+    return any(name in MODELS and MODELS[name].trained for name in study.models)
+
+
 def main_flood(study: Study) -> str | None:
     """The flood whose water surface is fitted: "recorded", or else "predicted" if the main model has a cut-off."""
     if study.table or not study.dem:
@@ -184,8 +189,10 @@ def main_flood(study: Study) -> str | None:
 
 
 def class_method(study: Study) -> str:
-    """How the main map is classed. With no flood to measure freeboard from, that is by equal intervals."""
-    return "equal" if study.classes.method == "freeboard" and not main_flood(study) else study.classes.method
+    """How the main map is classed. Equal intervals stand in for freeboard where there is no flood to measure it from,
+    and where the map is the user's own AHP, which a record only checks."""
+    own = main_model(study) == "ahp" and judged_factors(study) and "method" not in study.classes.model_fields_set
+    return "equal" if study.classes.method == "freeboard" and (own or not main_flood(study)) else study.classes.method
 
 
 def left_out(study: Study) -> str:
@@ -200,7 +207,7 @@ def left_out(study: Study) -> str:
 def _without_record(study: Study) -> str:
     given = {name: getattr(study, name) for name in ("experiments", "transfer", "rises_m")}
     given |= {f"screening.{name}": getattr(study.screening, name) for name in ("gain_ratio", "vsurf")}
-    given |= {f"evaluation.{name}": getattr(study.evaluation, name) for name in ("holdout", "inventory")}
+    given["evaluation.holdout"] = study.evaluation.holdout
     kinds = {
         "models": [name for name in study.models if needs_record(name)],
         "settings": [f"`{name}`" for name, value in given.items() if value is not None],

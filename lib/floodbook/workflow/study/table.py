@@ -1,19 +1,34 @@
 """The factors of a study that has a ready table of samples."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from floodbook.catalogue import FACTORS, describe, meant_factor
-from floodbook.io.files import file_name
-from floodbook.io.samples import read_samples
+from floodbook.catalogue import FACTORS, Factor, describe, meant_factor
+from floodbook.io.files import file_name, input_files
+from floodbook.io.samples import SampleTable, read_samples
 from floodbook.messages import FloodbookError, collected, note, suggest
 from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
 
 
 def table_factors(study: Study) -> list[str]:
     """The names of the table's factors. A column that has a raster takes that raster's name."""
+    return list(table_kinds(study))
+
+
+def table_kinds(study: Study) -> dict[str, str]:
+    """Whether each of the table's factors is a `class` or `continuous`, which its raster then is too."""
+    assert study.table
+    written = tuple((path.stat().st_mtime_ns, path.stat().st_size) for path in input_files(study.table))
+    columns = _columns(study.table.model_dump_json(), written)
+    names = factor_names(study, columns)
+    return {name: "class" if columns[column].kind == "class" else "continuous" for column, name in names.items()}
+
+
+@lru_cache(4)
+def _columns(settings: str, written: object) -> dict[str, Factor]:
+    """Every step asks for these, so a file is read again only if it has been `written` since."""
     with collected(any_thread=False):  # notebook 02 makes these notes, when it reads the rows
-        columns = describe(read_samples(study.table))
-    return list(factor_names(study, columns).values())
+        return describe(read_samples(SampleTable.model_validate_json(settings)))
 
 
 def factor_names(study: Study, columns: Iterable[str]) -> dict[str, str]:

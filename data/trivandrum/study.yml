@@ -35,4 +35,5 @@ ratings:
   twi: {breaks: [6, 8, 10, 12], ranks: [1, 2, 3, 4, 5]}
   rainfall: {breaks: [750, 850, 950, 1050], ranks: [1, 2, 3, 4, 5]}
 models:
-  ahp: {matrix: judgements.csv}
+  ahp:
+    matrix: {path: judgements.csv, credit: Illustrative judgements that ship with Floodbook}

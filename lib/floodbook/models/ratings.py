@@ -12,7 +12,7 @@ import pandas as pd
 from floodbook.breaks import AS_IS, rating_fault
 from floodbook.catalogue import Factor, meant_factor
 from floodbook.messages import note, suggest
-from floodbook.models.base import AreaClassifier, ModelError, Table, known
+from floodbook.models.base import AreaClassifier, ModelError, Table, known, to_floats
 from floodbook.models.encoding import COMPASS, Bins, Codes, Compass, Ranges, codes
 
 Ratings = Mapping[str, Mapping[str, Any] | str]
@@ -49,9 +49,7 @@ class Rating:
                 f"`ratings`: {factor.name} holds classes, so it takes no `breaks`. Give `ranks` by code or name, such "
                 "as {11: 5, 41: 1}."
             )
-        bins = Ranges(np.array(self.breaks, float))
-        _note_other_unit(factor, bins, known(values))
-        return bins
+        return Ranges(np.array(self.breaks, float))
 
     def ranked(self, factor: Factor, values: np.ndarray) -> tuple[Bins, np.ndarray, np.ndarray]:
         """Its classes, the rank of each, and all the ranks given, which may be of classes that the area lacks."""
@@ -116,6 +114,20 @@ class RatedClassifier(AreaClassifier):
             if name in self.factors_:
                 self.rated_[name] = rating
         return table
+
+    def note_other_units(self, area: pd.DataFrame) -> None:
+        """Point out breaks that leave nearly all of these rows in one class."""
+        for name, rating in self.rated_.items():
+            if rating.breaks is not None and name in area and self.descriptions_[name].kind != "class":
+                _note_other_unit(
+                    self.descriptions_[name], Ranges(np.array(rating.breaks, float)), known(to_floats(area[name]))
+                )
+
+    def _area(self, table: pd.DataFrame, flooded: np.ndarray | None, names: list[str] | None = None) -> pd.DataFrame:
+        area = super()._area(table, flooded, names)
+        if self.background is not None or flooded is None:  # dry rows alone may well lie in one class
+            self.note_other_units(area)
+        return area
 
     def _seen(self, name: str, table: pd.DataFrame, area: pd.DataFrame) -> np.ndarray:
         """A rated factor's values in the area. Those of classes include the training rows', which may be rare."""

@@ -49,6 +49,8 @@ def noted_ratings(model: Overlay | None, area: xr.Dataset | pd.DataFrame) -> pd.
     if model is None:
         return None
     table = rating_table(model, area)
+    if isinstance(area, pd.DataFrame):
+        model.note_other_units(area)
     gaps = table[table["class"].eq(GAP) & table["factor"].isin(list(model.rated_))]
     if listed := [
         f"{row.factor} ({100 * row.share:.2g}% of the area, rank {row.rank:.3g})" for row in gaps.itertuples()

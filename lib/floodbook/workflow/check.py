@@ -53,6 +53,7 @@ from floodbook.workflow.study.plan import (
     learns,
     needed_factors,
 )
+from floodbook.workflow.study.ratings import Judgements
 
 MOST_CELLS = 5_000_000
 """The factors of a larger grid are made on a coarser one."""
@@ -221,6 +222,8 @@ def _likely_area(study: Study, grid: Grid, findings: Findings) -> xr.DataArray:
 
 def _describe(source: Source) -> dict[str, str]:
     """What a file says of itself."""
+    if isinstance(source, Judgements):
+        return {"form": "table", "contents": f"{len(source.pairs)} factors"}
     form = form_of(source)
     if form == "raster":
         raster = Raster(source)

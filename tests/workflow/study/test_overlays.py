@@ -48,9 +48,10 @@ def test_the_editor_replaces_a_file(load, tmp_path):
 
 
 def test_ratings_reach_the_models_that_take_them_and_settle_a_layers_kind(load):
-    study = load("ratings: {zone: as_is, LULC: {ranks: {11: 5}}}\nmodels: [entropy, ebf, logistic]")
+    study = load("ratings: {zone: as_is, LULC: {ranks: {11: 5}}}\nmodels: [entropy, ebf_svm_rbf, logistic]")
     ratings = {"ratings": {"zone": {"ranks": "as_is"}, "land_use": {"ranks": {"11": 5}}}}
-    assert parameters_of(study) == {"entropy": ratings, "ebf": ratings, "logistic": {}}
+    assert parameters_of(study) == {"entropy": ratings, "ebf_svm_rbf": ratings, "logistic": {}}
+    assert build_models(study, ["ebf_svm_rbf"])["ebf_svm_rbf"].ratings == ratings["ratings"]
     assert study.layers["zone"].kind == "class"
 
 

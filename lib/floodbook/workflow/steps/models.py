@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pydantic_core import to_jsonable_python
 from sklearn.ensemble import RandomForestClassifier
 
 from floodbook.evaluation.validation import Fit, Fits, final_fits, validate
@@ -126,7 +127,7 @@ def fit_facts(step: Step, fits: Fits, maps: xr.Dataset | None) -> dict[str, Any]
     for name, fit in finals.items():
         _check_name(step, name, fit.estimator)
     points, cells, background = open_samples(step.run)
-    given = {name: dict(step.study.models[name]) if name in listed else None for name in fits}
+    given = {name: to_jsonable_python(step.study.models[name]) if name in listed else None for name in fits}
     facts: dict[str, Any] = {f"fitted in {step.number}": {"models": given, "checksum": _checksum(fits)}}
     for name in dict.fromkeys([*listed, *finals]):
         fit = finals[name]

@@ -5,16 +5,15 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
-from pydantic_core import to_jsonable_python
 
 from floodbook.evaluation.overlays import GAP, rating_table
 from floodbook.evaluation.validation import Fit
 from floodbook.messages import note
 from floodbook.models.ahp import AHP, describe_judgements
+from floodbook.models.evidence import Evidence
 from floodbook.models.overlay import USUAL_RANKS, Overlay
+from floodbook.workflow.study.models import MODELS
 
-TOLD_ELSEWHERE = ("ratings", "matrix", "order", "weights", "comparisons")
-"""The parameters that the report gives as tables."""
 _WEIGHTS = {
     "given": "The weights were given directly, and scaled to sum to 1.",
     "judged": "The weights are the principal eigenvector of a pairwise comparison matrix whose consistency ratio is at "
@@ -78,29 +77,25 @@ def ahp_tables(model: AHP | None) -> tuple[pd.DataFrame | None, ...]:
 
 
 def overlay_facts(finals: Mapping[str, Fit]) -> dict[str, Any]:
-    """Which overlay the report shows; and whose any AHP judgements were, and how consistent."""
+    """Whose classes, ranks and weights each model took; which overlay the report shows; and AHP's consistency."""
+    facts: dict[str, Any] = {}
+    for name, fit in finals.items():
+        model = fit.estimator
+        # The report has these models' ratings, matrix and weights as tables.
+        own: dict[str, Any] = {"parameters": {}} if isinstance(model, Overlay | Evidence) else {}
+        if isinstance(model, Overlay):
+            facts[f"model {name}"] = own | {"method": _overlay_method(model)}
+        elif name in MODELS and getattr(model, "rated_", None):
+            rated = f"The study's own ratings set the classes of {_labels(model, list(model.rated_))}."
+            facts[f"model {name}"] = own | {"method": f"{MODELS[name].method} {rated}"}
     overlays = _overlays(finals)
-    if (shown := main_overlay(overlays)) is None:
-        return {}
-    name = next(name for name, model in overlays.items() if model is shown)
-    facts: dict[str, Any] = {"overlay": {"model": name, "rated": [*filter(shown.has_ranks, shown.factors_)]}}
+    for name, model in overlays.items():
+        if model is main_overlay(overlays):
+            facts["overlay"] = {"model": name, "rated": [*filter(model.has_ranks, model.factors_)]}
     if isinstance(ahp := overlays.get("ahp"), AHP) and ahp.weights is None:
         counts = {source: ahp.pairs_["source"].eq(source).sum() for source in ("given", "derived", "default")}
         facts["ahp"] = {"factors": ahp.factors_, **counts, "consistency_ratio": ahp.priorities_.consistency_ratio}
     return facts
-
-
-def with_ratings(facts: Mapping[str, Any], finals: Mapping[str, Fit]) -> dict[str, Any]:
-    """A notebook's `fit_facts`, in which each model's method says whose classes, ranks and weights it took."""
-    facts = to_jsonable_python(facts, fallback=lambda value: value.tolist())
-    for name, fit in finals.items():
-        model, own = fit.estimator, facts[f"model {name}"]
-        own["parameters"] = {key: text for key, text in own["parameters"].items() if key not in TOLD_ELSEWHERE}
-        if isinstance(model, Overlay):
-            own["method"] = _overlay_method(model)
-        elif getattr(model, "rated_", None):
-            own["method"] += f" The study's own ratings set the classes of {_labels(model, list(model.rated_))}."
-    return dict(facts)
 
 
 def _overlays(finals: Mapping[str, Fit]) -> dict[str, Overlay]:

@@ -216,7 +216,7 @@ def _parameter_names(name: str) -> set[str]:
     elif model.family in ("svm", "hybrid"):
         from sklearn.svm import SVC
 
-        names = set(SVC().get_params()) - {"probability"}
+        names = set(SVC().get_params()) - {"probability"} | ({"ratings"} if model.family == "hybrid" else set())
     elif model.source.startswith("."):
         names = names - _NOT_IN_FILES | ({"of"} if name == "stacking" else set())
     return {*names, *_synonyms(name), "train_on"} - set(model.fixed)

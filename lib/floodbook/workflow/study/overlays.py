@@ -11,13 +11,14 @@ from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
 from floodbook.workflow.study.table import table_factors
 
 RATED_MODELS = ("ahp", "entropy", "ebf", "frequency_ratio", "weights_of_evidence")
+"""How the names of the models that take `ratings` start. The hybrids are `ebf_svm_*`."""
 
 
 def parameters_of(study: Study) -> dict[str, dict[str, Any]]:
     """Each of a study's models with its parameters, as its class takes them."""
     models = study.models | ({"ahp": _ahp_parameters(study)} if "ahp" in study.models else {})
     ratings = {"ratings": _ratings(study)} if study.ratings else {}
-    return {name: ratings | given if name in RATED_MODELS else given for name, given in models.items()}
+    return {name: ratings | given if name.startswith(RATED_MODELS) else given for name, given in models.items()}
 
 
 def recipe_factors(study: Study) -> list[str]:

@@ -159,10 +159,10 @@ class AHP(Overlay):
         Your own classes and ranks, by factor: `{"slope": {"breaks": [2, 5], "ranks": [5, 3, 1]}}`, where a value on a
         break is in the class above it; `{"soil": {"ranks": {"clay": 5, "sand": 1}}}`, by code or name; or
         `{"zone": "as_is"}` for values that are ranks already. Higher is more flood-prone.
-    directions : dict, optional
+    directions : dict or "learn", optional
         For any factor, whether flooding grows likelier as it is "rising" or "falling", or a score for each of its
         classes: `{"ndvi": "falling", "soil": {1: 5, 2: 1}}`. These overrule what the factors' attributes and names
-        tell. If it is None and no factor has a direction, as in a bare array, they are learned from `y`, with a note.
+        tell. "learn" takes any that are unknown from `y`. So does None, with a note, if all are, as in a bare array.
     skip_absent : bool
         Whether to go without a judged or rated factor that X lacks, instead of refusing.
     background : DataFrame, optional

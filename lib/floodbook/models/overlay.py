@@ -17,8 +17,9 @@ from floodbook.models.base import AreaClassifier, ModelError, Seed, Table, known
 from floodbook.models.encoding import Bins, Intervals, Ranges, codes
 from floodbook.models.ratings import RatedClassifier, Ratings
 
-Directions = Mapping[str, str | Mapping[int | str, float]]
+Directions = Mapping[str, str | Mapping[int | str, float]] | str
 
+LEARN = "learn"
 CLASSES = 5
 USUAL_RANKS = (1.0, 5.0)
 
@@ -108,7 +109,7 @@ class Overlay(_Unlabelled, RatedClassifier):
     @property
     def uses_labels(self) -> bool:
         """Only if it learned its directions, or had the dry rows stand for the area."""
-        return self.learned_ or self.background is None
+        return bool(self.learned_) or self.background is None
 
     def _fit(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
         self._direct(table, flooded)
@@ -127,21 +128,27 @@ class Overlay(_Unlabelled, RatedClassifier):
         self._note_swapped_labels(table, flooded)
 
     def _direct(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
-        """Put the given directions in the factors' descriptions; or, if there are none at all, those of the labels."""
-        factors = self.descriptions_
-        for name, direction in (self.directions or {}).items():
+        """Put the given directions in the factors' descriptions, or those of the labels where they are to be learned."""
+        factors, given = self.descriptions_, self.directions
+        if not isinstance(given, Mapping | None) and given != LEARN:
+            raise ModelError(
+                f"`directions` is {given!r}. Give them by factor, such as {{ndvi: falling}}, or '{LEARN}'."
+            )
+        for name, direction in given.items() if isinstance(given, Mapping) else ():
             if name not in factors:
                 raise ModelError(f"`directions`: '{name}' is not one of the factors. {suggest(str(name), factors)}")
             factors[name] = _directed(factors[name], direction)
-        self.learned_ = False
-        unknown = not any(is_rated(factor) or self.has_ranks(name) for name, factor in factors.items())
-        if self.directions is None and flooded is not None and unknown:
+        unknown = [name for name, factor in factors.items() if not (is_rated(factor) or self.has_ranks(name))]
+        self.learned_: list[str] = []
+        if flooded is None or not (given == LEARN or (given is None and len(unknown) == len(factors))):
+            return
+        if given is None:
             note(
                 f"No factor has a known flood-prone direction, so {type(self).__name__} learned them from the labels. "
                 "Pass `directions` to give your own."
             )
-            self.descriptions_ = {name: _learned(factor, table[name], flooded) for name, factor in factors.items()}
-            self.learned_ = True
+        factors |= {name: _learned(factors[name], table[name], flooded) for name in unknown}
+        self.learned_ = [name for name in unknown if is_rated(factors[name])]
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         weights = list(self.weights_.items())
@@ -225,10 +232,10 @@ class Entropy(Overlay):
 
     Parameters
     ----------
-    directions : dict, optional
+    directions : dict or "learn", optional
         For any factor, whether flooding grows likelier as it is "rising" or "falling", or a score for each of its
         classes: `{"ndvi": "falling", "soil": {1: 5, 2: 1}}`. These overrule what the factors' attributes and names
-        tell. If it is None and no factor has a direction, as in a bare array, they are learned from `y`, with a note.
+        tell. "learn" takes any that are unknown from `y`. So does None, with a note, if all are, as in a bare array.
     background : DataFrame, optional
         Unlabelled cells drawn evenly from the whole area, with the columns of X and on their scale. Without it, the
         dry training rows stand for the area.

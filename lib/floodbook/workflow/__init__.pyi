@@ -61,6 +61,8 @@ from .steps.next_flood import rise_table as rise_table
 from .steps.next_flood import study_dry_land as study_dry_land
 from .steps.overlays import ahp_tables as ahp_tables
 from .steps.overlays import fitted_overlays as fitted_overlays
+from .steps.overlays import main_overlay as main_overlay
+from .steps.overlays import noted_ratings as noted_ratings
 from .steps.overlays import weight_table as weight_table
 from .steps.samples import note_screening as note_screening
 from .steps.samples import open_samples as open_samples

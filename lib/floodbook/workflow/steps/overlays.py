@@ -127,6 +127,8 @@ def _overlay_method(model: Overlay) -> str:
         f"These factors were {way}: {_labels(model, names)}." if len(groups) > 1 else f"Each factor was {way}."
         for way, names in groups.items()
     ]
+    if learned := [name for name in model.factors_ if name in model.learned_]:
+        ways.append(f"The training rows showed which values are flood-prone for: {_labels(model, learned)}.")
     weights = "entropy" if not isinstance(model, AHP) else "judged" if model.weights is None else "given"
     return (
         f"{' '.join(ways)} {_WEIGHTS[weights]} The score is the weighted sum of the ranks, rescaled from 0 at the "

@@ -106,7 +106,7 @@ MODELS: dict[str, Model] = {
         "area and SPI, if used, were classed on a logarithmic scale.",
         "Saaty, T. L. (1977). A scaling method for priorities in hierarchical structures. Journal of Mathematical "
         "Psychology 15, 234–281.",
-        fixed={"directions": {}},  # a study's overlays never learn them from the labels
+        defaults={"directions": {}},  # so that none is learned from the labels unasked
     ),
     "entropy": Model(
         "Entropy",
@@ -116,7 +116,7 @@ MODELS: dict[str, Model] = {
         "proportion to one minus each factor's normalised Shannon entropy over the area. Upslope area and SPI, if "
         "used, were taken on a logarithmic scale.",
         "Shannon, C. E. (1948). A mathematical theory of communication. Bell System Technical Journal 27, 379–423.",
-        fixed={"directions": {}},
+        defaults={"directions": {}},
     ),
     "logistic": Model(
         "Logistic regression",

@@ -17,6 +17,8 @@ RATED_MODELS = ("ahp", "entropy", "ebf", "frequency_ratio", "weights_of_evidence
 def parameters_of(study: Study) -> dict[str, dict[str, Any]]:
     """Each of a study's models with its parameters, as its class takes them."""
     models = study.models | ({"ahp": _ahp_parameters(study)} if "ahp" in study.models else {})
+    if study.table:  # whose headings seldom say which way a factor runs
+        models |= {name: {"directions": "learn"} | models[name] for name in ("ahp", "entropy") if name in models}
     ratings = {"ratings": _ratings(study)} if study.ratings else {}
     return {name: ratings | given if name.startswith(RATED_MODELS) else given for name, given in models.items()}
 

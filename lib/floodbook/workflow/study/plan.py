@@ -232,7 +232,7 @@ def like(study: Study, source: Study, factors: Collection[str]) -> Study:
     """A study's own files under another's methods, with those of its factors that the files allow."""
     methods = ("recipe", "routing", "streams", "sampling", "screening", "models", "tuning_trials", "classes", "seed")
     changes = {name: getattr(source, name) for name in methods} | {"factors": None, "default_factors": list(factors)}
-    changes["ratings"] = source.ratings
+    changes["ratings"] = {name: own for name, own in source.ratings.items() if meant_factor(name, study.layers)}
     if not study.dem:  # which would take all of its layers
         own = [*layer_files(study), *own_factors(study), *(name for name in _OF_COVER if not _unmet(study, name))]
         changes["factors"] = [name for name in factors if name in own]

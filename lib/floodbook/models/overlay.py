@@ -128,7 +128,7 @@ class Overlay(_Unlabelled, RatedClassifier):
         self._note_swapped_labels(table, flooded)
 
     def _direct(self, table: pd.DataFrame, flooded: np.ndarray | None) -> None:
-        """Put the given directions in the factors' descriptions, or those of the labels where they are to be learned."""
+        """Put the given directions in the factors' descriptions, and any that are to be learned from the labels."""
         factors, given = self.descriptions_, self.directions
         if not isinstance(given, Mapping | None) and given != LEARN:
             raise ModelError(

@@ -36,6 +36,8 @@ DEGREES = range(1, 8)
 
 MOST_ROWS = 4000
 """Fitting time grows with the square of the rows, and mapping time with their number, so more are subsampled."""
+SEARCH_ROWS = 1000
+"""The search makes most of the fits, so each of those gets only so many of its fold's training rows."""
 STEPS_PER_ROW = 300
 """A solver that needs more steps than this is taken not to converge."""
 NAMED = ("kernel", "C", "gamma", "degree", "coef0")
@@ -60,7 +62,8 @@ class SVM(RatedClassifier):
     beliefs : bool
         Whether to recode each factor to its class's `EvidentialBelief` first. That is learned afresh in every fold.
     trials : int
-        How many sets of C, gamma and degree to try. Each inner fold picks its best, and their geometric means are used.
+        How many sets of C, gamma and degree to try. Each inner fold picks its best, from fits to at most 1,000 rows,
+        and their geometric means are used.
     folds : int
         How many inner folds. With 0, the scores only rank cells.
     background, ratings, skip_absent : optional
@@ -195,6 +198,7 @@ class SVM(RatedClassifier):
         }
         candidates = draw_candidates(self.parameters_, ranges, self.trials, self._seed)
         scores = np.empty((len(candidates), len(folds)))
+        folds = [(train[_some(y[train], SEARCH_ROWS, self._seed)], held_out) for train, held_out in folds]
         for trial, candidate in enumerate(candidates):
             margins = self._held_out(self.parameters_ | candidate, matrices, y, folds)
             scores[trial] = [roc_auc_score(y[fold[1]], margin) for fold, margin in zip(folds, margins, strict=True)]
@@ -269,8 +273,13 @@ def _subsample(X: pd.DataFrame, y: np.ndarray, seed: int) -> tuple[pd.DataFrame,
     if len(y) <= MOST_ROWS:
         return X, y, np.ones(len(y))
     note(f"SVMs were fitted to a random {MOST_ROWS:,} of their training rows, as their cost grows with the square.")
+    rows = _some(y, MOST_ROWS, seed)
+    return X.iloc[rows], y[rows], (np.bincount(y) / np.bincount(y[rows]))[y[rows]]
+
+
+def _some(y: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """The positions of at most so many labels, as balanced as they can be."""
     counts, random = np.bincount(y), np.random.default_rng(seed)
-    sizes = np.minimum(counts, MOST_ROWS - min(counts.min(), MOST_ROWS // 2))
+    sizes = np.minimum(counts, most - min(counts.min(), most // 2))
     drawn = [random.choice(np.flatnonzero(y == label), size, replace=False) for label, size in enumerate(sizes)]
-    rows = np.sort(np.concatenate(drawn))
-    return X.iloc[rows], y[rows], (counts / sizes)[y[rows]]
+    return np.sort(np.concatenate(drawn))

@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,8 @@ def test_a_command_is_understood(words):
 
 @pytest.mark.parametrize("text", SETTINGS, ids=lambda text: text.split("\n")[0][:40])
 def test_an_example_of_settings_loads(text, tmp_path):
+    (tmp_path / "factors").mkdir()
+    shutil.copy(fb.demo_file("land_cover.tif"), tmp_path / "factors/zones.tif")
     (tmp_path / "judgements.csv").write_text(next(block for _, block in BLOCKS if block.startswith(",HAND,")), "utf-8")
     (tmp_path / "study.yml").write_text(text if re.search("^dem:", text, re.M) else f"dem: dem.tif\n{text}", "utf-8")
     assert "elevation" in helper_factors(load_study(tmp_path))

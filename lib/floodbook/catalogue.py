@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 NOT_FACTORS = ("x", "y", "flooded", "fold", "split", "block", "event")
 """The columns of a table of samples that no model takes for a factor."""
 RESERVED = (*NOT_FACTORS, "station", "layers", "factor", "self")
+RANK, SCORE = "rank", "rescaled"
+"""The units of a layer that was reclassified, or stretched between round numbers."""
+MOST_RANKS = 10
+"""A factor with no more values than this may have been reclassified."""
 INLAND_M = 100.0
 """The greatest `sea_height`, which also stands for land that has no coast."""
 USUAL_WIDTH_M = 10.0

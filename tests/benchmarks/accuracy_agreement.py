@@ -82,6 +82,12 @@ def cases(factors, samples, versions):
             for is_honest, changes in ((True, honest), (False, wrong)):
                 for case, column in changes.items():
                     yield case, version, is_honest, name, table.assign(**{name: column}), rasters
+            if version == "own grid":  # beside the other columns, whose correlations with it are then compared
+                unplaced = samples.drop(columns=["x", "y"])
+                yield "as sampled", "no coordinates", True, name, unplaced, rasters
+                for is_honest, changes in ((True, honest), (False, wrong)):
+                    for case, column in changes.items():
+                        yield case, "no coordinates", is_honest, name, unplaced.assign(**{name: column}), rasters
             yield "shifted 30 cells", version, False, name, table.assign(x=x + 30 * size), rasters
 
 
@@ -95,7 +101,7 @@ def measure(name):
             factors, fb.sample(factors, flood, points), versions
         ):
             try:
-                check_agreement(table, rasters)
+                check_agreement(table, rasters, vouched=set(factors) - {factor})
                 said = ""
             except fb.FloodbookError as error:
                 said = str(error).splitlines()[:2][-1]

@@ -253,8 +253,7 @@ def test_descriptions_claim_only_what_the_table_shows(read, table):
     assert (facts["rain_yr"].label, facts["Factor_"].label) == ("rain/yr", "Factor")
 
 
-@pytest.mark.parametrize("placed", [True, False])
-def test_no_place_is_kept_twice(read, table, placed):
+def test_no_place_is_kept_twice(read, table):
     table = table.assign(n=np.arange(ROWS))
     extra = [
         table[:3],
@@ -262,22 +261,20 @@ def test_no_place_is_kept_twice(read, table, placed):
         table[5:6].assign(Flood=0, n=202),
         table[6:7].assign(Flood=None),
     ]
-    samples = read(pd.concat([table, *extra]).drop(columns=[] if placed else ["x", "y"]))
+    samples = read(pd.concat([table, *extra]))
     assert samples.attrs["rows"] == tuple(row + 2 for row in range(ROWS) if row != 5)
     counts = [count for name, count in samples.attrs["counts"].items() if name.startswith("rows") and count]
     assert counts == [ROWS + 7, 1, 3, 2, 2]
 
 
-def test_ranked_rows_that_are_alike_by_chance_stay(read):
-    ranks = pd.DataFrame(np.random.default_rng(4).integers(1, 6, (500, 4)), columns=["a1", "a2", "a3", "a4"])
-    assert len(read(ranks.assign(flood=np.resize([0, 1], 500)))) == 500
+def test_with_no_coordinates_equal_rows_stay_and_gaps_are_counted(read, table):
+    table.loc[:29, FACTORS], table.loc[100:101, "Slope"] = 0, np.nan
+    assert len(read(table.drop(columns=["x", "y"]))) == ROWS
+    assert "has no coordinates" in read.notes and "no value for Slope (2)" in read.notes
 
 
-def test_flat_land_at_one_distance_is_not_one_place(read):
-    random = np.random.default_rng(5)
-    slope = random.exponential(1, 1000) * (random.random(1000) < 0.4)
-    columns = {"slope": slope, "tri": 2 * slope, "river": 30 * np.hypot(*random.integers(0, 60, (2, 1000)))}
-    assert len(read(pd.DataFrame(columns).assign(flood=np.resize([0, 1], 1000)))) == 1000
+def test_rs_names_for_coordinates_are_known(read, table):
+    assert_same(read(table.rename(columns={"x": "coords.x1", "y": "coords.x2"})), table)
 
 
 def test_rows_without_coordinates_are_counted(read, table):

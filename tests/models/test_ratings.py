@@ -115,3 +115,10 @@ def test_refusals(ratings, words):
 def test_a_zero_in_a_raster_of_ranks_is_not_taken_for_safe_land():
     with pytest.raises(FloodbookError, match="`nodata`"):
         scores({"zone": "as_is"}, TABLE.assign(zone=[0, 1, 2, 3, 4, 5]))
+
+
+def test_breaks_in_degrees_are_refused_for_a_factor_that_is_ranked_already():
+    ranked = pd.DataFrame({"steep": np.resize([1, 2, 3, 4, 5], 100)})
+    with pytest.raises(fb.FloodbookError, match=r"steep holds 1 to 5.*as_is"):
+        fb.Entropy(ratings={"steep": {"breaks": [2, 5, 15, 30], "ranks": [5, 4, 3, 2, 1]}}).fit(ranked)
+    assert fb.Entropy({"steep": "rising"}).fit(ranked).table_["class"].tolist() == ["1", "2", "3", "4", "> 4"]

@@ -193,7 +193,7 @@ def test_two_open_notebooks_and_a_setting_changed_in_the_first(lab):
 def test_figures_show_once_without_their_names_and_progress_leaves_nothing(lab):
     *_, tab, _ = lab
     shown = tab.run(*tab.first, *tab.middle)
-    assert pictures(shown) == 2
+    assert pictures(shown) == 3
     for cell in (
         "factors.hand.plot()",
         "fb.plot.susceptibility(maps.ahp)",

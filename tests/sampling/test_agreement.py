@@ -128,3 +128,21 @@ def test_without_coordinates_ranges_and_codes_are_compared(samples, factors):
     )
     with pytest.raises(FloodbookError, match=r"(?s)elevation: .*feet.*slope: .*normalised.*cover: it lacks"):
         check_agreement(wrong, factors)
+
+
+@pytest.mark.parametrize("scale", [0.3048, 1 / 1.8, 1.8])
+def test_without_coordinates_another_unit_within_the_rasters_range_is_refused(samples, factors, scale):
+    table = samples.drop(columns=["x", "y"]).assign(slope=samples.slope * scale)
+    with pytest.raises(FloodbookError, match=r"(?s)slope: it holds.*add the coordinates"):
+        check_agreement(table, factors)
+
+
+def test_without_coordinates_a_reversed_factor_shows_in_its_correlations(factors):
+    rasters = xr.Dataset({name: factors.slope.copy().drop_attrs(deep=False) for name in "abc"})
+    rasters["c"] = rasters.c.copy(data=np.ceil(5 * stats.rankdata(rasters.c).reshape(GRID.shape) / rasters.c.size))
+    table = rasters.to_dataframe()[list("abc")].sample(400, random_state=0).assign(flooded=np.resize([0, 1], 400))
+    table = table.reset_index(drop=True).eval("c = 6 - c")
+    with pytest.raises(FloodbookError, match="c: it runs the other way"):
+        check_agreement(table, rasters)
+    with collected():
+        assert len(check_agreement(table, rasters, vouched=["c"])[1]) == 3

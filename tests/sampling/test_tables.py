@@ -66,3 +66,20 @@ def test_a_script_can_validate_samples_that_have_no_coordinates():
     assert "flatter" in notes[0] and fb.held_out(fits, rows)["random"].metrics("logistic")["auc"] > 0.9
     with pytest.raises(FloodbookError, match="not in the same order"):
         fb.held_out(fits, rows[::-1])
+
+
+def test_copied_rows_never_lie_on_both_sides_so_noise_scores_as_chance():
+    random = np.random.default_rng(2)
+    ranks = pd.DataFrame(random.integers(1, 6, (300, 6)), columns=list("abcdef"))
+    rows = pd.concat([ranks.assign(flooded=random.integers(2, size=300))] * 4, ignore_index=True)
+    points, cells = split_table(rows)
+    assert cells.groupby(list("abcdef"))[["split", "fold", "block"]].nunique().eq(1).all(axis=None)
+    with collected():
+        for design in ((points, cells, make_splits(points, cells)), (rows, rows)):
+            fits = fb.validate({"near": KNeighborsClassifier(1)}, *design)
+            assert all(held.metrics("near")["auc"] < 0.62 for held in fb.held_out(fits, design[1]).values())
+
+
+def test_rows_that_are_alike_because_the_factors_have_few_values_are_shared_out():
+    rows = table(100, 100, placed=False).eval("noise = noise // 5000")
+    assert split_table(rows)[1].groupby(["fold", "flooded"]).size().eq(20).all()

@@ -55,7 +55,8 @@ class Outcome:
     ) -> pd.DataFrame:
         """The mean and standard deviation over the repeats of each metric that the record supports."""
         groups = self.scores.groupby(["variant", "model", "split"], sort=False)
-        table = groups[supported(metrics, self.scores.columns)].agg(["mean", "std"])
+        scored = self.scores.columns if "csi" in self.scores else POINT_METRICS
+        table = groups[supported(metrics, scored)].agg(["mean", "std"])
         table.columns = [metric if part == "mean" else f"{metric}_sd" for metric, part in table.columns]
         return table.reset_index()
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.utils import get_tags
 
 from floodbook.evaluation.scores import COMPARED, HeldOut, supported
@@ -19,7 +19,7 @@ from floodbook.models.overlay import Baseline
 from floodbook.models.recommended import Recommended
 from floodbook.models.tuning import choose_cutoff, cross_fitted_cutoff
 from floodbook.parallel import cluster_map
-from floodbook.sampling.folds import SpatialFolds, flooded_of
+from floodbook.sampling.folds import SpatialFolds, equal_rows, flooded_of
 from floodbook.sampling.splits import FINAL, Split, fold_test, is_extent, rows_of, thinned
 
 CUTOFF_CELLS = 12_000
@@ -124,7 +124,8 @@ def validate(
                 splits = SpatialFolds(points, count, random_state=seed)
             else:
                 note("The samples have no x and y, so the folds are random, and their scores flatter the models.")
-                splits = StratifiedKFold(count, shuffle=True, random_state=seed)
+                folds = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+                splits = list(folds.split(points, flooded_of(points), equal_rows(points)))
         splits = _folds_as_splits(splits, points)
     tested, designs = points if cells is None else cells, train_on or {}
 
@@ -226,7 +227,7 @@ def held_out(fits: Fits, cells: pd.DataFrame) -> dict[str, HeldOut]:
         )
     if splits and "block" not in cells:
         with collected(any_thread=False):  # only the blocks are used, for intervals
-            cells = cells.assign(block=SpatialFolds(cells).blocks_ if has_places(cells) else np.arange(len(cells)))
+            cells = cells.assign(block=SpatialFolds(cells).blocks_ if has_places(cells) else equal_rows(cells))
     pooled, ordered = {}, sorted(splits, key=lambda split: split.name == FINAL)  # the study's own record comes first
     for test in dict.fromkeys(test for split in ordered for test in split.tests):
         folds = [split for split in splits if test in split.tests]

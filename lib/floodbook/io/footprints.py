@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from affine import Affine
 
 from floodbook.grid import Grid, load, overview_step
 from floodbook.io.dem import analysis_grid, pixel_metres
@@ -39,10 +40,16 @@ def common_grid(files: Iterable[Layer], cell_size: float | None = None, crs: Any
     rasters = [Raster(file) for file in files if form_of(file) == "raster"]
     if not rasters:
         raise FloodbookError("With no `dem`, the grid comes from the rasters under `layers`. Add one of the two.")
-    frames = [(raster.crs.to_2d(), raster.transform, raster.height, raster.width) for raster in rasters]
+    frames = [(raster.crs.to_2d(), *_lattice(raster.transform)) for raster in rasters]
     shared = Counter(frames)
     ranks = [(-shared[frame], min(pixel_metres(raster))) for frame, raster in zip(frames, rasters, strict=True)]
     return analysis_grid(rasters[ranks.index(min(ranks))].source, cell_size, crs)
+
+
+def _lattice(transform: Affine) -> tuple[float, ...]:
+    """What rasters share if their pixels coincide, whatever their extents."""
+    origin = ~transform * (0, 0)
+    return *(float(f"{term:.6g}") for term in (transform.a, transform.e)), *(round(at * 100) % 100 for at in origin)
 
 
 def common_area(

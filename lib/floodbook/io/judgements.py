@@ -199,7 +199,8 @@ def _only_block(cells: np.ndarray, numbers: np.ndarray, file: str) -> _Block:
     if not blocks:
         raise FloodbookError(
             f"{file} holds no matrix of judgements. Name the factors in a row and, in the same order, in a column, "
-            "with 1 where a factor meets itself."
+            "with 1 where a factor meets itself. It must not be normalised, its headings must stand over their own "
+            "columns, after a corner cell, and decimal commas need semicolons between the cells."
         )
     block = max(blocks, key=lambda each: len(each.columns))
     rows, columns = block.rows, block.columns

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from floodbook.catalogue import RESERVED, Factor, meant_factor
+from floodbook.catalogue import MOST_RANKS, RESERVED, Factor, meant_factor
 from floodbook.io.columns import as_names, as_text, check_decoded, holds_numbers, is_value, loosely, numbers, plain
 from floodbook.io.files import file_name, listing
 from floodbook.io.labels import DRY, FLOOD_NAME, FLOODED, UNKNOWN, label_column, says, words_of
@@ -58,7 +58,6 @@ DATED = r"\d{4}[-/.]\d\d?[-/.]\d\d?.*|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d
 MOST_CLASSES = 100
 FEW = 20
 """Whole numbers with no more values than this may be codes."""
-MOST_RANKS = 10
 
 
 class Chosen(NamedTuple):
@@ -185,8 +184,11 @@ def read_factors(table: pd.DataFrame, flooded: pd.Series, places: Places, chosen
 
 
 def likely_factors(table: pd.DataFrame, flooded: pd.Series, source: Source) -> list[str]:
-    """The columns of an inventory's points that look like factor values: numbers that are no ids, dates or labels."""
-    found = []
+    """The columns of an inventory's points that look like factor values: no ids, dates or labels.
+
+    Text counts only under the heading of a class factor, or beside such a column or one of numbers.
+    """
+    found, plainly = [], False
     for name in table:
         is_other = why_no_factor(name) or re.search(RECORDED, words_of(name))
         if is_other or table[name].dtype.kind in "Mm":
@@ -194,9 +196,10 @@ def likely_factors(table: pd.DataFrame, flooded: pd.Series, source: Source) -> l
         with suppress(FloodbookError), collected(any_thread=False):  # what is not used need not be readable
             values, labels = _read(table[name], source, is_class=False)
             is_label = values.dropna().isin([0, 1]).all()
-            if not (labels or is_label or _shows_no_factor(values, labels, flooded, None, is_kept=False)):
+            if not (is_label or _shows_no_factor(values, labels, flooded, None, is_kept=False)):
                 found.append(name)
-    return found
+                plainly |= not labels or bool(re.fullmatch(CLASSES, words_of(name)))
+    return found if plainly else []
 
 
 def why_no_factor(heading: str) -> str:

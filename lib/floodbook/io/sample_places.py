@@ -35,6 +35,8 @@ EAST_NAME, NORTH_NAME = (
     for names in ("x|lon|lng|long|longitude?|east|eastings?|rechtswert", "y|lat|latitude?|north|northings?|hochwert")
 )
 """Headings of coordinates, as words."""
+R_NAMES = ["coords.x1", "coords.x2"]
+"""As R's sp writes them."""
 
 
 class Shapes(NamedTuple):
@@ -109,6 +111,8 @@ def _pair(table: pd.DataFrame, source: Source) -> list[str]:
     """The columns of coordinates under their usual headings, or else the first that are headed like them."""
     if names := coordinate_columns(table, source):
         return names
+    if set(R_NAMES) <= set(table):
+        return R_NAMES
     found = [[name for name in table if re.fullmatch(axis, words_of(name))] for axis in (EAST_NAME, NORTH_NAME)]
     found = [[name for name in names if "near" not in words_of(name)] for names in found]  # ArcGIS's nearest feature
     return [names[0] for names in found] if all(found) and len(found[0]) == len(found[1]) else []

@@ -6,14 +6,11 @@ import numpy as np
 import pandas as pd
 
 from floodbook.catalogue import described
-from floodbook.io.files import file_name
-from floodbook.io.sample_columns import FEW, IDENTIFIER, Columns
+from floodbook.io.files import file_name, listing
+from floodbook.io.sample_columns import IDENTIFIER, Columns
 from floodbook.io.sample_places import Places
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note
-
-RARE = 0.02
-"""Equal rows are one place if chance would give such a row fewer twins than this."""
 
 
 class _Rows(tuple):
@@ -35,12 +32,11 @@ def as_samples(columns: Columns, flooded: pd.Series, places: Places, source: Sou
     kept, dropped = pd.Series(True, values.index), {}
     for fault, rows in faults.items():
         dropped[fault], kept = int((kept & rows).sum()), kept & ~np.asarray(rows)
-    measured = [factor.name for factor in columns.factors.values() if factor.kind != "class"]
-    place = _same_by_values(values[kept], measured) if points is None else _groups(points[kept].round(3))
+    place = kept.index[kept].to_series() if points is None else points[kept].round(3).groupby(["x", "y"]).ngroup()
     mixed = flooded[kept].groupby(place).transform("nunique") > 1
     repeated = place.duplicated() & ~mixed
-    where = "with the same factor values as" if points is None else "at the same place as"
-    dropped |= {f"{where} one of the other label": int(mixed.sum()), f"{where} another": int(repeated.sum())}
+    dropped["at the same place as one of the other label"] = int(mixed.sum())
+    dropped["at the same place as another"] = int(repeated.sum())
     rows = place.index[~mixed & ~repeated]
     reasons = "; ".join(f"{count:,} {fault}" for fault, count in dropped.items() if count)
     left_out = reasons and f"Of the {len(values):,} rows of {name}, some are left out: {reasons}."
@@ -52,9 +48,16 @@ def as_samples(columns: Columns, flooded: pd.Series, places: Places, source: Sou
         )
     if left_out:
         note(left_out)
+    if points is None:
+        note(
+            f"{name} has no coordinates, so its folds are random, and its scores flatter the models. If two columns "
+            "hold them, name those, as in `columns: {x: NAME, y: NAME}`."
+        )
+    if gaps := [f"{factor} ({count:,})" for factor, count in values.loc[rows].isna().sum().items() if count]:
+        note(f"Of the {len(rows):,} samples of {name}, some have no value for {listing(gaps, 30)}. They are kept.")
     samples = pd.concat([points, flooded.rename("flooded"), values.astype(np.float32)], axis=1).loc[rows]
     samples = samples.reset_index(drop=True).astype({"flooded": int})
-    for factor in columns.factors.keys() - measured:
+    for factor in (factor.name for factor in columns.factors.values() if factor.kind == "class"):
         samples[factor] = samples[factor].astype("category").cat.rename_categories(int)
     samples.attrs = {
         "record": "points",
@@ -66,26 +69,3 @@ def as_samples(columns: Columns, flooded: pd.Series, places: Places, source: Sou
         | {"flooded points": wet, "dry points": len(rows) - wet},
     }
     return described(samples, columns.factors)
-
-
-def _groups(table: pd.DataFrame) -> pd.Series:
-    """A number that equal rows share."""
-    return pd.util.hash_pandas_object(table + 0.0, index=False)  # adding 0 makes -0 into 0
-
-
-def _same_by_values(values: pd.DataFrame, measured: list[str]) -> pd.Series:
-    """A number that rows share if they are equal, and chance would hardly make them so.
-
-    Only finely measured factors count as evidence, since in classes and ranks different places are often alike; and
-    only a row's two rarest values, since flat land is alike in many factors at once.
-    """
-    groups = _groups(values)
-    distinct = values[~groups.duplicated()]
-    shares = [np.ones(len(values))] * 2
-    for name in measured:
-        others = distinct[name].value_counts(dropna=False) - 1
-        if len(others) > FEW:  # a value that no other row has could be shared as often as the column's are
-            least = max(distinct[name].duplicated(keep=False).mean(), RARE / 2)
-            shares.append(values[name].map(others).clip(least).to_numpy() / len(distinct))
-    by_chance = len(distinct) * np.sort(shares, axis=0)[:2].prod(axis=0)
-    return groups.where(by_chance < RARE, np.arange(len(values), dtype=np.uint64))

@@ -7,15 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floodbook.catalogue import FACTORS, Factor
+from floodbook.catalogue import FACTORS, MOST_RANKS, RANK, SCORE, Factor
 from floodbook.io.files import file_name, listing
 from floodbook.io.sources import LandCover
 from floodbook.io.units import ANY, CURVE_NUMBER, HEIGHT, UPSLOPE_AREA, Quantity, factor_quantity
 from floodbook.messages import FloodbookError
 
-RANK, SCORE = "rank", "rescaled"
-"""The units of a layer that was reclassified, or stretched between round numbers."""
-MOST_RANKS = 10
 LEAST_PIXELS = 400
 """With fewer, having few values shows nothing."""
 STRETCHES = (5, 9, 10, 100, 255)

@@ -231,6 +231,8 @@ class Intervals:
 
     bounds: np.ndarray
     median: float
+    are_single: bool = False
+    """Whether each class but the last holds only its bound, as with ranks."""
 
     @property
     def labels(self) -> list[str]:
@@ -241,7 +243,8 @@ class Intervals:
             ends = [np.format_float_positional(bound, digits, fractional=False, trim="-") for bound in self.bounds]
             if len(set(ends)) == len(set(self.bounds)):
                 break
-        return [f"≤ {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends)), f"> {ends[-1]}"]
+        ranges = [f"≤ {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends))]
+        return [*(ends if self.are_single else ranges), f"> {ends[-1]}"]
 
     def index(self, values: np.ndarray) -> np.ndarray:
         """Each value's class, from 0."""

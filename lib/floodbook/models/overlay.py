@@ -49,7 +49,7 @@ def evened(factor: Factor, values: np.ndarray) -> np.ndarray:
 def _natural_classes(factor: Factor, values: np.ndarray) -> Intervals:
     even = evened(factor, values)
     bounds = [values[even <= bound].max() for bound in class_breaks(even, CLASSES, "natural")]
-    return Intervals(np.array(bounds, np.float64), float(np.median(values)))
+    return Intervals(np.array(bounds, np.float64), float(np.median(values)), len(np.unique(values)) == len(bounds) + 1)
 
 
 def _directed(factor: Factor, direction: Any) -> Factor:

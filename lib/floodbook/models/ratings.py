@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from floodbook.breaks import AS_IS, rating_fault
-from floodbook.catalogue import Factor, meant_factor
+from floodbook.catalogue import MOST_RANKS, RANK, SCORE, Factor, meant_factor
 from floodbook.messages import note, suggest
 from floodbook.models.base import AreaClassifier, ModelError, Table, known, to_floats
 from floodbook.models.encoding import COMPASS, Bins, Codes, Compass, Ranges, codes
 
 Ratings = Mapping[str, Mapping[str, Any] | str]
 
-MOST_RANKS = 20
+TOP_RANK = 20
 """A factor with more values than this is not one of ranks."""
 LOPSIDED = 0.95
 """Breaks that leave this share of the area in one class are likely in another unit."""
@@ -37,7 +37,7 @@ class Rating:
             if factor.kind == "circular" and self.ranks != AS_IS:
                 return Compass()
             found = np.unique(values[np.isfinite(values)])
-            if factor.kind != "class" and (len(found) > max(MOST_RANKS, len(self.ranks)) or (found % 1).any()):
+            if factor.kind != "class" and (len(found) > max(TOP_RANK, len(self.ranks)) or (found % 1).any()):
                 raise ModelError(
                     f"`ratings`: {factor.name} holds measurements, from {found[0]:.4g} to {found[-1]:.4g}, so it needs "
                     "`breaks` and a list of `ranks`. If it is a layer of codes or ranks, give it `kind: class`."
@@ -48,6 +48,12 @@ class Rating:
             raise ModelError(
                 f"`ratings`: {factor.name} holds classes, so it takes no `breaks`. Give `ranks` by code or name, such "
                 "as {11: 5, 41: 1}."
+            )
+        if _is_reclassified(factor, values[np.isfinite(values)], max(self.breaks)):
+            raise ModelError(
+                f"`ratings`: {factor.name} holds {np.nanmin(values):.3g} to {np.nanmax(values):.3g}, which look like "
+                "ranks or scores, and not the measurements that its `breaks` are for. Rate ranks `as_is`, or by value, "
+                "as in `ranks: {1: 5, 2: 3}`; or if it is measured, give its `unit`."
             )
         return Ranges(np.array(self.breaks, float))
 
@@ -87,6 +93,14 @@ def _read(ratings: Ratings | None) -> dict[str, Rating]:
             raise ModelError(f"`ratings`: {name}: {fault}")
         read[name] = Rating(**parts)
     return read
+
+
+def check_ratings(ratings: Ratings, factors: Mapping[Any, Any]) -> None:
+    """Refuse, before any model is fitted, the ratings that do not fit these rasters."""
+    for written, rating in _read(ratings).items():
+        if name := meant_factor(str(written), factors):
+            read = rating.bins if rating.ranks is None else rating.ranked
+            read(Factor.named(name, factors[name].attrs), known(np.ravel(factors[name])))
 
 
 class RatedClassifier(AreaClassifier):
@@ -135,6 +149,14 @@ class RatedClassifier(AreaClassifier):
         return np.append(values, table[name]) if self.rated_[name].breaks is None else values
 
 
+def _is_reclassified(factor: Factor, values: np.ndarray, top_break: float) -> bool:
+    """Whether a factor is known to be ranks, or looks like ranks or scores and stops far short of its breaks."""
+    if factor.unit == RANK or not len(values):
+        return factor.unit == RANK
+    like_ranks = not factor.unit and 0 <= values.min() < values.max() <= MOST_RANKS and not (values % 1).any()
+    return bool((like_ranks or factor.unit == SCORE) and top_break > 1.5 * values.max())
+
+
 def _key(name: Any, bins: Bins) -> str:
     """A class's code or name, in the form that its spellings share."""
     key = " ".join(str(name).casefold().split()).removesuffix(".0")
@@ -143,11 +165,11 @@ def _key(name: Any, bins: Bins) -> str:
 
 def _as_they_are(factor: Factor, found: Any) -> tuple[Bins, np.ndarray, np.ndarray]:
     """A class for every rank, since the rarest may not be among those `found`. A 0 is too often a gap to be taken."""
-    ranks = np.arange(1.0, MOST_RANKS + 1)
+    ranks = np.arange(1.0, TOP_RANK + 1)
     if not found.labels or not set(found.labels) <= {f"{code:.0f}" for code in np.intersect1d(found.codes, ranks)}:
         raise ModelError(
-            f"`ratings`: the values of {factor.name} ({', '.join(found.labels[:MOST_RANKS])}) are not all ranks from 1 "
-            f"to {MOST_RANKS}, so they cannot be used `{AS_IS}`. If one stands for no data, make it the layer's "
+            f"`ratings`: the values of {factor.name} ({', '.join(found.labels[:TOP_RANK])}) are not all ranks from 1 "
+            f"to {TOP_RANK}, so they cannot be used `{AS_IS}`. If one stands for no data, make it the layer's "
             "`nodata`; or else give each its rank, such as `ranks: {0: 1, 10: 5}`."
         )
     return codes(factor, ranks.astype(np.float32)), ranks, found.codes.astype(float)

@@ -5,6 +5,7 @@ differ too, by rounding and resampling. So each raster is held to its own standa
 as well as it does with itself one cell away.
 """
 
+from collections.abc import Collection
 from itertools import product
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook.catalogue import Factor, describe, described, listed, look_up
+from floodbook.catalogue import MOST_RANKS, Factor, describe, described, listed, look_up
 from floodbook.grid import Grid, overview, values_at
 from floodbook.messages import FloodbookError, note
 
@@ -20,11 +21,11 @@ MOST_POINTS = 5000
 FEWEST_POINTS = 10
 AROUND = np.array(sorted(product((-1, 0, 1), repeat=2), key=np.count_nonzero))
 """Steps in rows and columns: a cell, the four at its sides, and the four at its corners."""
-MOST_RANKS = 10
 LOOSE = 0.7
 """An agreement under this is noted."""
 SCALE = 1.2
 """The ratio that counts as another unit."""
+REVERSED = "it runs the other way, as reversed ranks or a changed sign do"
 UNRELATED = "its values do not follow the table's"
 
 
@@ -36,15 +37,20 @@ class _Verdict(NamedTuple):
     fault: str
 
 
-def check_agreement(samples: pd.DataFrame, factors: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
+def check_agreement(
+    samples: pd.DataFrame, factors: xr.Dataset, vouched: Collection[str] = ()
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Refuse rasters that do not hold a table's factor values at its points, before they are mapped with its model.
 
     Parameters
     ----------
     samples : DataFrame
-        As from `read_samples`, with the rasters as its `like`. Without `x` and `y`, only ranges and codes are compared.
+        As from `read_samples`, with the rasters as its `like`. Without `x` and `y`, the dry rows must look like a
+        sample of the rasters' cells.
     factors : Dataset
         A raster for each of the table's factors, under the same name.
+    vouched : list of str, optional
+        The factors whose dry rows may be unlike the area, since you know that column and raster share one scale.
 
     Returns
     -------
@@ -90,12 +96,17 @@ def check_agreement(samples: pd.DataFrame, factors: xr.Dataset) -> tuple[pd.Data
             )
         else:
             verdicts[name] = _compare_range(values[name], factors[name], factor)
+    if not placed:
+        amounts = [name for name in facts if facts[name].kind == "continuous" and not verdicts[name].fault]
+        area = pd.DataFrame({name: overview(factors[name]).to_numpy().ravel() for name in amounts})
+        for name, fault in _unlike(pd.DataFrame(values)[amounts].iloc[some[dry]], area.dropna(how="all")).items():
+            verdicts[name] = verdicts[name]._replace(fault="" if name in vouched else fault)
     if faults := {name: verdict.fault for name, verdict in verdicts.items() if verdict.fault}:
         raise _refusal(faults, {name: column[some] for name, column in values.items()}, cells, dry, facts)
     if not placed:
         note(
-            "The table has no coordinates, so only its ranges and class codes were compared with the rasters'. "
-            "Make sure that they are the very rasters that it was taken from: reversed ranks, for one, would not show."
+            "The table has no coordinates, so only its ranges, correlations and class codes were compared with the "
+            "rasters'. Make sure that they are the very rasters that it was taken from: other codes may not show."
         )
     elif loose := [f"{name} ({each.agreement:.2f})" for name, each in verdicts.items() if each.agreement < LOOSE]:
         note(
@@ -238,7 +249,7 @@ def _amount_fault(values: np.ndarray, cells: np.ndarray, dry: np.ndarray) -> str
     with_itself = [_rank_correlation(corner, around[0]) for corner in around[5:]]
     follows = _is_close(_rank_correlation(own, around[0]), with_itself, len(own))
     if correlation < -0.3:
-        return "it runs the other way, as reversed ranks or a changed sign do"
+        return REVERSED
     if not (follows or correlation > 0.995 or _are_ranks(values, cells[0])):
         return UNRELATED
     fits = follows and not _are_ranks(values, cells[0]) and _same_scale(values, cells, dry, step, correlation)
@@ -323,6 +334,27 @@ def _compare_range(values: np.ndarray, raster: xr.DataArray, factor: Factor) -> 
     return _Verdict(len(values), "share within its range", within, np.nan, "" if fits else _other_scale(values, cells))
 
 
+def _unlike(dry: pd.DataFrame, area: pd.DataFrame) -> dict[str, str]:
+    """The columns whose dry rows are no likely sample of the area, in their large values or in their correlations.
+
+    Floods take little from the large values of a factor, and a reversed factor turns all of its correlations.
+    """
+    area, faults = area.iloc[:: len(area) // (10 * MOST_POINTS) + 1], {}
+    turned = (dry.corr("spearman") * area.corr("spearman")).sum() - 1
+    for name in dry:
+        own, cells = dry[name].dropna().to_numpy(), area[name].dropna().to_numpy()
+        if len(own) < FEWEST_POINTS:
+            continue
+        share = max(0.85, 1 - np.mean(cells != 0) / 2)
+        margin, step = 3 * np.sqrt(share * (1 - share) / len(own)), _step(own)
+        low, high = np.quantile(np.abs(cells), np.clip([share - margin, share + margin], 0, 1))
+        if not low / SCALE - step <= np.quantile(np.abs(own), share) <= high * SCALE + step:
+            faults[name] = _other_scale(own, cells)
+        elif turned[name] < -0.05 - 2 * len(dry.columns) / len(own) and turned[name] == turned.min():
+            faults[name] = REVERSED
+    return faults
+
+
 def _refusal(
     faults: dict[str, str],
     values: dict[str, np.ndarray],
@@ -344,6 +376,12 @@ def _refusal(
         fix += " The points may be shifted: check the `crs` of the table and of the rasters."
     if unrelated:
         fix += " If the grid's cells are much larger than the rasters', make them smaller."
-    lines = [f"- {name}: {fault}." for name, fault in faults.items()]
     opening = "These rasters do not agree with the table, so a map made from them would be wrong."
+    if not cells:
+        opening = "The table has no coordinates, and its values are unlike these rasters', so their map may be wrong."
+        fix += (
+            " If its dry points come from only part of the area, add the coordinates; or list under `table.keep` "
+            "the columns that you know to be on their rasters' scale."
+        )
+    lines = [f"- {name}: {fault}." for name, fault in faults.items()]
     return FloodbookError("\n".join([opening, *lines, fix]))

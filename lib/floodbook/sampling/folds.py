@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 from sklearn.model_selection import BaseCrossValidator
 
+from floodbook.catalogue import NOT_FACTORS
 from floodbook.messages import FloodbookError, note
 from floodbook.parallel import threads
 
@@ -122,6 +123,17 @@ class SpatialFolds(BaseCrossValidator):
         used, positions = np.unique(rows, return_inverse=True)
         folds = self._whole if len(used) == len(self.samples) else self._fold(used)
         return self._places[rows], folds.folds[positions], folds.buffer_m
+
+
+def equal_rows(samples: pd.DataFrame) -> np.ndarray:
+    """A number from 0 that rows share if they are equal in every factor. With no coordinates they may be one place.
+
+    A twentieth of the rows or more are equal only because the factors have few values, and are numbered apart.
+    """
+    factors = samples.drop(columns=list(NOT_FACTORS), errors="ignore")
+    groups = factors.groupby(list(factors), sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    is_common = np.bincount(groups)[groups] >= max(len(groups) / 20, 4)
+    return pd.factorize(np.where(is_common, -1 - np.arange(len(groups)), groups))[0]
 
 
 def flooded_of(samples: pd.DataFrame) -> np.ndarray:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from floodbook.catalogue import describe, described
 from floodbook.messages import FloodbookError, note
-from floodbook.sampling.folds import FLOODS_PER_FOLD, flooded_of, spatial_folds
+from floodbook.sampling.folds import FLOODS_PER_FOLD, equal_rows, flooded_of, spatial_folds
 from floodbook.sampling.samples import CELLS, FEWEST
 from floodbook.sampling.splits import FOLD_SETTINGS, check_sides, stratified_share, with_design
 
@@ -29,7 +29,8 @@ def split_table(
     Parameters
     ----------
     samples : DataFrame
-        With `flooded` and the factors, as from `read_samples`. The folds are spatial if it has x and y, else shuffled.
+        With `flooded` and the factors, as from `read_samples`. The folds are spatial if it has x and y, else shuffled;
+        rows that are equal in every factor then stay together.
     points : int, optional
         How many rows train the models that expect about as many dry as flooded ones. By default, as many as allow that.
     cells : int
@@ -64,10 +65,16 @@ def split_table(
         tables = [is_point, np.ones(len(table), bool)]
         dealt = spatial_folds(places, flooded, tables, folds, block_m, fold_buffer_m, seed, FOLD_SETTINGS)
         fold, block, design = dealt.folds, dealt.blocks, {name: getattr(dealt, name) for name in design}
+        tested = stratified_share(strata, is_point, test_share, random)
     else:
-        count, order = min(folds, rarer // FLOODS_PER_FOLD), np.lexsort([random.random(len(table)), strata])
-        fold, block = np.argsort(order) % count + 1, np.arange(len(table))
-    tested = stratified_share(strata, is_point, test_share, random)
+        block = equal_rows(table)
+        first = np.unique(block, return_index=True)[1]
+        fewest = min(len(np.unique(block[is_point & (flooded == label)])) for label in (True, False))
+        if fewest < FEWEST:
+            raise FloodbookError(f"Only {fewest} rows of one label differ from each other, and {FEWEST} are needed.")
+        order = np.lexsort([random.random(len(first)), strata[first]])
+        fold = (np.argsort(order) % min(folds, fewest // FLOODS_PER_FOLD) + 1)[block]
+        tested = stratified_share(strata[first], is_point[first], test_share, random)[block]
     factors = describe(table)
     table = table.astype(dict.fromkeys(factors, np.float32))
     table = described(table.assign(split=np.where(tested, "test", "train"), fold=fold, block=block), factors)

@@ -76,6 +76,7 @@ from .steps.samples import screen_splits as screen_splits
 from .steps.samples import screening_facts as screening_facts
 from .steps.samples import study_inventory as study_inventory
 from .steps.supplied import study_layers as study_layers
+from .steps.table import kept_factors as kept_factors
 from .steps.table import study_table as study_table
 from .steps.table import table_background as table_background
 from .steps.table import table_design as table_design

@@ -12,7 +12,7 @@ import xarray as xr
 
 from floodbook.catalogue import FACTORS
 from floodbook.factors.relief import RELIEF, valley_cells
-from floodbook.grid import Grid, load
+from floodbook.grid import Grid, load, overview
 from floodbook.io.coordinates import crs_name
 from floodbook.io.dem import pixel_metres
 from floodbook.io.files import file_name, form_of
@@ -24,6 +24,7 @@ from floodbook.io.sources import Inventory, Mask, Source
 from floodbook.io.tables import read_sites, read_table
 from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
 from floodbook.messages import FloodbookError, collected, note
+from floodbook.models.ratings import check_ratings
 from floodbook.sampling.agreement import check_agreement
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import make_splits
@@ -40,11 +41,11 @@ from floodbook.workflow.steps.layers import (
     study_stations,
 )
 from floodbook.workflow.steps.samples import read_check, refuse_leaks, sources_of, study_samples
-from floodbook.workflow.steps.table import study_table, table_design
+from floodbook.workflow.steps.table import kept_factors, study_table, table_design
 from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import check_models
-from floodbook.workflow.study.overlays import parameters_of
+from floodbook.workflow.study.overlays import parameters_of, study_ratings
 from floodbook.workflow.study.plan import (
     check_named_factors,
     choose_factors,
@@ -152,6 +153,8 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
         if sound:
             check_gaps(xr.Dataset(findings.factors))
     with findings.gathering():
+        check_ratings(study_ratings(study), {name: overview(own) for name, own in findings.factors.items()})
+    with findings.gathering():
         if study.dem:
             check_simulation(study, findings.grid)
     with findings.gathering("return_periods"):
@@ -171,7 +174,7 @@ def _check_table(study: Study, findings: Findings) -> None:
     """Read the table and split it. Its rasters are compared with it if they were made on the analysis grid itself."""
     samples = study_table(study, findings.land if findings.mappable else None)
     if findings.mappable and Grid.of(findings.land) == findings.grid:
-        samples = check_agreement(samples, xr.Dataset(findings.factors))[0]
+        samples = check_agreement(samples, xr.Dataset(findings.factors), kept_factors(study))[0]
     make_splits(*split_table(samples, **table_design(study), seed=study.seed))
 
 

@@ -59,19 +59,20 @@ def summary(run: Run) -> str:
     lines = [""]
     if run.has(RANKING):
         with (run.folder / RANKING).open(encoding="utf-8-sig", newline="") as file:  # pandas is slow to import
-            rows = list(map(_cells, csv.DictReader(file)))
+            rows = [_cells(row, run.facts.get("folds_kind", "spatial")) for row in csv.DictReader(file)]
         lines.append(aligned([list(rows[0]), *(list(row.values()) for row in rows)]))
     return "\n".join([*lines, f"Report: {run.folder / REPORT}" if run.has(REPORT) else f"Results: {run.folder}"])
 
 
-def _cells(row: dict[str, str]) -> dict[str, str]:
+def _cells(row: dict[str, str], folds: str) -> dict[str, str]:
     """A model's scores by their headings. Which of them there are depends on the inventory."""
 
     def number(key: str) -> str:
         return f"{float(row[key]):.3f}" if row[key] else "-"
 
     cells = {"Model": row["label"].removeprefix("'")}
-    cells["Spatial AUC (interval)"] = f"{number('auc')} ({number('low')} to {number('high')})"
+    auc = "Spatial AUC" if folds == "spatial" else "AUC in random folds"
+    cells[f"{auc} (interval)"] = f"{number('auc')} ({number('low')} to {number('high')})"
     if "worst_fold" in row:
         cells["Between folds"] = f"{number('worst_fold')} to {number('best_fold')}"
     return cells | {heading: number(key) for key, heading in SCORES.items() if key in row}

@@ -25,7 +25,7 @@ from floodbook.workflow.steps.models import label_of, model_facts, open_fits
 from floodbook.workflow.steps.samples import dry_designs, open_samples, open_splits
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import MODELS, build_model, build_models
-from floodbook.workflow.study.plan import baselines, left_out, main_model
+from floodbook.workflow.study.plan import baselines, learns, left_out, main_model
 
 BASELINES = [name for name, model in MODELS.items() if model.family == "baseline"]
 
@@ -44,8 +44,8 @@ def open_models(run: Run) -> tuple[str, Fits, dict[str, xr.DataArray]]:
 
 
 def planned_checks(study: Study) -> list[str]:
-    """The study's further checks, less those that need an inventory or rasters which it lacks."""
-    possible = {"dry_designs": study.inventory, "rates": study.has_rasters}
+    """The study's further checks, less those that need an inventory, a trained model or rasters which it lacks."""
+    possible = {"dry_designs": study.inventory and learns(study), "rates": study.has_rasters}
     return [name for name in study.evaluation.checks if study.has_record and possible.get(name, True)]
 
 

@@ -183,7 +183,10 @@ def dry_designs(
     designs = {}
     for design, points in zip(tables, tables_with_factors(list(tables.values()), factors), strict=True):
         training = {split.name: split.training for split in make_splits(points, cells)}
-        designs[design] = points, [replace(split, training=training[split.name]) for split in splits]
+        if all(points["flooded"].iloc[rows["points"]].nunique() == 2 for rows in training.values()):
+            designs[design] = points, [replace(split, training=training[split.name]) for split in splits]
+        else:
+            note(f"The {design} design of dry points is left out of the comparison, since a fold has none to train on.")
     return designs
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from floodbook.catalogue import FACTORS, Factor, describe
+from floodbook.catalogue import FACTORS, RANK, SCORE, Factor, describe
 from floodbook.grid import overview
 from floodbook.io.footprints import naming
 from floodbook.io.layers import read_layer
 from floodbook.io.sources import Layer
-from floodbook.io.supplied import RANK, SCORE, unknown_direction
+from floodbook.io.supplied import unknown_direction
 from floodbook.messages import FloodbookError, note
 from floodbook.models import NO_RECORD_FACTORS
 from floodbook.workflow.study import Study

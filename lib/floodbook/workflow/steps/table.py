@@ -15,7 +15,7 @@ from floodbook.sampling.splits import Split, make_splits, with_design
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.factors import open_factors
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.table import factor_names
+from floodbook.workflow.study.table import factor_names, table_factors
 
 
 def study_table(study: Study, like: xr.DataArray | None = None) -> pd.DataFrame:
@@ -30,6 +30,13 @@ def study_table(study: Study, like: xr.DataArray | None = None) -> pd.DataFrame:
     samples = samples.drop(columns=columns.keys() - names).rename(columns=names)
     samples.index = pd.Index(samples.attrs["rows"], name="row")
     return described(samples, {name: replace(columns[column], name=name) for column, name in names.items()})
+
+
+def kept_factors(study: Study) -> list[str]:
+    """The factors whose columns `table.keep` vouches for."""
+    assert study.table
+    names = table_factors(study)
+    return [name for column in study.table.keep if (name := meant_factor(column, names))]
 
 
 def table_design(study: Study) -> dict[str, Any]:

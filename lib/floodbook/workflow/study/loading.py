@@ -165,9 +165,7 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
     changes = [*dotted.items(), *read_overrides(overrides)]
     recipe = str(recipe or dict(changes).get("recipe") or given.get("recipe") or "standard")
     defaults = read_settings(_recipe_file(recipe, path.parent))
-    if not _changed(given, changes).get("dem"):  # a recipe's simulation and watersheds need one
-        defaults = {key: value for key, value in defaults.items() if key not in ("inundation", "transfer")}
-    settings = _changed(_merge(defaults, given), changes)
+    settings = _changed(_merge(_possible(defaults, _changed(given, changes)), given), changes)
     loaded = _with_record(sparing_named_factors(_with_members(settings | {"recipe": recipe}, path)))
     if "models" not in given | dict(changes) and loaded.models and not mapped_models(loaded):  # they need a record
         loaded = loaded.model_copy(update={"models": loaded.models | {"recommended" if loaded.dem else "ahp": {}}})
@@ -180,6 +178,16 @@ def study_from(text: str, path: Path, recipe: str | None = None, overrides: Over
 
         ensure_demo()
     return loaded
+
+
+def _possible(recipe: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A recipe without the parts that need a DEM which the study lacks, or an inventory where it has a table."""
+    barred = ["inundation", "transfer"] * (not given.get("dem"))
+    barred += ["experiments", "transfer"] * bool(given.get("table"))
+    if lost := [f"`{key}`" for key in recipe if key in barred and key not in given]:
+        lacks = "an `inventory`" if given.get("table") else "a `dem`"
+        note(f"Without {lacks}, the study goes without its recipe's {' and '.join(lost)}.")
+    return {key: value for key, value in recipe.items() if key not in barred}
 
 
 def sound_part(path: Path, overrides: Overrides) -> Study | None:

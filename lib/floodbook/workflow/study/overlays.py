@@ -19,7 +19,7 @@ def parameters_of(study: Study) -> dict[str, dict[str, Any]]:
     models = study.models | ({"ahp": _ahp_parameters(study)} if "ahp" in study.models else {})
     if study.table:  # whose headings seldom say which way a factor runs
         models |= {name: {"directions": "learn"} | models[name] for name in ("ahp", "entropy") if name in models}
-    ratings = {"ratings": _ratings(study)} if study.ratings else {}
+    ratings = {"ratings": study_ratings(study)} if study.ratings else {}
     return {name: ratings | given if name.startswith(RATED_MODELS) else given for name, given in models.items()}
 
 
@@ -67,7 +67,8 @@ def _ahp_parameters(study: Study) -> dict[str, Any]:
     return given | {key: respelt(given[key]) for key in ("comparisons", "order", "weights") if key in given}
 
 
-def _ratings(study: Study) -> dict[str, dict[str, Any]]:
+def study_ratings(study: Study) -> dict[str, dict[str, Any]]:
+    """The study's `ratings` under its factors' own names."""
     names, known = _spelt(study, study.ratings, "ratings"), _known_factors(study)
     for name in names:
         if name not in known:

@@ -1,12 +1,12 @@
 tables/ranking: >-
-  Scores pooled over the {{ folds_kind }} folds, with the AUC's 95% interval (low to high) and the AUC of the worst and the
+  Scores pooled over the {{ facts.get("folds_kind", "spatial") }} folds, with the AUC's 95% interval (low to high) and the AUC of the worst and the
   best fold; and last, the AUC on the random split.
 figures/ranking: Held-out scores with 95% intervals.
 figures/paired_differences: >-
   Each model's held-out score less that of {{ labels[lead] }}, with 95% intervals that hold together.
 tables/paired_differences: >-
   Each model's held-out score less that of {{ labels[lead] }}, with two-sided p-values from a paired bootstrap of
-  {{ "whole blocks" if folds_kind == "spatial" else "rows" }}. The intervals and the adjusted p-values allow for the
+  {{ "rows" if facts.get("folds_kind") == "random" else "whole blocks" }}. The intervals and the adjusted p-values allow for the
   number of models. With too few independent floods, none is adjusted or clear.
 tables/scores_*: >-
   {{ {
@@ -20,14 +20,15 @@ tables/scores_*: >-
   another flood and not an unseen area."
   }[match] }}
   {%- if not (design.independent_extent if match == "independent" else design.kind == "extent") %}
-  A balanced score is that among equal numbers of floods and other points. Any plain accuracy, precision, F1, kappa or
-  MCC holds for this sample's share of floods. Neither holds over the map.
+  A balanced score is that among equal numbers of floods and other points. 
+  {{ "Plain accuracy, precision, F1, kappa and MCC hold for this sample's share of floods. Neither kind holds"
+  if design.kind == "points" else "It does not hold" }} over the map.
   {%- endif %}
 figures/roc: >-
-  ROC {{ "and precision-recall " if design.kind == "extent" else "" }}curves, on the random split and in the {{ folds_kind }} folds.
-figures/confusion: Confusion matrices in the {{ folds_kind }} folds, at each fold's own cut-off.
-figures/thresholds: Counts and rates against the threshold, in the {{ folds_kind }} folds.
-figures/densities: Scores of floods and of the rest, in the {{ folds_kind }} folds.
+  ROC {{ "and precision-recall " if design.kind == "extent" else "" }}curves, on the random split and in the {{ facts.get("folds_kind", "spatial") }} folds.
+figures/confusion: Confusion matrices in the {{ facts.get("folds_kind", "spatial") }} folds, at each fold's own cut-off.
+figures/thresholds: Counts and rates against the threshold, in the {{ facts.get("folds_kind", "spatial") }} folds.
+figures/densities: Scores of floods and of the rest, in the {{ facts.get("folds_kind", "spatial") }} folds.
 figures/rates: Success and prediction rate curves of the random split's fits.
 tables/calibration: Brier scores of the probabilities on the spatial split.
 figures/reliability: Reliability of the probabilities on the spatial split.

@@ -1,6 +1,6 @@
-"""Time and peak memory of a whole `quick` study, by the size of the area.
+"""Time and peak memory of a whole study, by its size: the `quick` recipe, an AHP map with no record, or a ready table.
 
-python tests/benchmarks/scale.py [MILLIONS_OF_CELLS...]
+python tests/benchmarks/scale.py [quick | ahp | table] [MILLIONS_OF_CELLS_OR_ROWS...]
 """
 
 import json
@@ -12,12 +12,37 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import yaml
 from harness import write_study
 
+import floodbook as fb
+from floodbook.places import STUDIES
 
-def measure(cells):
+
+def write_ahp(folder, cells):
+    """Trivandrum's ratings of the terrain, on that terrain mirrored to size."""
+    ratings = yaml.safe_load((STUDIES / "trivandrum/study.yml").read_text("utf-8"))["ratings"]
+    del ratings["rainfall"]
+    models = {"ahp": {"weights": dict(zip(ratings, (35, 25, 20, 12, 8), strict=True))}}
+    return write_study(folder, cells, recipe="standard", inventory=None, ratings=ratings, models=models)
+
+
+def write_table(folder, rows):
+    """Eight factors at points of the simulated flood, for the `standard` recipe."""
+    dem = fb.read_dem(write_study(folder, 4_000_000) / "dem.tif")
+    names = ["elevation", "slope", "aspect", "curvature", "twi", "spi", "hand", "distance_to_river"]
+    samples = fb.sample(fb.terrain_factors(dem, names), fb.read_inventory(folder / "flood.tif", dem), rows)
+    samples.to_csv(folder / "samples.csv", index=False)
+    (folder / "study.yml").write_text("table: {path: samples.csv, crs: 'EPSG:32643', simulated: true}", "utf-8")
+    return folder
+
+
+JOBS = {"quick": (write_study, [10, 100]), "ahp": (write_ahp, [5, 50]), "table": (write_table, [0.004, 0.04])}
+
+
+def measure(write, cells):
     with tempfile.TemporaryDirectory() as name:
-        study = write_study(Path(name) / "study", cells)
+        study = write(Path(name) / "study", cells)
         began, peak = time.perf_counter(), 0
         command = [sys.executable, "-m", "floodbook", "run", study, "--runs", name]
         runner = psutil.Popen([*command, "--set", "name=run"], stdout=subprocess.DEVNULL)
@@ -35,6 +60,8 @@ def measure(cells):
 
 
 if __name__ == "__main__":
-    print("| cells | seconds | peak memory (GB) | run folder (GB) | seconds by notebook |\n" + "|---" * 5 + "|")
-    for millions in sys.argv[1:] or [10, 100]:
-        print(measure(round(float(millions) * 1e6)), flush=True)
+    given = sys.argv[1:]
+    write, sizes = JOBS[given.pop(0) if given and given[0] in JOBS else "quick"]
+    print("| cells or rows | seconds | peak memory (GB) | run folder (GB) | seconds by notebook |\n" + "|---" * 5 + "|")
+    for millions in given or sizes:
+        print(measure(write, round(float(millions) * 1e6)), flush=True)

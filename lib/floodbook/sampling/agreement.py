@@ -346,7 +346,7 @@ def _unlike(dry: pd.DataFrame, area: pd.DataFrame) -> dict[str, str]:
         if len(own) < FEWEST_POINTS:
             continue
         share = max(0.85, 1 - np.mean(cells != 0) / 2)
-        margin, step = 3 * np.sqrt(share * (1 - share) / len(own)), _step(own)
+        margin, step = np.sqrt(share * (1 - share) / len(own)), _step(own)
         low, high = np.quantile(np.abs(cells), np.clip([share - margin, share + margin], 0, 1))
         if not low / SCALE - step <= np.quantile(np.abs(own), share) <= high * SCALE + step:
             faults[name] = _other_scale(own, cells)

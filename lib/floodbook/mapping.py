@@ -4,10 +4,12 @@ Each function of rasters gives a lazy result if any of them is lazy, and else on
 """
 
 import zlib
+from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -348,24 +350,37 @@ def class_areas(
     return pd.concat(tables, ignore_index=True)
 
 
+def _patches(codes: np.ndarray, grid: Grid) -> dict[str, Any]:
+    """Each patch's `class` and `geometry`. Shapely is given all their corners at once, which is far quicker."""
+    import shapely
+    from rasterio.features import shapes
+
+    corners, ring_ends, patch_ends, found = array("d"), [0], [0], []
+    for outline, code in shapes(codes, codes != NO_CLASS, transform=grid.transform):
+        for ring in outline["coordinates"]:
+            corners.extend(chain.from_iterable(ring))
+            ring_ends.append(len(corners) // 2)
+        patch_ends.append(len(ring_ends) - 1)
+        found.append(int(code))
+    ends = np.array(ring_ends), np.array(patch_ends)
+    outlines = shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.reshape(corners, (-1, 2)), ends)
+    return {"class": found, "geometry": outlines}
+
+
 def write_class_polygons(classes: xr.DataArray, path: Path) -> None:
     """Write a GeoPackage with the `class`, `name`, any `meaning` and `area_km2` of each patch of cells.
 
     Outlines follow the cells' edges exactly. To bound memory, patches are cut every 2,048 cells.
     """
     from geopandas import GeoDataFrame
-    from rasterio.features import shapes
-    from shapely.geometry import shape
 
     grid, path = Grid.of(classes), Path(path)
     blocks = grid.blocks(POLYGON_SIDE)
     path.unlink(missing_ok=True)
     for window in progress(blocks, "Class polygons", len(blocks)):
         codes = as_bytes(load(classes.transpose("y", "x")[window.toslices()]).to_numpy())
-        patches = list(shapes(codes, codes != NO_CLASS, transform=grid.part(window).transform))
-        if not patches:
+        if (codes == NO_CLASS).all():
             continue
-        outlines = [shape(outline) for outline, _ in patches]
-        table = GeoDataFrame({"class": [int(code) for _, code in patches]}, geometry=outlines, crs=grid.crs)
+        table = GeoDataFrame(_patches(codes, grid.part(window)), crs=grid.crs)
         table = named_classes(table, classes).assign(area_km2=table.area * grid.metres_per_unit**2 / 1e6)
         table.to_file(path, driver="GPKG", layer="classes", mode="a" if path.exists() else "w")

@@ -198,6 +198,7 @@ FAMILIAR = _by_name(
 """How a layer, station field or climate index of one of these names is described, unless its settings say otherwise."""
 
 
+_BRACKETS = re.compile(r"\s*[(\[](.*)[)\]]\s*$")
 _OTHER_NAMES = {
     "elevation": "dem, dtm, altitude, elev, height",
     "slope": "slope angle, slope gradient",
@@ -220,9 +221,18 @@ _OTHER_NAMES = {
 }
 
 
+def bracketed(text: str) -> str:
+    """What stands in brackets at the end of a name, as a unit does; or "".
+
+    >>> bracketed("Slope (%)"), bracketed("Slope")
+    ('%', '')
+    """
+    return found[1] if (found := _BRACKETS.search(text)) else ""
+
+
 def _spelling(text: str) -> str:
     """What is left of a name without its case, punctuation, plurals, small words and any unit in brackets."""
-    words = re.findall(r"[^\W_]+", re.sub(r"\s*[(\[].*[)\]]\s*$", "", text).casefold() or text)
+    words = re.findall(r"[^\W_]+", _BRACKETS.sub("", text).casefold() or text)
     words = [{"from": "to", "proximity": "distance", "dist": "distance"}.get(word, word) for word in words]
     return "".join(word.removesuffix("s") for word in words if word not in ("the", "and", "of"))
 

@@ -121,4 +121,34 @@ def test_breaks_in_degrees_are_refused_for_a_factor_that_is_ranked_already():
     ranked = pd.DataFrame({"steep": np.resize([1, 2, 3, 4, 5], 100)})
     with pytest.raises(fb.FloodbookError, match=r"steep holds 1 to 5.*as_is"):
         fb.Entropy(ratings={"steep": {"breaks": [2, 5, 15, 30], "ranks": [5, 4, 3, 2, 1]}}).fit(ranked)
-    assert fb.Entropy({"steep": "rising"}).fit(ranked).table_["class"].tolist() == ["1", "2", "3", "4", "> 4"]
+
+
+def ranked_layers(**columns):
+    table = pd.DataFrame({name: np.resize(ranks, 60) for name, (ranks, _) in columns.items()})
+    return described(table, {name: Factor(name, name, "rank", direction=way) for name, (_, way) in columns.items()})
+
+
+def test_ranks_that_are_used_as_they_are_share_one_scale():
+    table = ranked_layers(a=([1, 2, 3, 4, 5], "rising"), b=([2, 3, 4], None))
+    ahp = fb.AHP(weights={"a": 1, "b": 1}, ratings={"a": "as_is", "b": "as_is"}).fit(table)
+    np.testing.assert_allclose(ahp.susceptibility(table), (table.mean(axis=1) - 1) / 4, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("layer", "said"), [(([1, 2, 3], "falling"), "ranks: {1: 3, 2: 2, 3: 1}"), (([1, 2, 3, 5, 15], None), "holds 15")]
+)
+def test_as_is_refuses_falling_ranks_and_a_likely_fill(layer, said):
+    with pytest.raises(fb.FloodbookError, match=said):
+        fb.AHP(weights={"a": 1}, ratings={"a": "as_is"}).fit(ranked_layers(a=layer))
+
+
+def test_an_unrated_layer_of_ranks_keeps_their_spacing():
+    found = fb.Entropy().fit(ranked_layers(a=([1, 2, 4, 5], "falling"))).table_
+    assert found["class"].tolist() == ["1", "2", "4", "5"] and found["rank"].tolist() == [5, 4, 2, 1]
+
+
+def test_a_unit_in_a_ratings_name_must_be_the_factors():
+    table, rating = pd.DataFrame({"slope": np.linspace(0, 9, 50)}), {"breaks": [2], "ranks": [5, 1]}
+    assert list(fb.Entropy(ratings={"Slope (degrees)": rating}).fit(table).rated_) == ["slope"]
+    with pytest.raises(fb.FloodbookError, match="is in percent, but the factor is in degrees"):
+        fb.Entropy(ratings={"Slope (%)": rating}).fit(table)

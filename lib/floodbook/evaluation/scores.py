@@ -453,4 +453,4 @@ def baseline_verdict(
         return f"{where.capitalize()}, these models clearly beat {baseline}: {clear}."
     if ahead:
         return f"No model clearly beats {baseline}, {where}. These are ahead, but perhaps by chance: {ahead}."
-    return f"No model beats {baseline}, {where}. Training shows no gain here over that baseline's map."
+    return f"No model beats {baseline}, {where}. The study's models show no gain here over that baseline's map."

@@ -246,7 +246,7 @@ def _reciprocal(cells: np.ndarray, names: list[str], file: str) -> np.ndarray:
         greater = max(given, key=lambda place: given[place])
         for place, value in given.items():
             exact = given[greater] if place == greater else 1 / given[greater]
-            is_rounded = value in (0.1, 0.3) and place != greater and round(exact, 1) == value
+            is_rounded = value in (0.1, 0.2, 0.3) and place != greater and abs(exact - value) < 0.051
             if not (1 / 9 <= value <= 9 or is_rounded):
                 raise FloodbookError(f"In {file}, {said[place]}. Write a number from 1/9 to 9.")
             if abs(np.log(value / exact)) > 0.05 and not is_rounded:

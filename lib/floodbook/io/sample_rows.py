@@ -53,6 +53,8 @@ def as_samples(columns: Columns, flooded: pd.Series, places: Places, source: Sou
             f"{name} has no coordinates, so its folds are random, and its scores flatter the models. If two columns "
             "hold them, name those, as in `columns: {x: NAME, y: NAME}`."
         )
+    if points is None and (equal := int(values.loc[rows].duplicated().sum())):
+        note(f"{equal:,} rows of {name} equal another in every factor. They are kept, since they may be other places.")
     if gaps := [f"{factor} ({count:,})" for factor, count in values.loc[rows].isna().sum().items() if count]:
         note(f"Of the {len(rows):,} samples of {name}, some have no value for {listing(gaps, 30)}. They are kept.")
     samples = pd.concat([points, flooded.rename("flooded"), values.astype(np.float32)], axis=1).loc[rows]

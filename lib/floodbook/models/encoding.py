@@ -231,20 +231,19 @@ class Intervals:
 
     bounds: np.ndarray
     median: float
-    are_single: bool = False
-    """Whether each class but the last holds only its bound, as with ranks."""
+    names: tuple[str, ...] = ()
+    """In place of the ranges, where each class holds one value."""
 
     @property
     def labels(self) -> list[str]:
         """Each class's range, with as many digits as tell the bounds apart."""
-        if not len(self.bounds):
-            return ["All"]
+        if self.names or not len(self.bounds):
+            return list(self.names) or ["All"]
         for digits in range(3, 10):
             ends = [np.format_float_positional(bound, digits, fractional=False, trim="-") for bound in self.bounds]
             if len(set(ends)) == len(set(self.bounds)):
                 break
-        ranges = [f"≤ {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends))]
-        return [*(ends if self.are_single else ranges), f"> {ends[-1]}"]
+        return [f"≤ {ends[0]}", *(f"{low} to {high}" for low, high in pairwise(ends)), f"> {ends[-1]}"]
 
     def index(self, values: np.ndarray) -> np.ndarray:
         """Each value's class, from 0."""

@@ -11,7 +11,7 @@ from scipy.special import entr
 from sklearn.utils import Tags
 
 from floodbook.breaks import class_breaks
-from floodbook.catalogue import Factor
+from floodbook.catalogue import RANK, Factor
 from floodbook.messages import note, suggest
 from floodbook.models.base import AreaClassifier, ModelError, Seed, Table, known
 from floodbook.models.encoding import Bins, Intervals, Ranges, codes
@@ -49,7 +49,7 @@ def evened(factor: Factor, values: np.ndarray) -> np.ndarray:
 def _natural_classes(factor: Factor, values: np.ndarray) -> Intervals:
     even = evened(factor, values)
     bounds = [values[even <= bound].max() for bound in class_breaks(even, CLASSES, "natural")]
-    return Intervals(np.array(bounds, np.float64), float(np.median(values)), len(np.unique(values)) == len(bounds) + 1)
+    return Intervals(np.array(bounds, np.float64), float(np.median(values)))
 
 
 def _directed(factor: Factor, direction: Any) -> Factor:
@@ -173,6 +173,8 @@ class Overlay(_Unlabelled, RatedClassifier):
             name: self.rated_[name].ranked(self.descriptions_[name], self._seen(name, table, area))
             for name in filter(self.has_ranks, self.factors_)
         }
+        as_is = {name: own for name, own in given.items() if isinstance(self.rated_[name].ranks, str)}
+        given |= {name: (*own[:2], np.concatenate([each[2] for each in as_is.values()])) for name, own in as_is.items()}
         allowed = np.concatenate([ranks for _, _, ranks in given.values()] or [np.array(USUAL_RANKS)])
         usual = USUAL_RANKS[0] <= allowed.min() and allowed.max() <= USUAL_RANKS[1]
         low, high = self.scale_ = USUAL_RANKS if usual or not np.ptp(allowed) else (allowed.min(), allowed.max())
@@ -207,6 +209,10 @@ class Overlay(_Unlabelled, RatedClassifier):
         elif factor.scores:
             ratings = unit_range(np.array([score for _, score in sorted(factor.scores.items())], float))
             return codes(factor, np.array(list(factor.scores), np.float32)), ratings
+        elif factor.unit == RANK:
+            ranks = np.unique(known(values)).astype(np.float64)
+            bins = Intervals(ranks[:-1], float(np.median(known(values))), tuple(f"{rank:g}" for rank in ranks))
+            return bins, unit_range(ranks if factor.direction == "rising" else -ranks)
         else:
             bins = _natural_classes(factor, known(values))
         return bins, np.linspace(0, 1, len(bins.labels))[:: 1 if factor.direction == "rising" else -1]

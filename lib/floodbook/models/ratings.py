@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from floodbook.breaks import AS_IS, rating_fault
-from floodbook.catalogue import MOST_RANKS, RANK, SCORE, Factor, meant_factor
+from floodbook.catalogue import MOST_RANKS, RANK, SCORE, Factor, bracketed, meant_factor
 from floodbook.messages import note, suggest
 from floodbook.models.base import AreaClassifier, ModelError, Table, known, to_floats
 from floodbook.models.encoding import COMPASS, Bins, Codes, Compass, Ranges, codes
@@ -21,6 +21,23 @@ TOP_RANK = 20
 """A factor with more values than this is not one of ranks."""
 LOPSIDED = 0.95
 """Breaks that leave this share of the area in one class are likely in another unit."""
+UNITS = {
+    "degrees": r"°|º|deg(rees?)?",
+    "percent": r"%|per ?cent(age| rise)?",
+    "radians": r"rad(ians?)?",
+    "m": r"m|met(re|er)s?|m ?a\.?s\.?l\.?",
+    "km": r"km|kilomet(re|er)s?",
+    "cm": r"cm",
+    "mm": r"mm",
+    "feet": r"ft|feet",
+    "inches": r"in|inch(es)?",
+    "miles": r"mi(les)?",
+    "km²": r"km[2²]|sq\.? ?km",
+    "m²": r"m[2²]",
+    "cells": r"cells|pixels",
+    "km/km²": r"km ?/ ?km[2²]",
+    "m/km²": r"m ?/ ?km[2²]",
+}
 POINTS = dict(zip(("n", "ne", "e", "se", "s", "sw", "w", "nw"), map(str.lower, COMPASS[1:]), strict=True))
 
 
@@ -99,8 +116,21 @@ def check_ratings(ratings: Ratings, factors: Mapping[Any, Any]) -> None:
     """Refuse, before any model is fitted, the ratings that do not fit these rasters."""
     for written, rating in _read(ratings).items():
         if name := meant_factor(str(written), factors):
-            read = rating.bins if rating.ranks is None else rating.ranked
-            read(Factor.named(name, factors[name].attrs), known(np.ravel(factors[name])))
+            factor = Factor.named(name, factors[name].attrs)
+            _check_unit(str(written), factor)
+            (rating.bins if rating.ranks is None else rating.ranked)(factor, known(np.ravel(factors[name])))
+
+
+def _check_unit(written: str, factor: Factor) -> None:
+    """Refuse a name such as "Slope (%)" for a factor in degrees."""
+    stated, own = (
+        next((unit for unit, spellings in UNITS.items() if re.fullmatch(spellings, text.strip(), re.IGNORECASE)), "")
+        for text in (bracketed(written), factor.unit)
+    )
+    if stated and own and stated != own:
+        raise ModelError(
+            f"`ratings`: '{written}' is in {stated}, but the factor is in {own}. Give its breaks in {own}."
+        )
 
 
 class RatedClassifier(AreaClassifier):
@@ -126,6 +156,7 @@ class RatedClassifier(AreaClassifier):
                 hint = suggest(str(written), self.factors_)
                 raise ModelError(f"`ratings`: '{written}' is not one of the factors. {hint}")
             if name in self.factors_:
+                _check_unit(str(written), self.descriptions_[name])
                 self.rated_[name] = rating
         return table
 
@@ -171,6 +202,18 @@ def _as_they_are(factor: Factor, found: Any) -> tuple[Bins, np.ndarray, np.ndarr
             f"`ratings`: the values of {factor.name} ({', '.join(found.labels[:TOP_RANK])}) are not all ranks from 1 "
             f"to {TOP_RANK}, so they cannot be used `{AS_IS}`. If one stands for no data, make it the layer's "
             "`nodata`; or else give each its rank, such as `ranks: {0: 1, 10: 5}`."
+        )
+    gaps = np.diff(found.codes)
+    if len(gaps) > 1 and gaps[-1] > max(3, 2 * gaps[:-1].max()):
+        raise ModelError(
+            f"`ratings`: {factor.name} holds {found.labels[-1]}, far above its other ranks. If that stands for no "
+            "data, make it the layer's `nodata`; or else give each value its rank, such as `ranks: {1: 1, 15: 5}`."
+        )
+    if factor.direction == "falling" and factor != Factor.named(factor.name):
+        turned = ", ".join(f"{code:g}: {found.codes[0] + found.codes[-1] - code:g}" for code in found.codes)
+        raise ModelError(
+            f"`ratings`: the low values of {factor.name} are the flood-prone ones, by its `direction` or beside the "
+            f"DEM, but `{AS_IS}` takes the high ones. Write `ranks: {{{turned}}}`; or else `direction: rising`."
         )
     return codes(factor, ranks.astype(np.float32)), ranks, found.codes.astype(float)
 

@@ -307,7 +307,7 @@ def _other_scale(own: np.ndarray, other: np.ndarray) -> str:
     elif small.min() >= 0 and small.max() <= 1 < large.max():
         cause = "one is normalised from 0 to 1"
     elif 1.65 < ratio < 2.3 and small.min() >= 0 and small.max() <= 90:
-        cause = "one is a slope in percent, and the other in degrees"
+        cause = "one has another unit, such as a slope in percent for one in degrees"
     else:
         cause = "one has another unit, scale or datum"
     return f"{ranges}, as if {cause}"
@@ -335,7 +335,7 @@ def _compare_range(values: np.ndarray, raster: xr.DataArray, factor: Factor) -> 
 
 
 def _unlike(dry: pd.DataFrame, area: pd.DataFrame) -> dict[str, str]:
-    """The columns whose dry rows are no likely sample of the area, in their large values or in their correlations.
+    """The columns whose dry rows are no likely sample of the area, in their level, large values or correlations.
 
     Floods take little from the large values of a factor, and a reversed factor turns all of its correlations.
     """
@@ -348,7 +348,9 @@ def _unlike(dry: pd.DataFrame, area: pd.DataFrame) -> dict[str, str]:
         share = max(0.85, 1 - np.mean(cells != 0) / 2)
         margin, step = np.sqrt(share * (1 - share) / len(own)), _step(own)
         low, high = np.quantile(np.abs(cells), np.clip([share - margin, share + margin], 0, 1))
-        if not low / SCALE - step <= np.quantile(np.abs(own), share) <= high * SCALE + step:
+        lowest, highest = np.quantile(cells, [0.15, 0.9])
+        is_level = lowest - step / 2 <= np.median(own) <= highest + step / 2
+        if not (is_level and low / SCALE - step <= np.quantile(np.abs(own), share) <= high * SCALE + step):
             faults[name] = _other_scale(own, cells)
         elif turned[name] < -0.05 - 2 * len(dry.columns) / len(own) and turned[name] == turned.min():
             faults[name] = REVERSED

@@ -88,7 +88,7 @@ class Findings:
         try:
             yield
         except FloodbookError as error:
-            for line in str(error).splitlines():
+            for line in (line.removeprefix("- ") for line in str(error).splitlines()):
                 if not any(problem.endswith(line) for problem in self.problems):
                     self.problems.append(f"{setting}: {line}" if setting else line)
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from floodbook.catalogue import RANK
 from floodbook.evaluation.overlays import GAP, rating_table
 from floodbook.evaluation.validation import Fit
 from floodbook.messages import note
@@ -117,6 +118,8 @@ def _overlay_method(model: Overlay) -> str:
             way = f"cut at the study's own breaks, and ranked {scale} in the flood-prone direction"
         elif factor.scores:
             way = f"ranked {scale} by the scores of the classes"
+        elif factor.unit == RANK:
+            way = f"ranked already, and stretched {scale} in the flood-prone direction"
         else:
             way = (
                 f"cut into five natural-breaks classes{' on a logarithmic scale' * factor.logarithmic}, and ranked "

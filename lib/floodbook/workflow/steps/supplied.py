@@ -111,8 +111,8 @@ def _shown(layer: xr.DataArray, derived: xr.DataArray, file: Layer, rated: bool)
         if abs(likeness) >= RELATED and direction != layer.attrs["direction"]:
             shown["direction"], side = direction, "high" if direction == "rising" else "low"
             note(
-                f"The {side} values of {what} are taken to be the flood-prone ones, since its rank correlation with "
-                f"the {factor.name} of the DEM is {likeness:.2f}."
+                f"The {side} values of {what} {'seem' if rated else 'are taken'} to be the flood-prone ones, since "
+                f"its rank correlation with the {factor.name} of the DEM is {likeness:.2f}."
             )
         elif unit in (RANK, SCORE) and not rated:
             raise unknown_direction(factor.name, what, pairs[0].to_numpy())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from floodbook.catalogue import FACTORS, FAMILIAR, meant_factor
+from floodbook.catalogue import FACTORS, FAMILIAR, bracketed, meant_factor
 from floodbook.messages import FloodbookError, collected, suggest
 from floodbook.workflow.study.ratings import Judgements
 from floodbook.workflow.study.schema import CLASS_SETTINGS, Study
@@ -68,7 +68,7 @@ def _ahp_parameters(study: Study) -> dict[str, Any]:
 
 
 def study_ratings(study: Study) -> dict[str, dict[str, Any]]:
-    """The study's `ratings` under its factors' own names."""
+    """The study's `ratings` under its factors' own names, with any unit that they were written in."""
     names, known = _spelt(study, study.ratings, "ratings"), _known_factors(study)
     for name in names:
         if name not in known:
@@ -77,7 +77,9 @@ def study_ratings(study: Study) -> dict[str, dict[str, Any]]:
             raise FloodbookError(f"ratings: '{name}' is not one of this study's factors. {hint}")
         if study.factors and name not in study.factors and not (name in study.layers and "layers" in study.factors):
             raise FloodbookError(f"ratings: '{name}' is not listed under `factors`. List it, or remove its rating.")
-    return {name: own.model_dump(exclude_none=True) for name, own in zip(names, study.ratings.values(), strict=True)}
+    units = ["" if bracketed(name) else bracketed(written) for name, written in zip(names, study.ratings, strict=True)]
+    keys = [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=True)]
+    return {key: own.model_dump(exclude_none=True) for key, own in zip(keys, study.ratings.values(), strict=True)}
 
 
 def _spelt(study: Study, written: Iterable[Any], setting: str) -> list[str]:

@@ -48,7 +48,7 @@ def common_grid(files: Iterable[Layer], cell_size: float | None = None, crs: Any
 
 def _lattice(transform: Affine) -> tuple[float, ...]:
     """What rasters share if their pixels coincide, whatever their extents."""
-    origin = ~transform * (0, 0)
+    origin = ~transform @ (0, 0)
     return *(float(f"{term:.6g}") for term in (transform.a, transform.e)), *(round(at * 100) % 100 for at in origin)
 
 

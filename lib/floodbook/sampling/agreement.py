@@ -80,26 +80,25 @@ def check_agreement(
     facts, placed = describe(factors), "x" in samples
     some = np.sort(np.random.default_rng(0).permutation(len(samples))[:MOST_POINTS])
     cells = _cells_around(samples.iloc[some], factors) if placed else {}
+    area = pd.DataFrame({} if placed else {name: overview(factors[name]).to_numpy().ravel() for name in facts})
     dry = samples["flooded"].to_numpy()[some] == 0
     values = {name: samples[name].astype(float).to_numpy() for name in own}
     verdicts = {}
     for name, factor in facts.items():
-        fault = _other_kind(values[name], own[name], factor)
+        fault, codes = _other_kind(values[name], own[name], factor), listed(factors[name].attrs, "codes")
         if own[name].labels not in ({}, factor.labels) and not fault:
             under = (values[name][some], cells[name][0]) if placed else None
             values[name], fault = _recoded(values[name], own[name], factor, under)
         if fault:
             verdicts[name] = _Verdict(0, "", np.nan, np.nan, fault)
         elif placed:
-            verdicts[name] = _compare(
-                values[name][some], cells[name], dry, factor, listed(factors[name].attrs, "codes")
-            )
+            verdicts[name] = _compare(values[name][some], cells[name], dry, factor, codes)
         else:
-            verdicts[name] = _compare_range(values[name], factors[name], factor)
+            verdicts[name] = _compare_range(values[name], area[name].to_numpy(), factor, codes)
     if not placed:
         amounts = [name for name in facts if facts[name].kind == "continuous" and not verdicts[name].fault]
-        area = pd.DataFrame({name: overview(factors[name]).to_numpy().ravel() for name in amounts})
-        for name, fault in _unlike(pd.DataFrame(values)[amounts].iloc[some[dry]], area.dropna(how="all")).items():
+        dry_rows = pd.DataFrame(values)[amounts].iloc[some[dry]]
+        for name, fault in _unlike(dry_rows, area[amounts].dropna(how="all")).items():
             verdicts[name] = verdicts[name]._replace(fault="" if name in vouched else fault)
     if faults := {name: verdict.fault for name, verdict in verdicts.items() if verdict.fault}:
         raise _refusal(faults, {name: column[some] for name, column in values.items()}, cells, dry, facts)
@@ -317,16 +316,15 @@ def _ends(values: np.ndarray) -> tuple[float, float]:
     return values.min(), values.max()
 
 
-def _compare_range(values: np.ndarray, raster: xr.DataArray, factor: Factor) -> _Verdict:
+def _compare_range(values: np.ndarray, cells: np.ndarray, factor: Factor, codes: list) -> _Verdict:
     """What can be told with no coordinates: that the table's values are among the raster's, and span some of them."""
-    cells = overview(raster).to_numpy().ravel()
     values, cells = values[~np.isnan(values)], cells[~np.isnan(cells)]
     if not (len(cells) and len(values)):
         return _Verdict(0, "", np.nan, np.nan, "it has no value to compare")
     if factor.kind == "class":
-        codes = np.append(listed(raster.attrs, "codes"), np.unique(cells))
+        held = np.append(codes, np.unique(cells))
         return _Verdict(
-            len(values), "share among its codes", np.isin(values, codes).mean(), np.nan, _absent(values, codes)
+            len(values), "share among its codes", np.isin(values, held).mean(), np.nan, _absent(values, held)
         )
     slack = 0.05 * np.ptp(cells) + _step(values) / 2
     within = np.mean((values >= cells.min() - slack) & (values <= cells.max() + slack))

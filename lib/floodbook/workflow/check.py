@@ -153,7 +153,8 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
         if sound:
             check_gaps(xr.Dataset(findings.factors))
     with findings.gathering():
-        check_ratings(study_ratings(study), {name: overview(own) for name, own in findings.factors.items()})
+        if study.ratings:
+            check_ratings(study_ratings(study), {name: overview(own) for name, own in findings.factors.items()})
     with findings.gathering():
         if study.dem:
             check_simulation(study, findings.grid)

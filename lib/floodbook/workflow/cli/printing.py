@@ -58,8 +58,9 @@ def summary(run: Run) -> str:
     """The ranking of the models, if there is one, and where the report is."""
     lines = [""]
     if run.has(RANKING):
+        folds = run.facts.get("folds_kind", "spatial")
         with (run.folder / RANKING).open(encoding="utf-8-sig", newline="") as file:  # pandas is slow to import
-            rows = [_cells(row, run.facts.get("folds_kind", "spatial")) for row in csv.DictReader(file)]
+            rows = [_cells(row, folds) for row in csv.DictReader(file)]
         lines.append(aligned([list(rows[0]), *(list(row.values()) for row in rows)]))
     return "\n".join([*lines, f"Report: {run.folder / REPORT}" if run.has(REPORT) else f"Results: {run.folder}"])
 

@@ -20,7 +20,7 @@ tables/scores_*: >-
   another flood and not an unseen area."
   }[match] }}
   {%- if not (design.independent_extent if match == "independent" else design.kind == "extent") %}
-  A balanced score is that among equal numbers of floods and other points. 
+  A balanced score is that among equal numbers of floods and other points.
   {{ "Plain accuracy, precision, F1, kappa and MCC hold for this sample's share of floods. Neither kind holds"
   if design.kind == "points" else "It does not hold" }} over the map.
   {%- endif %}

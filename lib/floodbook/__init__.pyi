@@ -12,6 +12,7 @@ from .evaluation.validation import validate as validate
 from .inundation.simulation import simulate_flood as simulate_flood
 from .io.dem import read_dem as read_dem
 from .io.depths import read_depths as read_depths
+from .io.fetching.keeping import fetch_open_data as fetch_open_data
 from .io.inventory import read_inventory as read_inventory
 from .io.judgements import read_judgements as read_judgements
 from .io.layers import read_layer as read_layer

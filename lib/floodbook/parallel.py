@@ -23,6 +23,7 @@ SCHEDULER_VARIABLE = "FLOODBOOK_SCHEDULER"
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # how long a cluster may take to start a worker, when it has none
 POLL_SECONDS = 2
+REQUESTS = 6  # at once, as a browser makes to one host
 _worker = threading.local()
 
 
@@ -43,6 +44,12 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         return
     with _pool() as pool:
         yield from _in_order(lambda item: pool.submit(function, item), items, 2 * threads())
+
+
+def request_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `thread_map`, for work that waits on the network and needs no core of its own."""
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        yield from _in_order(lambda item: pool.submit(function, item), items, 2 * REQUESTS)
 
 
 def cluster_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 from floodbook.catalogue import FACTORS, Factor
 from floodbook.factors import routing as flows
 from floodbook.factors import slopes
-from floodbook.factors.area import Area, find_sea, held, known_names, whole_dem
+from floodbook.factors.area import Area, find_sea, held, known_names, level_sea, whole_dem
 from floodbook.factors.coarse import Coarse
 from floodbook.factors.courses import centre_lines
 from floodbook.factors.distance import Features
@@ -26,7 +26,7 @@ from floodbook.factors.streams import Network, catchment
 from floodbook.grid import Grid, Reader
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
-from floodbook.io.rivers import read_main_rivers, read_rivers, width_of_area
+from floodbook.io.rivers import read_coarse_rivers, read_main_rivers, read_rivers, width_of_area
 from floodbook.io.sources import Mask, Source, as_source
 from floodbook.io.units import HEIGHT, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
@@ -94,7 +94,8 @@ def terrain_factors(
         The factors to make. By default `elevation`, `slope`, `curvature`, `twi`, `hand`, `distance_to_river`,
         `river_height` and `valley_height`. `floodbook.terrain.TERRAIN` lists all, and the manual defines them.
     rivers : path, GeoDataFrame or bool raster, optional
-        Mapped rivers. They take the place of the streams that the DEM shows.
+        Mapped rivers. They take the place of the streams that the DEM shows, but for those of HydroRIVERS, which are
+        too coarse for that, and only tell which rivers are main and how large.
     water : path, GeoDataFrame or bool raster, optional
         Permanent water. A body that meets a stream, or the DEM's rim, counts as a stream.
     main_rivers : path, GeoDataFrame or bool raster, optional
@@ -216,7 +217,7 @@ def main_rivers(
     if main_rivers is not None:
         given = read_main_rivers(main_rivers, dem)
         rows += [("river", "given", line) for line in given.lines]
-        untraced = untraced & (network.coarse.pool(given.areas, np.maximum) > 0)
+        untraced = untraced & (given.stray | (network.coarse.pool(given.areas, np.maximum) > 0))
     for kind, mask in ("river", untraced & ~network.coast), ("coast", untraced & network.coast):
         for squares in centre_lines(mask, network.upslope_km2 if kind == "river" and main_rivers is None else None):
             reason = next(reason for reason, cells in network.reasons.items() if cells[*squares[0]])
@@ -248,12 +249,14 @@ def _find_rivers(
     grid = Grid.of(dem)
     place, step = grid.transform, valley_cells(grid, step)
     corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
-    mapped, sizes = (None, None) if rivers is None else read_rivers(rivers, grid)
+    mapped, sizes = None, read_coarse_rivers(rivers, grid)
+    if not (stray := sizes is not None) and rivers is not None:
+        mapped, sizes = read_rivers(rivers, grid)
     if water is not None:
         mapped = read_mask(water, grid).to_numpy() | (False if mapped is None else mapped)
-    given = None if main is None else read_main_rivers(main, dem).cells
+    given = None if main is None else read_main_rivers(main, dem)
     coarse = Coarse(dem.to_numpy(), grid.cell_size, step, corner)
-    return Rivers(coarse, mapped, sea, given, sizes)
+    return Rivers(coarse, mapped, sea, given and given.cells, sizes, (bool(given and given.stray), stray))
 
 
 def prepare_dem(
@@ -269,7 +272,11 @@ def prepare_dem(
     valid = ~np.isnan(heights) & (True if land is None else land)
     if not valid.any():
         raise FloodbookError("No cell with a height is left inside `area`. Check that it overlaps the DEM.")
-    if sea_level != "none" and np.nanmin(heights) < (sea_level or 0):
+    if "sea" in dem.attrs and sea_level is None:
+        sea = level_sea(heights)
+        if sea is not None and not (valid := valid & ~sea).any():
+            raise FloodbookError("All of `area` is sea. Check that longitude comes before latitude.")
+    elif sea_level != "none" and np.nanmin(heights) < (sea_level or 0):
         dry = land
         if water is not None and (land is not None or sea_level is None):
             dry = ~read_mask(water, Grid.of(dem)).to_numpy() & (True if land is None else land)
@@ -364,7 +371,7 @@ class _Terrain:
 
     @cached_property
     def streams(self) -> Network:
-        cells = self.marked("rivers")
+        cells = self.marked("rivers") if read_coarse_rivers(self.maps["rivers"], self.grid) is None else None
         rivers = None if cells is None else replace(self.features("rivers"), cells=cells)
         drainage = self.flow if self.given_upslope is None else self.upslope_km2
         return Network(self.heights, self.grid, drainage, self.stream_area_km2, rivers, self.marked("water"), self.sea)

@@ -85,7 +85,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("FLOODBOOK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("FLOODBOOK_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(files, "PAUSES", [0] * len(files.PAUSES))
+    monkeypatch.setattr(files.web, "PAUSES", [0] * len(files.web.PAUSES))
     with HTTPServer(("127.0.0.1", 0), Handler) as running:
         running.asked, running.faults, running.url = [], [], f"http://127.0.0.1:{running.server_port}"
         threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()

@@ -150,6 +150,22 @@ def _check_metres(dem: xr.DataArray, unit: str) -> None:
         )
 
 
+def _open_bodies(dem: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mask's bodies by number, and for each whether it is large and reaches the DEM's rim."""
+    rim = ndimage.binary_dilation(np.isnan(dem), border_value=1)
+    bodies, count = ndimage.label(mask)
+    is_open = np.bincount(bodies[rim], minlength=count + 1) > 0
+    is_open &= np.bincount(bodies[mask], minlength=count + 1) >= min(LEAST_CELLS, dem.size / 100)
+    is_open[0] = False
+    return bodies, is_open
+
+
+def level_sea(dem: np.ndarray) -> np.ndarray | None:
+    """The mask of the sea in a DEM that gives it exactly 0, or None. Land that lies lower stays land."""
+    bodies, is_sea = _open_bodies(dem, dem == 0)
+    return is_sea[bodies] if is_sea.any() else None
+
+
 def find_sea(dem: np.ndarray, land: np.ndarray | None, level: float | None, name: str) -> np.ndarray | None:
     """The mask of the sea in a DEM that holds its bed, or None. `name` is what messages call the DEM.
 
@@ -158,11 +174,7 @@ def find_sea(dem: np.ndarray, land: np.ndarray | None, level: float | None, name
     """
     surface = np.float32(level or 0)
     low = dem < surface
-    rim = ndimage.binary_dilation(np.isnan(dem), border_value=1)
-    bodies, count = ndimage.label(low if land is None else low & ~land)
-    is_sea = np.bincount(bodies[rim], minlength=count + 1) > 0
-    is_sea &= np.bincount(bodies[low], minlength=count + 1) >= min(LEAST_CELLS, dem.size / 100)
-    is_sea[0] = False
+    bodies, is_sea = _open_bodies(dem, low if land is None else low & ~land)
     if land is None and level is None:
         if (dem[is_sea[bodies]] < DEEPEST_POLDER_M).any():
             note(

@@ -31,13 +31,18 @@ BESIDE_WIDTHS = 3
 """A creek that runs within this many widths of a wide river lies in its floodplain, even if they meet off the DEM."""
 NEAR_SQUARES = 5
 """The width of the window in which a mapped river is the DEM's."""
+STRAY_METRES = 600
+"""How far a global map of rivers may stray from the DEM's."""
+MAIN_WIDTHS = (5, 11)
+"""The widths in metres that such a map implies for rivers of `MAIN_KM2`."""
 
 
 class Rivers:
     """The rivers of a coarse DEM, as masks.
 
     On the full grid, `mapped` marks mapped rivers and permanent water, `sizes` holds the widths in metres that a map
-    states or implies, and `given` marks the main rivers if they are known.
+    states or implies, and `given` marks the main rivers if they are known. `stray` says whether `given`, and whether
+    `sizes`, come from a global map, which shows every river but only roughly where it runs.
 
     Attributes
     ----------
@@ -57,6 +62,7 @@ class Rivers:
         sea: np.ndarray | None = None,
         given: np.ndarray | None = None,
         sizes: np.ndarray | None = None,
+        stray: tuple[bool, bool] = (False, False),
     ) -> None:
         self.coarse = coarse
         self.heights = self._beds = bridge_holes(coarse.lowest)[1:-1, 1:-1]
@@ -66,12 +72,14 @@ class Rivers:
         )
         self.sizes = None if sizes is None else coarse.pool(sizes, np.maximum)
         self.widths = np.zeros(coarse.shape, np.float32)
-        valleys = self._route(drawn | chosen)
-        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped)
+        valleys = self._route(drawn if stray[0] else drawn | chosen)
+        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped, stray[1])
         coast = wet & ndimage.binary_dilation(land & ~wet)
         self.reasons = {"sea shore": coast if coast.any() else wet} | {why: mask & ~wet for why, mask in found.items()}
         coast, rivers = self.reasons["sea shore"], np.any(list(self.reasons.values()), axis=0)
-        if given is not None:
+        if stray[0]:
+            self.reasons = {"given": valleys.ways.mask(self._snapped(valleys.ways, chosen & land)) & ~wet}
+        elif given is not None:
             self.reasons = {"given": chosen & land}
             beside = _opened(np.where(land, self.heights, np.inf), chosen & land, coarse.side(2 * ASTRAY_METRES))
             self._beds = np.where(chosen & land, beside, self.heights)
@@ -114,13 +122,30 @@ class Rivers:
         around, near = coarse.average(coarse.mean, VALLEY_METRES), ndimage.maximum_filter(drawn, NEAR_SQUARES)
         return Valleys(ways, surface, passes[1:-1, 1:-1], around, notches, near, lowland, barrier)
 
+    def _snapped(self, ways: Ways, lines: np.ndarray) -> np.ndarray:
+        """The nodes of the rivers that these squares stand for: the ways down from the lowest ground near each."""
+        heights, marked = ways.of(self.heights), np.zeros(len(ways.cells), bool)
+        reach = max(STRAY_METRES / ways.cell_size, 1.5)
+        places = np.argwhere(lines)
+        places = places[np.unique(places // reach, axis=0, return_index=True)[1]]
+        nearby = [np.array(nodes) for nodes in KDTree(ways.places).query_ball_point(places, reach) if nodes]
+        for nodes in sorted(nearby, key=lambda nodes: -heights[nodes].min()):
+            node = nodes[heights[nodes].argmin()]
+            if not (marked[nodes] & (heights[nodes] <= heights[node] + BARRIER_METRES[0])).any():
+                while not marked[node]:
+                    marked[node], node = True, ways.below[node]
+        return marked
+
     def _find(
-        self, valleys: Valleys, sea: np.ndarray, mapped: np.ndarray | None
+        self, valleys: Valleys, sea: np.ndarray, mapped: np.ndarray | None, stray: bool
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The main rivers by their evidence, the surest first; and the lesser rivers that enter the DEM."""
         ways, km2 = valleys.ways, valleys.ways.of(self.upslope_km2)
         quarter, sized = km2.max() / 4, np.zeros_like(sea)
-        if self.sizes is not None:
+        if self.sizes is not None and stray:
+            least = np.clip(self.sizes.max() / 2, *MAIN_WIDTHS)
+            sized = self._snapped(ways, (self.sizes >= least) & ~np.isnan(self.heights)) & ~sea
+        elif self.sizes is not None:
             stated = ways.of(ndimage.maximum_filter(self.sizes, NEAR_SQUARES))
             sized = ways.down_from(widest(ways, stated, stated > 0)[0])
 
@@ -154,6 +179,8 @@ class Rivers:
         found["valley"] |= ways.down_from(valleys.stranded(rivers, heights, shares * best).index)
         joining = valleys.joining(rivers, TRIBUTARY_SCORE * best)
         lesser = ways.down_from(np.append(crossing.index, joining.index))
+        if stray and sized.any():  # a valley is only a guess at what the map states
+            lesser |= found.pop("valley")
         return {why: ways.mask(nodes) for why, nodes in found.items()}, ways.mask(lesser)
 
 

@@ -76,7 +76,8 @@ def read_dem(
     like : xarray.DataArray, optional
         A raster whose grid to take, in place of `cell_size` and `crs`.
     **settings
-        `layer` where the file has several bands or variables, and `sha256`.
+        `layer` where the file has several bands or variables, `sha256`, and ``sea=0`` where it gives the sea exactly
+        that height. `terrain_factors` then leaves the sea out, and measures heights from it.
 
     Returns
     -------
@@ -105,6 +106,9 @@ def read_dem(
         heights = _heights(raster, grid, None if area is None else inside)
     facts = replace(FACTORS["elevation"], simulated=source.simulated).attrs
     facts |= {"file": raster.name, "stored_units": raster.unit or HEIGHT.unit}
+    if source.sea is not None:
+        heights[raster.marks(grid, lambda values: values == 0)] = 0  # which interpolation blurs along the shore
+        facts["sea"] = 0
     if area is None or not clip:
         return raster_like(like, heights, "elevation", facts)
     dem = raster_like(like, np.where(inside(), heights, np.nan), "elevation", facts)
@@ -130,7 +134,11 @@ def analysis_grid(source: Source, cell_size: float | None = None, crs: Any = Non
     corner = Affine(size, 0, float(x.min()), 0, -size, float(y.max()))
     code = crs.to_authority(min_confidence=100)
     grid = Grid(rasterio.crs.CRS.from_user_input(":".join(code) if code else crs.to_wkt()), corner, height, width)
-    _check_size(grid, raster.name)
+    check_cells(height * width, grid.cell_size, raster.name)
+    if min(grid.shape) < 3:
+        raise FloodbookError(
+            f"The grid would have only {grid}. Check `grid.cell_size` (metres) and the CRS of {raster.name}."
+        )
     return grid
 
 
@@ -141,13 +149,13 @@ def _heights(raster: Raster, grid: Grid, area: Callable[[], np.ndarray] | None) 
         note(f"Values of {raster.name} under {HEIGHT.low} m are not land, and count as no data.")
     sample = np.where(deep, np.nan, raster.overview)
     fills = raster_fills(raster, sample)
-    sample, untold = without(sample, fills, HEIGHT), source.nodata is None
+    sample, untold = without(sample, fills, HEIGHT), source.nodata is None and getattr(source, "sea", None) is None
     filled, apart = untold and zero_fills_edge(sample), untold and zero_stands_apart(sample, HEIGHT)
     if filled and area is None:
         raise FloodbookError(
             f"{np.mean(sample == 0):.0%} of {raster.name} is exactly 0, out to its edge, which looks like sea "
             "or fill and would be mapped as flat land. Set `dem.nodata: 0`, or give the study's boundary as `area`. "
-            "If it is land, set `dem.nodata: -9999`."
+            "If it is the sea, set `dem.sea: 0`. If it is land, set `dem.nodata: -9999`."
         )
     if apart and not filled:
         raise doubtful(0, sample, raster.name)
@@ -214,16 +222,14 @@ def _choose_crs(raster: Raster, asked: Any) -> CRS:
     )
 
 
-def _check_size(grid: Grid, name: str) -> None:
-    cells, limit = grid.height * grid.width, min(memory_bytes() // BYTES_PER_CELL, 2**31 - 1)
-    if cells > limit:
+def check_cells(cells: int, cell_size: float, name: str) -> None:
+    """Refuse a grid that this machine cannot hold. `name` is what gives it its extent."""
+    if cells > (limit := min(memory_bytes() // BYTES_PER_CELL, 2**31 - 1)):
         raise FloodbookError(
-            f"The grid would have {cells:,} cells ({grid}) and need {cells * BYTES_PER_CELL / 1e9:,.0f} GB. The limit "
-            f"on this machine is {limit:,} cells. Set `grid.cell_size` to "
-            f"{math.ceil(grid.cell_size * math.sqrt(cells / limit) * 1.01)} or more, or clip {name}."
+            f"The grid would have {cells:,} cells of {cell_size:.4g} m and need {cells * BYTES_PER_CELL / 1e9:,.0f} "
+            f"GB. The limit on this machine is {limit:,} cells. Set `grid.cell_size` to "
+            f"{math.ceil(cell_size * math.sqrt(cells / limit) * 1.01)} or more, or clip {name}."
         )
-    if min(grid.shape) < 3:
-        raise FloodbookError(f"The grid would have only {grid}. Check `grid.cell_size` (metres) and the CRS of {name}.")
 
 
 def locate(x: float, y: float, crs: Any, like: Like, dem_source: Dem, setting: str = "outlet") -> tuple[float, float]:

@@ -19,6 +19,7 @@ from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from floodbook.checksums import Checksum
+from floodbook.io import web
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note, suggest
 from floodbook.parallel import threads
@@ -35,9 +36,6 @@ EXTENSIONS: dict[Form, str] = {
 _FORMS = {extension: form for form, extensions in EXTENSIONS.items() for extension in extensions.split()}
 
 SHAPEFILE_PARTS = ("shx", "dbf", "prj")
-PAUSES = (0, 0.5, 1, 2)  # seconds before each attempt
-TIMEOUT_SECONDS = 30
-PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 
 _checksums: dict[Path, Checksum] = {}
 _looked_at: set[Path] = set()  # downloads of unstated length that this run has fetched already
@@ -90,7 +88,7 @@ def form_of(source: Source) -> Form:
 
 def input_files(source: Source) -> list[Path]:
     """Every local file behind a source, sidecars, tiles and VRT members too, after any download."""
-    return sorted(_with_companions(_outer_and_member(source)[0], set()))
+    return [] if getattr(source, "bounds", None) else sorted(_with_companions(_outer_and_member(source)[0], set()))
 
 
 def check_unzipped_size(archive: Path, limit_gb: float) -> int:
@@ -111,6 +109,8 @@ def _outer_and_member(source: Source) -> tuple[Path, str]:
     if outer.startswith(("http://", "https://")):
         return fetch(outer, source), member
     path = Path(outer)
+    if source.source and not path.exists():
+        raise FloodbookError(f"{source.source} has not been fetched for this area. `floodbook fetch` or `run` does so.")
     if not path.exists():
         near = [other.name for other in path.parent.glob("*") if _named_form(other)]
         raise FloodbookError(f"{path} does not exist. {suggest(path.name, near[:40]) if near else 'Check `path`.'}")
@@ -267,13 +267,13 @@ def _fetch_whole(url: str, path: Path, checksum: str | None) -> bool:
 
     longest, problem = path.stat().st_size if path.is_file() else -1, ""
     with scratch(path.parent) as partial:
-        for pause in PAUSES:
+        for pause in web.PAUSES:
             time.sleep(pause)
             try:
                 framed = _get(url, partial / path.name)
             except requests.RequestException as error:
-                problem = str(error)
-                if error.response is not None and error.response.status_code not in PASSING_FAULTS:
+                problem = web.fault(error)
+                if error.response is not None and error.response.status_code not in web.PASSING_FAULTS:
                     break
                 continue
             got = Checksum.of(partial / path.name)
@@ -298,11 +298,14 @@ def _get(url: str, path: Path) -> bool:
     """Save a response, and tell whether it marks its own end, in which case one that is cut off raises an error."""
     import requests
 
-    with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response, path.open("w+b") as file:
+    with (
+        requests.get(web.mirrored(url), stream=True, timeout=web.TIMEOUT_SECONDS) as response,
+        path.open("w+b") as file,
+    ):
         response.raise_for_status()
         file.writelines(response.iter_content(2**20))
         file.seek(0)
-        if re.match(rb"(?i)\s*<(!doctype )?html", file.read(100)):
+        if web.WEB_PAGE.match(file.read(100)):
             raise FloodbookError(
                 f"{url} gives a web page, such as a sign-in or a preview, and not the file. "
                 "Give the address of the file itself, or fetch it yourself and give its path."

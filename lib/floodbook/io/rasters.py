@@ -202,7 +202,6 @@ class Mosaic(Pixels):
         self._spans = spans - np.tile(start, 2)
         self.transform = finest.transform @ Affine.translation(*start)
         self.width, self.height = self._spans[:, 2:].max(axis=0).tolist()
-        self._check_not_stacked()
         self._open = deque[int]()
         self._warped: dict[int, Warped] = {}
         self._clean: Clean | None = None
@@ -256,8 +255,8 @@ class Mosaic(Pixels):
         places = np.array(~finest.transform @ (x, y))
         return np.round([*places.min(axis=1), *(np.maximum(places.max(axis=1), places.min(axis=1) + 1))]).astype(int)
 
-    def _check_not_stacked(self) -> None:
-        """Rasters of much the same area are more likely different layers than tiles."""
+    def unstacked(self) -> "Mosaic":
+        """Itself, or a refusal: rasters of much the same area are more likely different layers than tiles."""
         boxes = shapely.box(*self._spans.T)
         one, other = shapely.STRtree(boxes).query(boxes)
         shared = shapely.area(shapely.intersection(boxes[one], boxes[other])) / shapely.area(boxes[one])
@@ -267,6 +266,7 @@ class Mosaic(Pixels):
                 f"{file_name(self.source)} holds several rasters ({names}) that cover the same area, so they are "
                 "not tiles of one. Add the name of one to `path`, or merge them first."
             )
+        return self
 
 
 class Raster(Pixels):
@@ -292,7 +292,7 @@ class Raster(Pixels):
             if not quantity or band.by_area:
                 band.fills += [fill for fill in FILL_VALUES if fill < 0 or not band.fills]
         counts = self.quantity.unit == "people"
-        self._pixels = self.bands[0] if len(self.bands) == 1 else Mosaic(source, self.bands, counts)
+        self._pixels = self.bands[0] if len(self.bands) == 1 else Mosaic(source, self.bands, counts).unstacked()
         self._clean: Clean = np.asarray
         self.crs, self.transform = self._pixels.crs, self._pixels.transform
         self.height, self.width = self._pixels.height, self._pixels.width

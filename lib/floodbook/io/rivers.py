@@ -11,9 +11,18 @@ from rasterio.features import rasterize
 from scipy import ndimage
 
 from floodbook.grid import Grid
+from floodbook.io.coordinates import settle_crs
 from floodbook.io.files import file_name
 from floodbook.io.sources import Mask, as_source, reading
-from floodbook.io.vectors import burn_shapes, is_raster, place_shapes, read_features, read_mask, read_shapes
+from floodbook.io.vectors import (
+    burn_shapes,
+    is_raster,
+    open_features,
+    place_shapes,
+    read_features,
+    read_mask,
+    read_shapes,
+)
 from floodbook.messages import FloodbookError
 
 if TYPE_CHECKING:
@@ -37,6 +46,32 @@ KNOWN_SHARE = 0.8
 """The share of the rivers' length for which a column needs a value. OpenStreetMap has the widths of only a few."""
 
 
+COARSE_COLUMNS = ("HYRIV_ID", "UPLAND_SKM")
+"""The columns by which HydroRIVERS is known, whose lines were traced on a grid of 500 m."""
+
+
+def read_coarse_rivers(path: Any, grid: Grid) -> np.ndarray | None:
+    """The widths along the lines of HydroRIVERS, as `read_rivers` gives them; or None for any other map."""
+    if path is None or is_raster(path):
+        return None
+    with reading(path, Mask, {}) as source:
+        features = open_features(source, grid).rename(columns={name.lower(): name for name in COARSE_COLUMNS})
+        if not set(COARSE_COLUMNS) <= set(features):
+            return None
+        features = features[features["UPLAND_SKM"] > 0]
+        if len(features):
+            features = place_shapes(
+                features.set_crs(settle_crs(source, features.crs), allow_override=True), source, grid
+            )
+    return _burn_widths(features.geometry.to_numpy(), width_of_area(features["UPLAND_SKM"].to_numpy(float)), grid)
+
+
+def _burn_widths(shapes: np.ndarray, metres: np.ndarray, grid: Grid) -> np.ndarray:
+    largest_last = sorted(zip(shapes, np.clip(metres, 1, 255).round(), strict=True), key=lambda pair: pair[1])
+    widths = np.zeros(grid.shape, np.uint8)
+    return rasterize(largest_last, out=widths, transform=grid.transform) if largest_last else widths
+
+
 def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray | None]:
     """The cells of mapped rivers that may be main ones; and, if a column tells them apart, their widths up to 255 m.
 
@@ -54,20 +89,22 @@ def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray | None]:
             values = pd.to_numeric(columns[name], errors="coerce").to_numpy(float, na_value=np.nan)
             known, lengths = values > 0, shapely.length(shapes)
             if len(set(values[known])) > 1 and lengths[known].sum() >= KNOWN_SHARE * lengths.sum():
-                widths = np.clip(width_of(values[known]), 1, 255).round()
-                largest_last = sorted(zip(shapes[known], widths, strict=True), key=lambda pair: pair[1])
-                return cells, rasterize(largest_last, grid.shape, transform=grid.transform, dtype="uint8")
+                return cells, _burn_widths(shapes[known], width_of(values[known]), grid)
     if "waterway" in columns and (kinds := columns["waterway"]).isin(["river"]).any():
         cells = burn_shapes(shapes[~kinds.isin(["stream", "brook", "ditch", "drain", "canal"]).to_numpy()], grid)
     return cells, None
 
 
 class MainRivers(NamedTuple):
-    """The `cells` of all given rivers, the `lines` among them within the grid, and the cells of the other `areas`."""
+    """The `cells` of all given rivers, the `lines` among them within the grid, and the cells of the other `areas`.
+
+    Where the lines may `stray` from the DEM's rivers, only their cells are given.
+    """
 
     cells: np.ndarray
     lines: np.ndarray
     areas: np.ndarray
+    stray: bool = False
 
 
 def read_main_rivers(path: Any, dem: xr.DataArray) -> MainRivers:
@@ -77,7 +114,9 @@ def read_main_rivers(path: Any, dem: xr.DataArray) -> MainRivers:
     its banks stand in for it.
     """
     grid, name, lines = Grid.of(dem), file_name(as_source(path, Mask, {})), np.array([], object)
-    if is_raster(path):
+    if (widths := read_coarse_rivers(path, grid)) is not None:
+        areas = widths > 0
+    elif is_raster(path):
         areas = read_mask(path, grid).to_numpy()
     else:
         shapes = read_shapes(path, grid).to_numpy()
@@ -96,7 +135,7 @@ def read_main_rivers(path: Any, dem: xr.DataArray) -> MainRivers:
             f"No river of {name} crosses the DEM where it has heights, so it cannot be `main_rivers`. Check its `crs` "
             "and `where`, or leave it out to have the main rivers found."
         )
-    return MainRivers(cells, lines, areas)
+    return MainRivers(cells, lines, areas, widths is not None)
 
 
 def write_rivers(lines: "GeoDataFrame", path: Path) -> None:

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -20,6 +21,8 @@ from pydantic import (
     model_validator,
 )
 
+from floodbook.io.boxes import Box
+from floodbook.io.open_data import extract_name, products
 from floodbook.io.units import DEPTH
 from floodbook.messages import FloodbookError, suggest
 from floodbook.places import cache_folder
@@ -67,10 +70,16 @@ class Settings(BaseModel):
 
 
 class Source(Settings):
-    """A file. A bare path stands for `{path: ...}`."""
+    """A file, or a `source` of open data. A bare path stands for `{path: ...}`."""
 
     path: str
     """A file, folder of tiles or URL, relative to the study file. `archive.zip/inner.tif` reaches into a zip."""
+    source: str | None = None
+    """In place of a path, [open data](open-data.md) for the study's area, such as `copernicus` or `worldcover`."""
+    resolution: int | None = None
+    """For the source `copernicus`, 30 or 90 metres; for `3dep`, 10 or 30. By default, the finer."""
+    dates: list[date] | None = None
+    """For the source `gfm`, the first and the last day of a flood, such as `[2024-05-01, 2024-05-20]`."""
     crs: str | None = None
     """The CRS, where the file has none or a wrong one."""
     nodata: float | None = None
@@ -91,6 +100,8 @@ class Source(Settings):
     """Checksums of the files beside it, by extension, such as a shapefile's `dbf`. A URL fetches these too."""
     credit: str | None = None
     """Who made the data, for the report."""
+    notice: str | None = None
+    """A line that its licence requires, which is printed under every map."""
     simulated: bool = False
     """Whether the data is simulated; the report and figures then say so."""
 
@@ -120,8 +131,37 @@ class Source(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_bare_path(cls, given: Any) -> Any:
-        return {"path": str(given)} if isinstance(given, str | Path) else given
+    def _with_path(cls, given: Any, info: ValidationInfo) -> Any:
+        """The path of a bare one, of a source's extract, or that stands for `bounds`. Saved settings have one."""
+        if not isinstance(given, dict):
+            return {"path": str(given)} if isinstance(given, str | Path) else given
+        named = [key for key in ("path", "source", "bounds") if given.get(key) is not None and key in cls.model_fields]
+        if info.context and named[1:]:
+            raise ValueError(f"give `{named[0]}` or `{named[1]}`, not both.")
+        if named != ["source"]:
+            return given | {"path": "bounds"} if named == ["bounds"] else given
+        if (name := str(given["source"]).casefold()) not in products():
+            raise ValueError(f"'{given['source']}' is not a source of open data. {suggest(name, products())}")
+        product = products()[name]
+        defaults = {key: value for key, value in product.defaults.items() if key in cls.model_fields}
+        folder = (info.context or {}).get("extracts", Path())
+        return {"credit": product.credit} | defaults | given | {"source": name, "path": folder / name}
+
+    @model_validator(mode="after")
+    def _name_extract(self) -> Self:
+        product = products().get(self.source or "")
+        if self.resolution and self.resolution not in (choices := product.resolutions if product else []):
+            fix = f"{self.source} has {' or '.join(map(str, choices))}" if choices else "set `grid.cell_size`"
+            raise ValueError(f"it has no `resolution` of {self.resolution} m: {fix}.")
+        if product and product.dated:
+            if not (self.dates and len(self.dates) == 2 and self.dates[0] <= self.dates[1]):
+                raise ValueError("give a flood's first and last day, as in `dates: [2024-05-01, 2024-05-20]`.")
+        elif self.dates:
+            raise ValueError("`dates` is for the source gfm. Pick a file's features with `where`.")
+        if product:
+            name = extract_name(str(self.source), self.resolution, self.dates)
+            object.__setattr__(self, "path", str(Path(self.path).with_name(name)))
+        return self
 
     @field_validator("crs", mode="before")
     @classmethod
@@ -163,6 +203,8 @@ class Dem(Measurements):
     """The unit of heights: `m`, `ft`, `dm`, `cm`... By default the file's, else metres; a CRS in feet needs one."""
     sea_level: float | Literal["none"] | None = Field(None, union_mode="left_to_right")
     """The sea's height in metres, where the DEM holds its bed; `none` if all is land. By default 0, off `area`."""
+    sea: Literal[0] | None = None
+    """0, where the DEM gives the sea exactly that height, as Copernicus does. The sea is then not mapped."""
 
 
 class Above(Settings):
@@ -177,6 +219,23 @@ class Mask(Source):
 
     values: list[float] | Above | None = None
     """A raster's values that count, or `{above: 75}`. A raster of 0 and one other value needs no setting."""
+    bounds: list[float] | None = None
+    """In place of a path, a box: its west, south, east and north in degrees."""
+
+    @field_validator("bounds")
+    @classmethod
+    def _refuse_no_box(cls, bounds: list[float] | None) -> list[float] | None:
+        return None if bounds is None else list(Box.of(bounds))
+
+    @property
+    def data(self) -> Any:
+        """What a script gave in place of a file, or the box of `bounds`, or None."""
+        if not self.bounds:
+            return self._data
+        import geopandas
+        import shapely
+
+        return geopandas.GeoSeries([shapely.box(*self.bounds)], crs="EPSG:4326")
 
 
 class Inventory(Source):
@@ -329,14 +388,16 @@ def _not_a_source(given: Any, kind: type[Source]) -> FloodbookError:
 Group = TypeVar("Group", bound=Settings)
 
 
-def checked(kind: type[Group], keywords: Mapping[str, Any]) -> Group:
+def checked(kind: type[Group], keywords: Mapping[str, Any], context: dict[str, Path] | None = None) -> Group:
     """Settings from keywords, or a refusal that names each wrong one."""
     try:
-        return kind(**keywords)
+        return kind.model_validate(dict(keywords), context=context)
     except ValidationError as error:
         wanted: dict[str, list[str]] = {}
         for problem in error.errors():
             text = re.sub(r"^Value error, |^Input |, unable to .*| or instance of \w+|\.$", "", problem["msg"])
+            if not problem["loc"]:
+                raise FloodbookError(f"{text[0].upper()}{text[1:]}.") from None
             wanted.setdefault(str(problem["loc"][0]), []).append(text)
         lines = [
             f"`{key}={keywords[key]!r:.60}` is not understood: {', or '.join(dict.fromkeys(texts))}."

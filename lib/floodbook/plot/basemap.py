@@ -24,7 +24,7 @@ from floodbook.messages import FloodbookError
 from floodbook.plot import style
 from floodbook.plot.graticule import Graticule, graticule, north_at
 from floodbook.plot.inset import draw_location
-from floodbook.plot.page import NARROW, PAGE_HEIGHT
+from floodbook.plot.page import NARROW, PAGE_HEIGHT, add_credit
 
 SHEET_SIDE = 500  # cells across one panel of a sheet of maps
 PAGE_SIDE = 1400  # and across a map that fills the page
@@ -130,6 +130,7 @@ class Basemap:
             count / columns
         ) + 0.2
         figure, axes = style.sheet(count, columns, width, height)
+        figure.foot = add_credit(figure)
         if self.located and count > 1:
             degrees, lowest = graticule(self.view, self.inches), style.lowest(axes)
             for panel in axes:

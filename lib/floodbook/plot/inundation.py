@@ -16,7 +16,7 @@ from floodbook.evaluation.depths import depth_bounds
 from floodbook.inundation.simulation import Simulation
 from floodbook.plot.basemap import Basemap
 from floodbook.plot.options import current
-from floodbook.plot.page import reword
+from floodbook.plot.page import add_credit, reword
 from floodbook.plot.style import COLOURS, legend, panel, panels, styled
 
 DEPTH_COLOURS = ListedColormap(["#9ecae1", "#4292c6", "#2166ac", "#08306b"])
@@ -106,7 +106,9 @@ def flood_animation(flood: Simulation, dem: xr.DataArray) -> bytes:
     basemap = Basemap(dem)
     pictures: list[Image.Image] = []
     height = 5.2 * np.clip(basemap.grid.height / basemap.grid.width, 0.4, 1.2)
-    figure = Figure((6, height), 90, layout="constrained")  # unknown to pyplot, which would show its last frame
+    figure = Figure((6, height), 90)  # unknown to pyplot, which would show its last frame
+    foot = add_credit(figure) / figure.get_figheight()
+    figure.set_layout_engine("constrained", rect=(0, foot, 1, 1 - foot))
     canvas, ax = FigureCanvasAgg(figure), figure.add_subplot()
     for frame in flood.frames:
         for artist in (*ax.images, *ax.lines, *ax.texts):

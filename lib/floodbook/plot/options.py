@@ -22,6 +22,7 @@ class Options:
     letters: bool = True
     inset: Any = True
     font: str | None = None
+    credit: str = ""
     used: set[str] = field(default_factory=set, init=False, repr=False)
     """The keys of `labels` that have renamed something."""
 
@@ -75,6 +76,7 @@ def settings(
     letters: bool | None = None,
     inset: Any = None,
     font: str | None = None,
+    credit: str | None = None,
 ) -> Options:
     """Set the width and the words of the figures that are drawn from now on, or within a `with` block.
 
@@ -94,6 +96,8 @@ def settings(
         False, for none.
     font : str, optional
         An installed font, such as Arial. At first it is Matplotlib's, which has no Chinese or Indic letters.
+    credit : str, optional
+        Small print under every map, such as the `notice` of each source of open data.
 
     Returns
     -------
@@ -110,5 +114,6 @@ def settings(
     """
     words = None if labels is None else {str(key): str(word) for key, word in labels.items()}
     given: dict[str, Any] = {"width_mm": width_mm, "labels": words, "letters": letters, "inset": inset, "font": font}
+    given["credit"] = credit
     _in_force.append(replace(current(), **{name: value for name, value in given.items() if value is not None}))
     return current()

@@ -25,6 +25,7 @@ from floodbook.plot.options import Options, current
 PAGE_HEIGHT = 240 / 25.4  # sizes are in inches
 EDGE = 0.05
 NARROW = 5.0
+CREDIT_POINTS = 5.5
 
 
 class Page(Figure):
@@ -34,6 +35,8 @@ class Page(Figure):
         super().__init__(*args, **kwargs)
         self.options = current()
         self.panels: list[Axes] = []
+        self.foot = 0.0
+        """The inches that small print takes."""
         self._fonts: Any = {name: mpl.rcParams[name] for name in _FONTS}
         self.set_layout_engine(Layout())
 
@@ -47,6 +50,10 @@ class Page(Figure):
         width, height = self.get_size_inches()
         if kwargs.get("loc") == "outside right center" and width < NARROW:
             kwargs |= {"loc": "outside lower center", "ncols": 3}
+        if str(kwargs.get("loc")).startswith("outside lower"):
+            kwargs["borderaxespad"] = (
+                0.3 + self.foot * 72 / FontProperties(size=self._fonts["legend.fontsize"]).get_size()
+            )
         with mpl.rc_context(self._fonts):
             legend = fitted_legend(super().legend, self.options, width - 3 * EDGE, *args, **kwargs)
         if str(kwargs.get("loc")).startswith(("outside lower", "outside upper")):
@@ -79,12 +86,27 @@ class Layout(ConstrainedLayoutEngine):
         for axes in page.panels:
             axes.set_aspect("auto")
             axes.title.set(x=0.5, horizontalalignment="center")
-        self.set(rect=(spare / 2, 0, 1 - spare, 1))
+        foot = page.foot / page.get_figheight()
+        self.set(rect=(spare / 2, foot, 1 - spare, 1 - foot))
         super().execute(page)
         for axes, aspect in zip(page.panels, aspects, strict=True):
             axes.set_aspect(aspect)
         for axes in page.lettered:
             axes.title.set(x=0, horizontalalignment="left")
+
+
+def add_credit(figure: Figure) -> float:
+    """Print the `credit` that is in force along a figure's foot, and give the inches by which the figure grows."""
+    if not (credit := current().credit):
+        return 0
+    font = FontProperties(size=CREDIT_POINTS)
+    lines = _wrapped(credit, font, figure.get_figwidth() - 3 * EDGE)
+    text = Text(EDGE, EDGE, lines, color="0.25", va="bottom", fontproperties=font, linespacing=1.1, parse_math=False)
+    text.set(transform=figure.dpi_scale_trans, in_layout=False, gid="credit")
+    _show(figure.add_artist(text), lines)  # so that no label renames it
+    foot = 1.5 * EDGE + 1.25 * len(lines.splitlines()) * CREDIT_POINTS / 72
+    figure.set_figheight(figure.get_figheight() + foot)
+    return foot
 
 
 def fitted_legend(make: Callable[..., Legend], options: Options, room: float, *args: Any, **kwargs: Any) -> Legend:

@@ -19,10 +19,10 @@ from floodbook.io.files import file_name, form_of
 from floodbook.io.inventory import read_inventory
 from floodbook.io.layers import read_layer, read_population
 from floodbook.io.rasters import Raster
-from floodbook.io.rivers import read_main_rivers
+from floodbook.io.rivers import read_coarse_rivers, read_main_rivers
 from floodbook.io.sources import Inventory, Mask, Source
 from floodbook.io.tables import read_sites, read_table
-from floodbook.io.vectors import read_area, read_cover, read_features, read_mask
+from floodbook.io.vectors import open_features, read_area, read_cover, read_features, read_mask
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.models.ratings import check_ratings
 from floodbook.sampling.agreement import check_agreement
@@ -238,7 +238,7 @@ def _describe(source: Source) -> dict[str, str]:
         return {"form": form, "crs": crs_name(raster.crs), "cell size": f"{size} m", "contents": contents}
     if form == "table":
         return {"form": form, "crs": source.crs or "", "contents": f"{len(read_table(source)):,} rows"}
-    features = read_features(source)
+    features = (open_features if source.source else read_features)(source)  # an extract may hold no river
     return {"form": form, "crs": crs_name(features.crs), "contents": f"{len(features):,} features"}
 
 
@@ -269,6 +269,8 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
         read_area(source, grid)
     elif setting == "main_rivers" and study.dem:
         read_main_rivers(source, read_study_dem(study, grid))
+    elif setting == "rivers" and read_coarse_rivers(source, grid) is not None:
+        pass
     elif setting in ("rivers", "water", "roads", "railways"):
         if not read_mask(source, grid).any():
             note(f"Nothing in {file_name(source)} lies on the {'DEM' if study.dem else 'grid'} itself.")

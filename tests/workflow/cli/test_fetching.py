@@ -7,7 +7,7 @@ import pytest
 
 from floodbook.io.files import input_files
 from floodbook.messages import FloodbookError
-from floodbook.workflow.cli import printing as fetching
+from floodbook.workflow.cli import fetching
 from floodbook.workflow.study.loading import load_study
 
 

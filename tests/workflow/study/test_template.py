@@ -6,7 +6,7 @@ from floodbook.messages import FloodbookError
 from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.models import check_models
 from floodbook.workflow.study.overlays import parameters_of
-from floodbook.workflow.study.template import TEMPLATE, write_template
+from floodbook.workflow.study.template import study_text, write_template
 
 
 @pytest.mark.parametrize("name", ["valley", "2020", "no", "río {a} #1"])
@@ -14,7 +14,7 @@ def test_the_template_loads_under_its_folders_name(tmp_path, name):
     assert load_study(write_template(tmp_path / name)).name == name
 
 
-@pytest.mark.parametrize("line", re.findall(r"(?m)^# ([a-z_.]+: .*)", TEMPLATE.format(name="")))
+@pytest.mark.parametrize("line", re.findall(r"(?m)^# ([a-z_.]+: .*)", study_text("")))
 def test_every_commented_setting_is_valid(tmp_path, line):
     path, key = write_template(tmp_path), line.split(":")[0]
     (tmp_path / "judgements.csv").write_text(",slope,hand\nslope,1,1/3\nhand,3,1\n")

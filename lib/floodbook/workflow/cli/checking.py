@@ -1,5 +1,7 @@
 """`floodbook check`, and what it prints."""
 
+from functools import partial
+
 from floodbook.messages import FloodbookError, collected
 from floodbook.workflow.check import Findings, check_plan, check_study
 from floodbook.workflow.cli.printing import aligned
@@ -7,6 +9,7 @@ from floodbook.workflow.runs import steps
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides, load_study, sound_part, study_file
 from floodbook.workflow.study.models import mapped_models
+from floodbook.workflow.study.open_data import fetch_inputs
 from floodbook.workflow.study.plan import choose_factors, left_out
 
 
@@ -18,8 +21,10 @@ def check_and_print(given: str, recipe: str | None, overrides: Overrides) -> Non
             study = load_study(path, recipe, overrides)
         except FloodbookError as error:
             rest = sound_part(path, overrides)
+            rest = None if rest and any(source.source for source in rest.sources().values()) else rest
             others = _problems(rest, check_study(rest), whole=False) if rest else ""
             raise FloodbookError(f"{error}{others}") from None
+        fetch_inputs(study, partial(print, flush=True))
         findings = check_study(study)
         problems = _problems(study, findings)
     print(f"{study.name} ({path}), recipe {study.recipe}\n")

@@ -70,12 +70,27 @@ def run(
     )
 
 
-@app.command()
-def new(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The study's folder, made if need be.")]) -> None:
-    """Write a commented study.yml to fill in."""
-    from floodbook.workflow.study.template import write_template
+@app.command(context_settings={"allow_extra_args": True})
+def new(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The study's folder, made if need be.")],
+    bounds: Annotated[str | None, typer.Option(metavar="W,S,E,N", help="A box, in degrees.")] = None,
+    area: Annotated[str | None, typer.Option(metavar="FILE", help="A boundary, which is copied to the folder.")] = None,
+    place: Annotated[
+        str | None, typer.Option(metavar="'COUNTRY, NAME'", help="A region or district, from geoBoundaries.")
+    ] = None,
+    level: Annotated[str | None, typer.Option(metavar="ADM2", help="The level that --place is looked for in.")] = None,
+) -> None:
+    """Write a commented study.yml to fill in.
 
-    print(f"Wrote {write_template(folder)}. Name your files in it, then try `floodbook check {folder}`.")
+    With --bounds, --area or --place, it names open data for that area, and is ready to run.
+    """
+    from floodbook.workflow.cli.starting import new_study
+
+    if context.args and not place:
+        context.fail(f"Got unexpected extra arguments ({' '.join(context.args)}). Write --bounds with commas alone.")
+    name = " ".join(context.args)
+    new_study(folder, bounds, area, f"{place.rstrip(',')}, {name}" if place and name else place, level)
 
 
 @app.command()
@@ -128,8 +143,12 @@ def fetch(
     studies: Annotated[
         list[str] | None, typer.Argument(metavar="[STUDY...]", help="By default, every shipped study.")
     ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Only try the sources, and print what each gives.")] = False,
 ) -> None:
-    """Download and compile all that an offline class needs."""
-    from floodbook.workflow.cli.printing import fetch_and_warm
+    """Download and compile all that an offline class needs.
 
-    fetch_and_warm(studies or [])
+    With --check, it tries every source of open data, or the sources and studies that are named.
+    """
+    from floodbook.workflow.cli.fetching import check_sources, fetch_and_warm
+
+    (check_sources if check else fetch_and_warm)(studies or [])

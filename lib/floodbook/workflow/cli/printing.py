@@ -1,23 +1,19 @@
-"""`floodbook run` and `fetch`, and what they print. A run with nothing to do imports nothing heavy."""
+"""`floodbook run`, and what it prints. A run with nothing to do imports nothing heavy."""
 
 import csv
-import importlib
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from floodbook.io.files import input_files
 from floodbook.messages import FloodbookError
 from floodbook.parallel import SCHEDULER_VARIABLE, cluster_map, connect
-from floodbook.places import STUDIES, cache_folder
 from floodbook.workflow.runs.folder import REPORT
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.runner import run_study
-from floodbook.workflow.study.loading import load_study, study_file
+from floodbook.workflow.study.loading import study_file
 
 RANKING = "tables/ranking.csv"
 SCORES = {"average_precision": "Avg. precision", "csi": "CSI", "tss": "TSS", "random_auc": "AUC, random split"}
@@ -102,25 +98,3 @@ def _anywhere(study: str) -> str:
         return str(study_file(study))
     except FloodbookError:
         return str(Path(study).absolute())
-
-
-def fetch_and_warm(studies: list[str]) -> None:
-    """Download the studies' files, then run the demo once, unsaved, so that compiled code is cached."""
-    problems = []
-    for study in studies or sorted(file.parent.name for file in STUDIES.glob("*/study.yml")):
-        try:
-            files = {path for source in load_study(study).sources().values() for path in input_files(source)}
-            print(f"{study}: {len(files)} files, {sum(path.stat().st_size for path in files) / 1e6:.1f} MB", flush=True)
-        except FloodbookError as error:
-            problems.append(f"\n- {study}: {error}")
-    print("Compiling, by running the demo once.", flush=True)
-    _warm()
-    if problems:
-        raise FloodbookError(f"Some studies were not fetched:{''.join(problems)}")
-    print(f"Ready to work offline. Downloads are in {cache_folder()}.")
-
-
-def _warm() -> None:
-    with tempfile.TemporaryDirectory() as runs:
-        run_study("demo", runs, overrides="inundation={rain_mm: 50, hours: 1}")
-    importlib.import_module("pysheds.grid")  # which compiles on its first import

@@ -71,7 +71,11 @@ def render_report(run: Any) -> str:
     cited: set[str] = set()
     credits: dict[str, list[str]] = {}
     for key, source in study.sources().items():
-        credits.setdefault(source.credit or ("simulated" if source.simulated else ""), []).append(key)
+        if not getattr(source, "bounds", None):
+            credits.setdefault(source.credit or ("simulated" if source.simulated else ""), []).append(key)
+    fetched = {key: facts[f"source {key}"] for key in study.sources() if f"source {key}" in facts}
+    notes = [f"{source['title']}: {text}" for source in fetched.values() for text in source["remarks"]]
+    notes += [text for record in run.steps.values() for text in record.notes]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -88,7 +92,8 @@ def render_report(run: Any) -> str:
         main_map=MAIN_MAP,
         flood="predicted" if facts.get("applied") or facts.get("unchecked") else "recorded",
         sections={titles[number]: run.steps[number] for number in titles if number in run.steps},
-        notes=list(dict.fromkeys(text for record in run.steps.values() for text in record.notes)),
+        notes=list(dict.fromkeys(notes)),
+        fetched=fetched,
         recorded={name: facts[f"model {name}"] for name in facts.get("scored", []) if f"model {name}" in facts},
         by_hand=[number for number, record in run.steps.items() if number.isdigit() and not record.code],
         listed_models=MODELS,

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -24,6 +24,7 @@ from floodbook.workflow.runs.session import passed_parameters, show_note
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.editing import copy_study, single_settings, write_settings
 from floodbook.workflow.study.loading import Overrides, load_study, read_overrides, study_file
+from floodbook.workflow.study.open_data import fetch_inputs, used_by
 from floodbook.workflow.study.overlays import recipe_factors
 from floodbook.workflow.study.plan import helper_factors, learns, main_model, rated_layers
 
@@ -81,6 +82,13 @@ class Job:
         shipped = str(study) == file.parent.name and file.is_relative_to(STUDIES.resolve())
         copy = home.resolve() / study / file.name if shipped else None
         return cls(loaded, file, folder, recipe or None, overrides or None, copy=copy)
+
+    def fetch(self, say: Callable[[str], None]) -> None:
+        """Fetch the open data that the study, and any that it is transferred to, does not have yet."""
+        with collected(any_thread=False):  # the step that reads those studies makes their notes
+            others = [load_study(path) for path in self.study.transfer.studies] if self.study.transfer else []
+        for study in (self.study, *others):
+            fetch_inputs(study, say)
 
     def changes(self) -> dict[str, Any]:
         """The overrides, by their dotted keys."""
@@ -286,11 +294,10 @@ def _setting_checksum(study: Study, setting: str, home: Path, manifest: Manifest
     head, _, rest = setting.partition(".")
     value = study.model_dump(mode="json", include={head})[head]
     contents = []
-    for key, source in study.sources().items():
-        if f"{key}.".startswith(f"{setting}."):
-            known = manifest.inputs.get(prefix + key, {})
-            files = {str(path): Checksum.of_input(path, known.get(str(path))) for path in input_files(source)}
-            manifest.inputs[prefix + key] = files
-            contents += [checksum.sha256 for checksum in files.values()]
+    for key, source in used_by(study, [setting]).items():
+        known = manifest.inputs.get(prefix + key, {})
+        files = {str(path): Checksum.of_input(path, known.get(str(path))) for path in input_files(source)}
+        manifest.inputs[prefix + key] = files
+        contents += [checksum.sha256 for checksum in files.values()]
     text = json.dumps(value[rest] if rest else value).replace(json.dumps(f"{home}{os.sep}")[:-1], '"')
     return digest([text, contents])

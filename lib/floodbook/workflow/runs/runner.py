@@ -153,6 +153,7 @@ class Runner:
     def run(self) -> None:
         """Run the steps that are not current."""
         self.say(f"{self.job.study.name}: {self.job.folder}")
+        self.job.fetch(lambda line: self.say(f"  {line}"))
         with locked(self.job.folder), self._cleanup, listening(self._note, any_thread=False):
             discard_abandoned(self.job.folder)
             home, planned = Folder(self.job.folder), Folder(self.job.folder)

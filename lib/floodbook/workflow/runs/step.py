@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import floodbook
 from floodbook.catalogue import FACTORS
+from floodbook.io.sources import Source
 from floodbook.machine import limit_libraries
 from floodbook.messages import FloodbookError, collected, listening
 from floodbook.places import PACKAGE
@@ -28,6 +29,7 @@ from floodbook.workflow.runs.passing import passing_over
 from floodbook.workflow.runs.run import Run, raster_name
 from floodbook.workflow.runs.tables import write_table
 from floodbook.workflow.study.models import MODELS
+from floodbook.workflow.study.open_data import map_credit, source_facts, used_by
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,6 +63,7 @@ class Step:
         self.headless = bool(code)
         self._sitting, self._lineage = Sitting(), Lineage()
         limit_libraries()
+        job.fetch(functools.partial(print, flush=True))
         with ExitStack() as held:
             if code:
                 held.enter_context(locked(job.folder, NEXT))
@@ -70,7 +73,8 @@ class Step:
             held.enter_context(passing_over(job.study))
             chosen = dict(job.study.figures)
             chosen["labels"] = {_shown(key): word for key, word in chosen["labels"].items()}
-            self._figures = held.enter_context(settings(**chosen))
+            credit = map_credit(self._inputs([*steps.needs(number, job.study), number]).values())
+            self._figures = held.enter_context(settings(**chosen, credit=credit))
             self._begun = self._begin(code)
             self._held = held.pop_all()
         self._release = weakref.finalize(self, self._held.close)
@@ -156,7 +160,7 @@ class Step:
         draft.manifest.steps[self.number] = record
         draft.save()
         text = json.dumps(dict(facts or {}), default=lambda value: value.tolist())  # NumPy's numbers and arrays
-        record.facts = json.loads(text, parse_constant=lambda _: None)
+        record.facts = json.loads(text, parse_constant=lambda _: None) | source_facts(self._inputs([self.number]))
         paths = [*self._add_figures(_present(figures)), *self._add_rasters(_present(maps), _present(factors))]
         if job.study.figures.labels:
             record.facts[LABELS_USED] = sorted(self._figures.used)
@@ -215,6 +219,9 @@ class Step:
 
     def _repr_html_(self) -> str:
         return f"<p>Step {html.escape(self.number)}</p>{self.study._repr_html_()}{self.run._repr_html_()}"
+
+    def _inputs(self, numbers: list[str]) -> dict[str, Source]:
+        return used_by(self.study, (name for number in numbers for name in steps.settings_used(number, self.study)))
 
     def _begin(self, code: str) -> Record:
         manifest = self._draft.manifest

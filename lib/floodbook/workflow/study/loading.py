@@ -10,10 +10,12 @@ import yaml
 from bs4 import UnicodeDammit
 from pydantic import ValidationError
 
+from floodbook.io.open_data import FOLDER, box_folder
 from floodbook.io.sources import Inventory, bare_items
 from floodbook.messages import FloodbookError, collected, note, suggest
 from floodbook.places import PACKAGE, STUDIES, cache_folder
 from floodbook.workflow.study.models import mapped_models
+from floodbook.workflow.study.open_data import study_box
 from floodbook.workflow.study.plan import learns, sparing_named_factors
 from floodbook.workflow.study.schema import Study
 from floodbook.workflow.study.stacks import with_members
@@ -203,7 +205,13 @@ def sound_part(path: Path, overrides: Overrides) -> Study | None:
 
 
 def _with_members(settings: dict[str, Any], path: Path) -> Study:
-    return with_members(settings, lambda own: _validate(own, path))
+    def validate(own: dict[str, Any]) -> Study:
+        """Where extracts lie depends on the area, which is known only once the rest is valid."""
+        study = _validate(own, path, path.parent / FOLDER)
+        box = study_box(study)
+        return _validate(own, path, box_folder(path.parent / FOLDER, box)) if box else study
+
+    return with_members(settings, validate)
 
 
 def _with_record(study: Study) -> Study:
@@ -287,9 +295,9 @@ def _change(settings: Any, keys: list[str], value: Any, parent: str = "") -> dic
     return settings | {key: _change(under, rest, value, key) if rest else _merge(under, value, key)}
 
 
-def _validate(settings: dict[str, Any], path: Path) -> Study:
+def _validate(settings: dict[str, Any], path: Path, extracts: Path) -> Study:
     try:
-        return Study.model_validate(settings, context={"folder": path.parent})
+        return Study.model_validate(settings, context={"folder": path.parent, "extracts": extracts})
     except ValidationError as error:
         found = [(_setting(settings, problem), problem) for problem in error.errors()]
         problems: dict[str, str] = {}

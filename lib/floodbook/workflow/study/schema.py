@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 import yaml
 from pydantic import Field, StrictStr, field_validator, model_validator
 
+from floodbook.io.open_data import MARGIN_KM
 from floodbook.io.samples import SampleTable
 from floodbook.io.sources import (
     Dem,
@@ -48,6 +49,8 @@ class GridSettings(Settings):
     """The cell's side in metres. By default the DEM's own."""
     valley_cells: int | None = Field(None, ge=1, le=1000)
     """How many cells wide the squares are on which a cell's place in the valley is found. By default 15 to 100 m."""
+    margin_km: float = Field(MARGIN_KM, ge=1, le=500)
+    """How far beyond `area` open data is fetched, so that rivers enter it properly."""
 
 
 class Streams(Settings):
@@ -346,7 +349,7 @@ class Study(Settings):
     table: SampleTable | None = None
     """A ready table of samples with their factors, in place of `inventory`. With `layers`, it is also mapped."""
     area: Mask | None = None
-    """Polygons that bound the results. Water is routed over the whole DEM first."""
+    """Polygons or `bounds` that bound the results. Water is routed over the whole DEM first."""
     outlet: Outlet | None = None
     """A point whose catchment bounds the results."""
     rivers: Mask | None = None

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from floodbook.catalogue import FACTORS
+from floodbook.io.open_data import products
 from floodbook.io.sources import checked
 from floodbook.io.stacks import Stack, members, with_settings
-from floodbook.messages import note
+from floodbook.messages import FloodbookError, note
 from floodbook.workflow.study.schema import Study
 
 
@@ -18,6 +19,8 @@ def with_members(settings: dict[str, Any], validate: Callable[[dict[str, Any]], 
     if not isinstance(given, dict):
         return validate(settings)
     given = {str(key).casefold() if str(key).casefold() in FACTORS else key: own for key, own in given.items()}
+    if isinstance(given.get("source"), str) and given["source"] in products():
+        raise FloodbookError(f"A layer needs a name, as in `layers: {{my_layer: {{source: {given['source']}}}}}`.")
     if not isinstance(given.get("path"), str | Path):
         return validate(settings | {"layers": given})
     names = given.pop("names", [])
@@ -25,7 +28,7 @@ def with_members(settings: dict[str, Any], validate: Callable[[dict[str, Any]], 
     shared |= {
         key: given.pop(key) for key, own in [*given.items()] if not isinstance(own, str | dict | None)
     }  # mistyped
-    further = {key: own for key, own in given.items() if isinstance(own, str) or "path" in (own or ())}
+    further = {key: own for key, own in given.items() if isinstance(own, str) or {"path", "source"} & {*(own or ())}}
     study = validate(settings | {"layers": further | {"path": shared}})
     stack = checked(Stack, study.layers["path"].model_dump(exclude_defaults=True) | {"names": names})
     found = members(stack, [source for key, source in study.sources().items() if key != "layers.path"])

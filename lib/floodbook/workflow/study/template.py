@@ -1,10 +1,17 @@
 """The commented study file that `floodbook new` writes."""
 
+import math
+import re
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from floodbook.io.boxes import Box
+from floodbook.io.open_data import MARGIN_KM, products
 from floodbook.messages import FloodbookError
+
+_PLAIN: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 1000}
 
 TEMPLATE = """\
 # A Floodbook study. Paths are relative to this file; a URL, a folder of tiles or archive.zip/inner.tif works too.
@@ -13,13 +20,7 @@ TEMPLATE = """\
 {name}
 recipe: standard  # or quick (a first look), ontario, canada, brisbane, nigeria, vietnam
 
-## The elevation model; remove it if all of your factors are ready, as `layers` or in a `table`.
-## Any input also takes crs, nodata, layer, where, encoding, sha256 and credit.
-dem: dem.tif  # or {{path: dem.tif, units: ft}}, if the heights are in feet
-
-## The record of floods. Keep one of these lines; or none, for maps from the terrain that nothing local has checked.
-inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
-# inventory: {{path: points.csv, field: flooded, crs: 'EPSG:4326'}}  # a column says flooded or dry
+{inputs}# inventory: {{path: points.csv, field: flooded, crs: 'EPSG:4326'}}  # a column says flooded or dry
 # inventory: {{path: flood.tif, flooded: [2], dry: [0]}}  # a raster of codes; other cells are unknown
 # inventory: {{path: depth.tif, flooded: {{above: 0}}, dry: [nodata]}}  # a raster of depths
 # inventory: {{path: extent.shp, mapped: surveyed.shp}}  # dry only where someone looked
@@ -27,7 +28,7 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # evaluation.inventory: few_floods.csv  # trains nothing; even a handful of points checks a map made with no record
 
 ## Optional layers. A factor whose layer is missing is left out, and the report says so.
-# area: boundary.shp
+# area: boundary.shp  # or {{bounds: [76.8, 8.4, 77.1, 8.7]}}: west, south, east and north in degrees
 # rivers: rivers.gpkg  # without them, streams come from the DEM
 # main_rivers: {{path: rivers.gpkg, where: "name = 'Ouse'"}}  # if notebook 01 draws the wrong ones
 # water: lakes.gpkg  # permanent water, neither sampled nor scored
@@ -64,18 +65,94 @@ inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
 # rises_m: [0.5, 1, 2]  # floods this much higher than the recorded one
 # return_periods: {{10: ten.tif, 100: hundred.shp}}  # two or more floods by years, each written like `inventory`
 """
+OWN_FILES = """\
+## The elevation model; remove it if all of your factors are ready, as `layers` or in a `table`.
+## Any input also takes crs, nodata, layer, where, encoding, sha256 and credit.
+## With an `area`, most may be open data in place of a file, such as {source: copernicus}: see docs/open-data.md.
+dem: dem.tif  # or {path: dem.tif, units: ft}, if the heights are in feet
+
+## The record of floods. Keep one of these lines; or none, for maps from the terrain that nothing local has checked.
+inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
+"""
+OPEN_DATA = """\
+## The area, and its open data. The first run fetches that into open_data/, and later ones use it offline.
+## A file of your own may take the place of any source, as in `dem: lidar.tif`. See docs/open-data.md.
+{area}
+{chosen}
+# layers: {{rainfall: {{source: chelsa}}}}  # the mean of a year, for the overlays and the models that learn
+# soil_group: {{source: soilgrids}}  # for the curve number
+
+## The record of floods. With none, the maps come from the terrain, and nothing local has checked them.
+# inventory: {{source: gfm, dates: [2024-05-01, 2024-05-20]}}  # what radar saw between these days, since 2015
+# inventory: floods.gpkg  # points, flooded polygons, or a raster of 0 and 1
+"""
+LOWER_48 = [
+    *[(-125.5, 48.1), (-122.4, 48.1), (-122.4, 48.9), (-95.5, 48.9), (-94.5, 48.4), (-89, 47.8), (-84.9, 46.4)],
+    *[(-82.7, 45), (-82.7, 42.9), (-83.3, 42.4), (-83.3, 41.6), (-80.5, 42.2), (-78.8, 42.8), (-78.9, 43.5)],
+    *[(-76.4, 43.8), (-74.7, 44.9), (-71.2, 44.9), (-69.2, 47), (-67.9, 46.9), (-67.9, 45.5), (-66.9, 44.3)],
+    *[(-69.5, 41), (-79.8, 26), (-80.2, 24.2), (-83, 24.2), (-97, 26.2), (-99, 26.6), (-101.3, 29.9), (-102.8, 30)],
+    *[(-103.2, 29.3), (-104.4, 29.8), (-106.4, 31.9), (-108.4, 31.9), (-108.4, 31.5), (-111, 31.5), (-114.6, 32.9)],
+    *[(-118, 32.6), (-121.5, 33.5), (-125.5, 40)],
+]
+"""An outline that keeps within the land borders of the 48 contiguous United States."""
+MOST_CELLS = 50_000_000
+"""A DEM that would have more is taken at its coarser resolution."""
+MOST_COVER_KM2 = 200_000
+"""Land cover is read at 10 m, which takes long for a larger area."""
 
 
-def write_template(folder: Path) -> Path:
-    """Write `study.yml` in the folder, named after it, and return its path. An existing one is refused."""
+def chosen_sources(box: Box) -> dict[str, tuple[dict[str, Any], str]]:
+    """The open data for the main map and the exposure of an area: each setting, its value and a remark."""
+    import shapely
+
+    wide = box.widened(MARGIN_KM)
+    km2, bare = math.prod(wide.km), shapely.Polygon(LOWER_48).contains(shapely.box(*wide))
+    dem: dict[str, Any] = {"source": "3dep" if bare else "copernicus"}
+    fine, coarse = products()[dem["source"]].resolutions
+    dem |= {"resolution": coarse} if km2 * 1e6 / fine**2 > MOST_CELLS else {}
+    chosen = {
+        "dem": (dem, "bare earth" if bare else "a surface model: trees and roofs are in its heights"),
+        "rivers": ({"source": "hydrorivers"}, "which rivers are main, and how large"),
+        "water": ({"source": "jrc_water"}, "permanent water"),
+        "land_cover": ({"source": "worldcover"}, "for the overlays and the curve number"),
+        "exposure.population": ({"source": "ghs_pop"}, "people in each class"),
+    }
+    if km2 > MOST_COVER_KM2:
+        del chosen["land_cover"]
+    reach = {key: products()[value["source"]].latitudes for key, (value, _) in chosen.items()}
+    return {key: own for key, own in chosen.items() if reach[key][0] < box.north and box.south < reach[key][1]}
+
+
+def study_text(name: str, area: Any = None, box: Box | None = None) -> str:
+    """A commented study file: of the user's own files, or else of open data for an `area` that lies in the box."""
+
+    def line(key: str, value: Any) -> str:
+        flow = isinstance(value, dict) and "credit" not in value
+        text = yaml.safe_dump([value] if flow else {key: value}, default_flow_style=flow, **_PLAIN).strip()
+        return f"{key}: {text[1:-1]}" if flow else text
+
+    if not box:
+        return TEMPLATE.format(name=line("name", name), inputs=OWN_FILES)
+    chosen = chosen_sources(box)
+    lines = "\n".join(f"{line(key, value)}  # {remark}" for key, (value, remark) in chosen.items())
+    rest = re.sub(rf"(?m)^# (area|table|{'|'.join(chosen)}):.*\n", "", TEMPLATE)
+    return rest.format(name=line("name", name), inputs=OPEN_DATA.format(area=line("area", area), chosen=lines))
+
+
+def refuse_existing(folder: Path) -> None:
+    """Refuse a folder that has a study file already."""
+    if (folder / "study.yml").exists():
+        raise FloodbookError(f"{folder / 'study.yml'} is there already. Edit it, or choose another folder.")
+
+
+def write_template(folder: Path, area: Any = None, box: Box | None = None) -> Path:
+    """Write `study_text` as `study.yml` in the folder, named after it, and return its path."""
     folder = folder.expanduser()
-    name = yaml.safe_dump({"name": folder.resolve().name}, allow_unicode=True, width=1000).strip()
+    refuse_existing(folder)
     path = folder / "study.yml"
-    if path.exists():
-        raise FloodbookError(f"{path} is there already. Edit it, or choose another folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(TEMPLATE.format(name=name), encoding="utf-8")
+        path.write_text(study_text(folder.resolve().name, area, box), encoding="utf-8")
     except OSError as error:
         raise FloodbookError(f"{path} cannot be written: {error.strerror}. Choose another folder.") from None
     return path

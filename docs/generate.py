@@ -6,6 +6,7 @@ import re
 import textwrap
 import typing
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ So does the file: `models.ann.members: 5` changes one parameter, and keeps the o
 A list needs no brackets (`factors: slope, twi`), and a path may use backslashes unless it is in double quotes. Dates,
 codes such as `007`, and the words `yes` and `no` stay text where a setting takes text. Indent with spaces, not tabs.
 """
-WORDS = {str: "text", int: "whole number", float: "number", bool: "`true`, `false`", Any: "any value"}
+WORDS = {str: "text", int: "whole number", float: "number", date: "date", bool: "`true`, `false`", Any: "any value"}
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 

@@ -38,6 +38,11 @@ def note(text: str) -> None:
         warnings.warn_explicit(text, FloodbookWarning, "floodbook", 0)  # the line that raised it would only distract
 
 
+def say_now(line: str) -> None:
+    """Print a line of progress at once, even into a log."""
+    print(line, flush=True)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Offer the nearest known name, whatever its case, or all of them where none is near.
 

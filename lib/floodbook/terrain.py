@@ -26,7 +26,7 @@ from floodbook.factors.streams import Network, catchment
 from floodbook.grid import Grid, Reader
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
-from floodbook.io.rivers import read_coarse_rivers, read_main_rivers, read_rivers, width_of_area
+from floodbook.io.rivers import read_coarse, read_main_rivers, read_rivers, width_of_area
 from floodbook.io.sources import Mask, Source, as_source
 from floodbook.io.units import HEIGHT, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
@@ -150,6 +150,7 @@ def terrain_factors(
     cells = Area(terrain.inside)
     rasters = {name: cells.raster(terrain.reader(name), terrain.describe(name)) for name in TERRAIN if name in names}
     attrs = {"routing": routing, "stream_area_km2": float(stream_area_km2)}
+    attrs |= {"coarse_rivers": 1} if terrain.coarse_rivers else {}
     return xr.Dataset({name: rasters[name] for name in names}, attrs=attrs)
 
 
@@ -249,9 +250,8 @@ def _find_rivers(
     grid = Grid.of(dem)
     place, step = grid.transform, valley_cells(grid, step)
     corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
-    mapped, sizes = None, read_coarse_rivers(rivers, grid)
-    if not (stray := sizes is not None) and rivers is not None:
-        mapped, sizes = read_rivers(rivers, grid)
+    mapped, sizes = (None, None) if rivers is None else read_rivers(rivers, grid)
+    stray = mapped is None and sizes is not None
     if water is not None:
         mapped = read_mask(water, grid).to_numpy() | (False if mapped is None else mapped)
     given = None if main is None else read_main_rivers(main, dem)
@@ -272,11 +272,10 @@ def prepare_dem(
     valid = ~np.isnan(heights) & (True if land is None else land)
     if not valid.any():
         raise FloodbookError("No cell with a height is left inside `area`. Check that it overlaps the DEM.")
-    if "sea" in dem.attrs and sea_level is None:
-        sea = level_sea(heights)
-        if sea is not None and not (valid := valid & ~sea).any():
-            raise FloodbookError("All of `area` is sea. Check that longitude comes before latitude.")
-    elif sea_level != "none" and np.nanmin(heights) < (sea_level or 0):
+    level = "sea" in dem.attrs and sea_level != "none"
+    if level and (sea := level_sea(heights, valid)) is not None:
+        valid &= ~sea
+    elif sea_level != "none" and not (level and sea_level is None) and np.nanmin(heights) < (sea_level or 0):
         dry = land
         if water is not None and (land is not None or sea_level is None):
             dry = ~read_mask(water, Grid.of(dem)).to_numpy() & (True if land is None else land)
@@ -370,8 +369,12 @@ class _Terrain:
         return np.maximum(km2, cell_km2, out=km2)  # nodata too, which logarithms pass over
 
     @cached_property
+    def coarse_rivers(self) -> bool:
+        return read_coarse(self.maps["rivers"], self.grid) is not None
+
+    @cached_property
     def streams(self) -> Network:
-        cells = self.marked("rivers") if read_coarse_rivers(self.maps["rivers"], self.grid) is None else None
+        cells = None if self.coarse_rivers else self.marked("rivers")
         rivers = None if cells is None else replace(self.features("rivers"), cells=cells)
         drainage = self.flow if self.given_upslope is None else self.upslope_km2
         return Network(self.heights, self.grid, drainage, self.stream_area_km2, rivers, self.marked("water"), self.sea)

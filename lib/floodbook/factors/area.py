@@ -160,10 +160,15 @@ def _open_bodies(dem: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndar
     return bodies, is_open
 
 
-def level_sea(dem: np.ndarray) -> np.ndarray | None:
+def level_sea(dem: np.ndarray, area: np.ndarray) -> np.ndarray | None:
     """The mask of the sea in a DEM that gives it exactly 0, or None. Land that lies lower stays land."""
     bodies, is_sea = _open_bodies(dem, dem == 0)
-    return is_sea[bodies] if is_sea.any() else None
+    sea = is_sea[bodies]
+    if (share := sea[area].mean()) == 1:
+        raise FloodbookError("All of the area is sea. Check that longitude comes before latitude.")
+    if share:
+        note(f"{100 * share:.3g}% of the area is sea, at exactly 0 m in the DEM, and is not mapped.")
+    return sea if is_sea.any() else None
 
 
 def find_sea(dem: np.ndarray, land: np.ndarray | None, level: float | None, name: str) -> np.ndarray | None:

@@ -13,6 +13,7 @@ from floodbook._kernels.flow import OUTSIDE, grow, neighbour_steps
 from floodbook.factors.channels import WIDE_METRES, channel_widths, widest
 from floodbook.factors.coarse import Coarse
 from floodbook.factors.routing import bridge_holes, follow, shore
+from floodbook.factors.snapping import heads_along, snapped
 from floodbook.factors.valleys import Valleys
 from floodbook.factors.ways import Ways
 
@@ -31,10 +32,8 @@ BESIDE_WIDTHS = 3
 """A creek that runs within this many widths of a wide river lies in its floodplain, even if they meet off the DEM."""
 NEAR_SQUARES = 5
 """The width of the window in which a mapped river is the DEM's."""
-STRAY_METRES = 600
-"""How far a global map of rivers may stray from the DEM's."""
 MAIN_WIDTHS = (5, 11)
-"""The widths in metres that such a map implies for rivers of `MAIN_KM2`."""
+"""The widths in metres that a map implies for rivers of `MAIN_KM2`."""
 
 
 class Rivers:
@@ -78,7 +77,11 @@ class Rivers:
         self.reasons = {"sea shore": coast if coast.any() else wet} | {why: mask & ~wet for why, mask in found.items()}
         coast, rivers = self.reasons["sea shore"], np.any(list(self.reasons.values()), axis=0)
         if stray[0]:
-            self.reasons = {"given": valleys.ways.mask(self._snapped(valleys.ways, chosen & land)) & ~wet}
+            ways = valleys.ways
+            nodes = snapped(ways, self.heights, chosen)
+            self.reasons = {
+                "given": ways.mask(nodes | heads_along(ways, chosen, nodes, ways.of(rivers | lesser))) & ~wet
+            }
         elif given is not None:
             self.reasons = {"given": chosen & land}
             beside = _opened(np.where(land, self.heights, np.inf), chosen & land, coarse.side(2 * ASTRAY_METRES))
@@ -122,20 +125,6 @@ class Rivers:
         around, near = coarse.average(coarse.mean, VALLEY_METRES), ndimage.maximum_filter(drawn, NEAR_SQUARES)
         return Valleys(ways, surface, passes[1:-1, 1:-1], around, notches, near, lowland, barrier)
 
-    def _snapped(self, ways: Ways, lines: np.ndarray) -> np.ndarray:
-        """The nodes of the rivers that these squares stand for: the ways down from the lowest ground near each."""
-        heights, marked = ways.of(self.heights), np.zeros(len(ways.cells), bool)
-        reach = max(STRAY_METRES / ways.cell_size, 1.5)
-        places = np.argwhere(lines)
-        places = places[np.unique(places // reach, axis=0, return_index=True)[1]]
-        nearby = [np.array(nodes) for nodes in KDTree(ways.places).query_ball_point(places, reach) if nodes]
-        for nodes in sorted(nearby, key=lambda nodes: -heights[nodes].min()):
-            node = nodes[heights[nodes].argmin()]
-            if not (marked[nodes] & (heights[nodes] <= heights[node] + BARRIER_METRES[0])).any():
-                while not marked[node]:
-                    marked[node], node = True, ways.below[node]
-        return marked
-
     def _find(
         self, valleys: Valleys, sea: np.ndarray, mapped: np.ndarray | None, stray: bool
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -143,8 +132,8 @@ class Rivers:
         ways, km2 = valleys.ways, valleys.ways.of(self.upslope_km2)
         quarter, sized = km2.max() / 4, np.zeros_like(sea)
         if self.sizes is not None and stray:
-            least = np.clip(self.sizes.max() / 2, *MAIN_WIDTHS)
-            sized = self._snapped(ways, (self.sizes >= least) & ~np.isnan(self.heights)) & ~sea
+            lines = self.sizes >= np.clip(self.sizes.max() / 2, *MAIN_WIDTHS)
+            sized = snapped(ways, self.heights, lines) & ~sea
         elif self.sizes is not None:
             stated = ways.of(ndimage.maximum_filter(self.sizes, NEAR_SQUARES))
             sized = ways.down_from(widest(ways, stated, stated > 0)[0])
@@ -181,6 +170,7 @@ class Rivers:
         lesser = ways.down_from(np.append(crossing.index, joining.index))
         if stray and sized.any():  # a valley is only a guess at what the map states
             lesser |= found.pop("valley")
+            found["mapped size"] = sized | heads_along(ways, lines, sized, lesser)
         return {why: ways.mask(nodes) for why, nodes in found.items()}, ways.mask(lesser)
 
 

@@ -11,7 +11,6 @@ from rasterio.features import rasterize
 from scipy import ndimage
 
 from floodbook.grid import Grid
-from floodbook.io.coordinates import settle_crs
 from floodbook.io.files import file_name
 from floodbook.io.sources import Mask, as_source, reading
 from floodbook.io.vectors import (
@@ -23,7 +22,7 @@ from floodbook.io.vectors import (
     read_mask,
     read_shapes,
 )
-from floodbook.messages import FloodbookError
+from floodbook.messages import FloodbookError, collected
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -50,20 +49,19 @@ COARSE_COLUMNS = ("HYRIV_ID", "UPLAND_SKM")
 """The columns by which HydroRIVERS is known, whose lines were traced on a grid of 500 m."""
 
 
-def read_coarse_rivers(path: Any, grid: Grid) -> np.ndarray | None:
-    """The widths along the lines of HydroRIVERS, as `read_rivers` gives them; or None for any other map."""
+def read_coarse(path: Any, grid: Grid) -> np.ndarray | None:
+    """The widths along the lines of HydroRIVERS, which may have none here; or None for any other map."""
     if path is None or is_raster(path):
         return None
-    with reading(path, Mask, {}) as source:
-        features = open_features(source, grid).rename(columns={name.lower(): name for name in COARSE_COLUMNS})
-        if not set(COARSE_COLUMNS) <= set(features):
+    with reading(path, Mask, {}) as source, collected(any_thread=False):  # another map is read again, with its notes
+        features = open_features(source, grid)
+        if not set(COARSE_COLUMNS) <= {str(name).upper() for name in features}:
             return None
-        features = features[features["UPLAND_SKM"] > 0]
         if len(features):
-            features = place_shapes(
-                features.set_crs(settle_crs(source, features.crs), allow_override=True), source, grid
-            )
-    return _burn_widths(features.geometry.to_numpy(), width_of_area(features["UPLAND_SKM"].to_numpy(float)), grid)
+            features = place_shapes(read_features(source, grid), source, grid)
+    km2 = features[next(name for name in features if str(name).upper() == COARSE_COLUMNS[1])]
+    widths = width_of_area(pd.to_numeric(km2, errors="coerce").fillna(0).clip(0).to_numpy(float))
+    return _burn_widths(features.geometry.to_numpy(), widths, grid)
 
 
 def _burn_widths(shapes: np.ndarray, metres: np.ndarray, grid: Grid) -> np.ndarray:
@@ -72,11 +70,14 @@ def _burn_widths(shapes: np.ndarray, metres: np.ndarray, grid: Grid) -> np.ndarr
     return rasterize(largest_last, out=widths, transform=grid.transform) if largest_last else widths
 
 
-def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray | None]:
+def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The cells of mapped rivers that may be main ones; and, if a column tells them apart, their widths up to 255 m.
 
     Where OpenStreetMap's `waterway` names rivers on the grid, its streams, ditches and canals are left out.
+    HydroRIVERS gives widths alone, since its cells are not its rivers'.
     """
+    if (widths := read_coarse(path, grid)) is not None:
+        return None, widths
     if is_raster(path):
         return read_mask(path, grid).to_numpy(), None
     with reading(path, Mask, {}) as source:
@@ -114,7 +115,7 @@ def read_main_rivers(path: Any, dem: xr.DataArray) -> MainRivers:
     its banks stand in for it.
     """
     grid, name, lines = Grid.of(dem), file_name(as_source(path, Mask, {})), np.array([], object)
-    if (widths := read_coarse_rivers(path, grid)) is not None:
+    if (widths := read_coarse(path, grid)) is not None:
         areas = widths > 0
     elif is_raster(path):
         areas = read_mask(path, grid).to_numpy()

@@ -43,6 +43,7 @@ from .steps.inundation import study_land as study_land
 from .steps.inundation import study_options as study_options
 from .steps.inundation import study_rain as study_rain
 from .steps.layers import layers_area as layers_area
+from .steps.layers import open_data_table as open_data_table
 from .steps.layers import read_study_dem as read_study_dem
 from .steps.layers import study_stations as study_stations
 from .steps.models import fit_facts as fit_facts

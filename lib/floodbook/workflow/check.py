@@ -19,7 +19,7 @@ from floodbook.io.files import file_name, form_of
 from floodbook.io.inventory import read_inventory
 from floodbook.io.layers import read_layer, read_population
 from floodbook.io.rasters import Raster
-from floodbook.io.rivers import read_coarse_rivers, read_main_rivers
+from floodbook.io.rivers import read_coarse, read_main_rivers
 from floodbook.io.sources import Inventory, Mask, Source
 from floodbook.io.tables import read_sites, read_table
 from floodbook.io.vectors import open_features, read_area, read_cover, read_features, read_mask
@@ -269,10 +269,8 @@ def _examine(setting: str, source: Source, study: Study, area: xr.DataArray, fin
         read_area(source, grid)
     elif setting == "main_rivers" and study.dem:
         read_main_rivers(source, read_study_dem(study, grid))
-    elif setting == "rivers" and read_coarse_rivers(source, grid) is not None:
-        pass
     elif setting in ("rivers", "water", "roads", "railways"):
-        if not read_mask(source, grid).any():
+        if not (setting == "rivers" and read_coarse(source, grid) is not None) and not read_mask(source, grid).any():
             note(f"Nothing in {file_name(source)} lies on the {'DEM' if study.dem else 'grid'} itself.")
     elif setting == "dem" and "elevation" in made:
         return _coverage(source, area, area)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import rasterio
 from affine import Affine
 from filelock import FileLock
@@ -20,13 +19,13 @@ from rasterio.windows import Window
 from floodbook.checksums import Checksum
 from floodbook.grid import BLOCK, NO_CLASS, Grid
 from floodbook.io.boxes import Box
-from floodbook.io.coordinates import DEGREES, crs_name
+from floodbook.io.coordinates import crs_name
 from floodbook.io.fetching.products import COMBINERS, FINDERS, FLOOD, SEAM
+from floodbook.io.fetching.reaches import write_reaches
 from floodbook.io.fetching.tiles import Found, Part, bounds_in, find
 from floodbook.io.files import listing
 from floodbook.io.open_data import Origin, Receipt, products
 from floodbook.io.rasters import Mosaic
-from floodbook.io.rivers import COARSE_COLUMNS, write_rivers
 from floodbook.io.sources import Source
 from floodbook.io.warping import Warped
 from floodbook.io.web import Range, Remote, mirror_host
@@ -106,7 +105,10 @@ class Extract:
             pass
         with self._scratch() as folder:
             draft = folder / self.path.name
-            holds = self._write_raster(draft) if self.product.suffix == ".tif" else self._write_rivers(draft)
+            if self.product.suffix == ".tif":
+                holds = self._write_raster(draft)
+            else:
+                holds, self.remarks = write_reaches(self.found, self.box, draft)
             receipt = self._receipt(Checksum.of(draft).sha256, holds)
             Receipt.beside(draft).write_text(receipt.model_dump_json(indent=1), encoding="utf-8")
             Receipt.beside(draft).replace(Receipt.beside(self.path))
@@ -148,7 +150,7 @@ class Extract:
             absent=self.absent,
             found=holds,
             remarks=self.remarks,
-            notice=". ".join(self.product.notice.format(metres=metres) for metres in used),
+            notice=" · ".join(self.product.notice.format(metres=metres) for metres in used),
         )
 
     def _write_raster(self, path: Path) -> str:
@@ -201,36 +203,6 @@ class Extract:
             )
         elif self.absent:
             self.remarks.append(f"It has no file for {len(self.absent)} of the tiles here, as is usual at sea.")
-
-    def _write_rivers(self, path: Path) -> str:
-        import geopandas
-
-        tables = [geopandas.GeoDataFrame({name: np.empty(0) for name in COARSE_COLUMNS}, geometry=[], crs=DEGREES)]
-        for found in self.found:
-            for piece in self.box.pieces():
-                tables.append(_reaches(found, piece))
-        reaches = pd.concat([table for table in tables if len(table)] or tables[:1]).drop_duplicates(COARSE_COLUMNS[0])
-        write_rivers(reaches.sort_values(COARSE_COLUMNS[0], ignore_index=True), path)
-        if reaches.empty:
-            self.remarks.append("It has no river here, so the main rivers are found from the elevation model alone.")
-            return "no reaches"
-        return f"{len(reaches):,} reaches, of which the largest drains {reaches[COARSE_COLUMNS[1]].max():,.0f} km²"
-
-
-def _reaches(found: Found, box: Box) -> Any:
-    import pyogrio
-
-    try:
-        reaches = pyogrio.read_dataframe(found.file("vector"), bbox=tuple(box))
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise found.surprise(f"its shapes cannot be read ({error})") from None
-    if not (reaches.crs and reaches.crs.equals(DEGREES, ignore_axis_order=True)):
-        raise found.surprise(f"its CRS is {reaches.crs and crs_name(reaches.crs)}, and not EPSG:4326")
-    if lacking := [name for name in COARSE_COLUMNS if name not in reaches.select_dtypes("number")]:
-        raise found.surprise(f"it has no column of numbers named {listing(lacking)}")
-    if not (reaches[COARSE_COLUMNS[1]].between(0, 1e7).all() and reaches.geom_type.str.endswith("LineString").all()):
-        raise found.surprise("it holds other shapes than lines, or areas that no river drains")
-    return reaches
 
 
 def _grid(parts: list[Part], box: Box) -> Grid:

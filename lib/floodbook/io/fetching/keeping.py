@@ -10,7 +10,7 @@ from floodbook.io.boxes import Box
 from floodbook.io.files import matches
 from floodbook.io.open_data import FOLDER, MARGIN_KM, Receipt, box_folder, products
 from floodbook.io.sources import Dem, Inventory, LandCover, Mask, Measurements, Source, as_source, checked
-from floodbook.messages import FloodbookError, suggest
+from floodbook.messages import FloodbookError, say_now, suggest
 
 KINDS: dict[str, type[Source]] = {
     "dem": Dem,
@@ -30,7 +30,7 @@ def fetch_open_data(
     margin_km: float = MARGIN_KM,
     resolution: int | None = None,
     dates: Any = None,
-    say: Callable[[str], None] = print,
+    say: Callable[[str], None] = say_now,
 ) -> Source:
     """Fetch a source of open data for an area, and keep it as one file beside a receipt of where it came from.
 

@@ -1,8 +1,6 @@
 """`floodbook check`, and what it prints."""
 
-from functools import partial
-
-from floodbook.messages import FloodbookError, collected
+from floodbook.messages import FloodbookError, collected, say_now
 from floodbook.workflow.check import Findings, check_plan, check_study
 from floodbook.workflow.cli.printing import aligned
 from floodbook.workflow.runs import steps
@@ -24,7 +22,7 @@ def check_and_print(given: str, recipe: str | None, overrides: Overrides) -> Non
             rest = None if rest and any(source.source for source in rest.sources().values()) else rest
             others = _problems(rest, check_study(rest), whole=False) if rest else ""
             raise FloodbookError(f"{error}{others}") from None
-        fetch_inputs(study, partial(print, flush=True))
+        fetch_inputs(study, say_now)
         findings = check_study(study)
         problems = _problems(study, findings)
     print(f"{study.name} ({path}), recipe {study.recipe}\n")

@@ -2,7 +2,6 @@
 
 import importlib
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from floodbook.io.boxes import Box
@@ -10,7 +9,7 @@ from floodbook.io.fetching.keeping import fetch_lacking, open_source, receipt_of
 from floodbook.io.files import input_files, listing
 from floodbook.io.open_data import box_folder, products
 from floodbook.io.sources import Source
-from floodbook.messages import FloodbookError
+from floodbook.messages import FloodbookError, say_now
 from floodbook.places import STUDIES, cache_folder
 from floodbook.workflow.runs.job import Job
 from floodbook.workflow.runs.runner import run_study
@@ -26,7 +25,7 @@ def fetch_and_warm(studies: list[str]) -> None:
     for study in studies or sorted(file.parent.name for file in STUDIES.glob("*/study.yml")):
         try:
             job = Job.load(study)
-            job.fetch(partial(print, flush=True))
+            job.fetch(say_now)
             files = {path for source in job.study.sources().values() for path in input_files(source)}
             print(f"{study}: {len(files)} files, {sum(path.stat().st_size for path in files) / 1e6:.1f} MB", flush=True)
         except FloodbookError as error:

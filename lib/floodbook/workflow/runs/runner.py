@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from floodbook.io.files import look_again
-from floodbook.messages import FloodbookError, collected, listening
+from floodbook.messages import FloodbookError, collected, listening, say_now
 from floodbook.places import NOTEBOOKS
 from floodbook.workflow.runs import steps
 from floodbook.workflow.runs.draft import Draft, discard_abandoned
@@ -36,10 +36,6 @@ if TYPE_CHECKING:
 RESET = "from floodbook.workflow.runs.starting import reset_kernel; reset_kernel({folder!r}, {code!r})"
 
 
-def _print(line: str) -> None:
-    print(line, flush=True)
-
-
 def run_study(
     study: str | Path,
     runs: str | Path = DEFAULT_RUNS,
@@ -49,7 +45,7 @@ def run_study(
     force: bool = False,
     notebooks: str | Path | None = None,
     scheduler: str | None = None,
-    say: Callable[[str], None] = _print,
+    say: Callable[[str], None] = say_now,
 ) -> Run:
     """Bring a study's run folder up to date, as `floodbook run` does, and return it.
 
@@ -142,7 +138,7 @@ class Runner:
     only: list[str] | None = None
     force: bool = False
     scheduler: str | None = None
-    say: Callable[[str], None] = _print
+    say: Callable[[str], None] = say_now
     keep_edits: bool = False
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ import floodbook
 from floodbook.catalogue import FACTORS
 from floodbook.io.sources import Source
 from floodbook.machine import limit_libraries
-from floodbook.messages import FloodbookError, collected, listening
+from floodbook.messages import FloodbookError, collected, listening, say_now
 from floodbook.places import PACKAGE
 from floodbook.plot.options import settings
 from floodbook.workflow.runs import session, steps
@@ -63,7 +63,7 @@ class Step:
         self.headless = bool(code)
         self._sitting, self._lineage = Sitting(), Lineage()
         limit_libraries()
-        job.fetch(functools.partial(print, flush=True))
+        job.fetch(say_now)
         with ExitStack() as held:
             if code:
                 held.enter_context(locked(job.folder, NEXT))

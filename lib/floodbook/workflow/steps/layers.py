@@ -9,6 +9,7 @@ from floodbook.factors.routing import route
 from floodbook.factors.weather import LEAST_DAYS, climate_indices, station_factors
 from floodbook.grid import Grid
 from floodbook.io import dem as dems
+from floodbook.io.fetching.keeping import receipt_of
 from floodbook.io.files import file_name, listing
 from floodbook.io.footprints import common_area, common_grid
 from floodbook.io.layers import read_layer
@@ -28,6 +29,13 @@ def dem_of(study: Study) -> Dem:
     if study.dem is None:
         raise FloodbookError(f"This needs an elevation model, and the study '{study.name}' has no `dem`.")
     return study.dem
+
+
+def open_data_table(study: Study) -> pd.DataFrame | None:
+    """What was fetched for each setting that names a source of open data, and when; or None if none does."""
+    receipts = {key: receipt_of(source) for key, source in study.sources().items() if source.source}
+    rows = [(key, own.source, own.fetched.date(), len(own.files), own.found) for key, own in receipts.items()]
+    return pd.DataFrame(rows, columns=["setting", "source", "fetched", "files", "holds"]) if rows else None
 
 
 def study_grid(study: Study) -> Grid:

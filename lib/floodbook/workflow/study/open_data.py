@@ -64,7 +64,7 @@ def used_by(study: Study, settings: Iterable[str]) -> dict[str, Source]:
 def map_credit(sources: Iterable[Source]) -> str:
     """What maps of these inputs must say. That of a DEM depends on the tiles that it was made of."""
     notices = (receipt_of(source).notice if source.source else source.notice for source in sources)
-    return "".join(f"{text[0].upper()}{text[1:].rstrip('.')}. " for text in dict.fromkeys(notices) if text).strip()
+    return " · ".join(filter(None, dict.fromkeys(notices)))
 
 
 def source_facts(sources: dict[str, Source]) -> dict[str, Any]:

@@ -256,7 +256,7 @@ def _find_rivers(
         mapped = read_mask(water, grid).to_numpy() | (False if mapped is None else mapped)
     given = None if main is None else read_main_rivers(main, dem)
     coarse = Coarse(dem.to_numpy(), grid.cell_size, step, corner)
-    return Rivers(coarse, mapped, sea, given and given.cells, sizes, (bool(given and given.stray), stray))
+    return Rivers(coarse, mapped, sea, given and given.cells, sizes, bool(given and given.stray), stray)
 
 
 def prepare_dem(

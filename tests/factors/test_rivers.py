@@ -326,3 +326,24 @@ def test_rivers_are_drawn_without_moving_the_map(city):
     (handle,) = fb.plot.rivers(shapes(RIVER, kind=["river"]), axes)
     assert (handle.get_label(), axes.axis()) == ("main river", limits)
     np.testing.assert_array_equal(handle.get_segments()[0], shapely.get_coordinates(RIVER))
+
+
+def two_valleys():
+    """Simulated land with a deep, gentle valley down column 50, and a plainer one down column 200; and their lines."""
+    rows, columns = np.indices((300, 260))
+    gentle, plain = 100 - 0.01 * rows + np.abs(columns - 50), 130 - 0.1 * rows + 0.3 * np.abs(columns - 200)
+    grid = Grid(CRS.from_epsg(32617), Affine(30, 0, 500_000, 0, -30, 4_000_000), 300, 260)
+    lines = [shapely.LineString([(x, 4_000_500), (x, 3_990_000)]) for x in (501_515 - 450, 506_015 + 450)]
+    return grid.raster(np.float32(np.minimum(gentle, plain))), geopandas.GeoSeries(lines, crs=grid.crs)
+
+
+@pytest.mark.parametrize(("km2", "main"), [((20, 9000), [200]), ((9000, 20), [50]), ((300, 90_000), [50, 200])])
+def test_hydrorivers_settles_which_rivers_are_main_and_how_large_but_not_where(km2, main):
+    dem, lines = two_valleys()
+    rivers = geopandas.GeoDataFrame({"HYRIV_ID": [1, 2], "UPLAND_SKM": km2}, geometry=lines)
+    for found in fb.main_rivers(dem, rivers=rivers), fb.main_rivers(dem, main_rivers=rivers[rivers.UPLAND_SKM > 99]):
+        assert sorted((found.centroid.x - 500_015) / 30) == pytest.approx(main, abs=2)
+        assert found.length_km.min() > 8.3
+    factors = fb.terrain_factors(dem, ["hand", "channel_width", "distance_to_river"], rivers=rivers)
+    assert float(factors.channel_width[150, main[-1]]) == pytest.approx(0.7 * max(km2) ** 0.5, rel=0.05)
+    assert factors.hand.equals(fb.terrain_factors(dem, ["hand"]).hand) and factors.hand[150, 215] > 4

@@ -132,8 +132,8 @@ class Earth:
             file.scales = [scale]
             for bounds in self.near(crs):
                 with suppress(rasterio.errors.WindowError):
-                    window = from_bounds(*bounds, transform).round_offsets().round_lengths()
-                    window = window.intersection(Window(0, 0, *shape[::-1]))
+                    left, top, width, height = map(math.floor, from_bounds(*bounds, transform).flatten())
+                    window = Window(left, top, width + 3, height + 3).intersection(Window(0, 0, *shape[::-1]))
                     rows, columns = np.mgrid[window.toslices()] + 0.5
                     places = transform @ (columns, rows)
                     places = places if CRS(crs).is_geographic else to_degrees(*places)

@@ -183,3 +183,15 @@ def test_random_folds_of_a_table_are_never_called_spatial():
     ):
         shown = " ".join(words(figure)).lower()
         assert "random folds" in shown and "spatial" not in shown
+
+
+@pytest.mark.parametrize("width_mm", [90, 190])
+def test_a_credit_lies_under_a_map_and_its_legend_and_stays_text(width_mm):
+    dem, credit = fb.read_dem(fb.demo_file("dem.tif"), cell_size=500), "Elevation: $x^2$ © the makers of it · " * 9
+    with fb.plot.settings(width_mm=width_mm, credit=credit, labels={"elevation": "Altitude"}):
+        figure = fb.plot.susceptibility(fb.classify_map(dem / dem.max()), dem).figure
+    figure.draw_without_rendering()
+    (text,) = (artist for artist in figure.artists if artist.get_gid() == "credit")
+    own, legend = text.get_window_extent(), figure.legends[0].get_window_extent()
+    assert text.get_text().split() == credit.split() and own.x1 < figure.bbox.x1
+    assert 0 < own.y0 < own.y1 < legend.y0 < legend.y1 <= figure.axes[0].get_tightbbox().y0 + 1

@@ -40,8 +40,8 @@ class Rivers:
     """The rivers of a coarse DEM, as masks.
 
     On the full grid, `mapped` marks mapped rivers and permanent water, `sizes` holds the widths in metres that a map
-    states or implies, and `given` marks the main rivers if they are known. `stray` says whether `given`, and whether
-    `sizes`, come from a global map, which shows every river but only roughly where it runs.
+    states or implies, and `given` marks the main rivers if they are known. Either of those two may stray: it then comes
+    from a global map, which shows every river, but only roughly where it runs.
 
     Attributes
     ----------
@@ -61,7 +61,8 @@ class Rivers:
         sea: np.ndarray | None = None,
         given: np.ndarray | None = None,
         sizes: np.ndarray | None = None,
-        stray: tuple[bool, bool] = (False, False),
+        given_strays: bool = False,
+        sizes_stray: bool = False,
     ) -> None:
         self.coarse = coarse
         self.heights = self._beds = bridge_holes(coarse.lowest)[1:-1, 1:-1]
@@ -71,17 +72,16 @@ class Rivers:
         )
         self.sizes = None if sizes is None else coarse.pool(sizes, np.maximum)
         self.widths = np.zeros(coarse.shape, np.float32)
-        valleys = self._route(drawn if stray[0] else drawn | chosen)
-        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped, stray[1])
+        valleys = self._route(drawn if given_strays else drawn | chosen)
+        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped, sizes_stray)
         coast = wet & ndimage.binary_dilation(land & ~wet)
         self.reasons = {"sea shore": coast if coast.any() else wet} | {why: mask & ~wet for why, mask in found.items()}
         coast, rivers = self.reasons["sea shore"], np.any(list(self.reasons.values()), axis=0)
-        if stray[0]:
+        if given_strays:
             ways = valleys.ways
             nodes = snapped(ways, self.heights, chosen)
-            self.reasons = {
-                "given": ways.mask(nodes | heads_along(ways, chosen, nodes, ways.of(rivers | lesser))) & ~wet
-            }
+            nodes |= heads_along(ways, chosen, nodes, ways.of(rivers | lesser))
+            self.reasons = {"given": ways.mask(nodes) & ~wet}
         elif given is not None:
             self.reasons = {"given": chosen & land}
             beside = _opened(np.where(land, self.heights, np.inf), chosen & land, coarse.side(2 * ASTRAY_METRES))

@@ -360,11 +360,18 @@ def read_population(path: Any, like: Like, **settings: Any) -> xr.DataArray:
         most = max(DENSEST_KM2 * Raster(source).usual_km2(grid), 50)
         raster = open_measurements(source, replace(POPULATION, usual=(0, most)), grid)
         _check_cover(raster, grid, area)
-        corners = _box(raster, grid).mean(axis=1)[:, None] + [[0, 1, 0], [0, 0, 1]]
-        x, y = transformer(raster.crs, grid.crs).transform(*(raster.transform @ tuple(corners)))
-        parts = np.ceil(np.hypot(x[1:] - x[0], y[1:] - y[0]) / grid.transform.a - 1e-6).astype(int)
-        people = cells(partial(_people, raster, parts, grid), grid, float, area)
+        people = cells(partial(_people, raster, _pixel_sides(raster, grid), grid), grid, float, area)
     return raster_like(like, people, "population", {"long_name": "Population", "units": "people"})
+
+
+def _pixel_sides(raster: Raster, grid: Grid) -> np.ndarray:
+    """How many cells a pixel spans, across and down. Of a few pixels, some may lie off the edge of a world map."""
+    shares = np.array([0.3, 0.5, 0.7])
+    x, y = transformer(grid.crs, raster.crs).transform(*grid.centres(shares * grid.height, shares * grid.width))
+    corners = np.array(~raster.transform @ (x, y))[:, None] + np.array([[0, 1, 0], [0, 0, 1]])[..., None]
+    x, y = np.ma.masked_invalid(transformer(raster.crs, grid.crs).transform(*(raster.transform @ tuple(corners))))
+    sides = np.ma.median(np.hypot(x[1:] - x[0], y[1:] - y[0]), axis=1) / grid.transform.a
+    return np.ceil(sides.filled(1) - 1e-6).astype(int)
 
 
 def _people(raster: Raster, parts: np.ndarray, grid: Grid, window: Window) -> np.ndarray:

@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -158,7 +157,8 @@ class Remote(io.RawIOBase):
 
     def discard(self) -> None:
         """Forget what has been fetched."""
-        shutil.rmtree(self.path.parent, ignore_errors=True)
+        for mark in self.path.parent.glob("*.held"):
+            mark.unlink(missing_ok=True)
 
     def readinto(self, buffer: Any) -> int:
         first, end = self._position, min(self._position + len(buffer), self.size)

@@ -100,7 +100,7 @@ def add_credit(figure: Figure) -> float:
     if not (credit := current().credit):
         return 0
     font = FontProperties(size=CREDIT_POINTS)
-    lines = _wrapped(credit, font, figure.get_figwidth() - 3 * EDGE)
+    lines = _wrapped(credit, font, 0.92 * figure.get_figwidth() - EDGE)  # hinting widens such small letters
     text = Text(EDGE, EDGE, lines, color="0.25", va="bottom", fontproperties=font, linespacing=1.1, parse_math=False)
     text.set(transform=figure.dpi_scale_trans, in_layout=False, gid="credit")
     _show(figure.add_artist(text), lines)  # so that no label renames it

@@ -102,7 +102,7 @@ class Found:
             raise self.surprise("it cannot be read as a GeoTIFF") from None
 
     def surprise(self, what: str) -> FloodbookError:
-        """The refusal of this file, of which no byte is kept."""
+        """The refusal of this file, whose bytes the next try fetches anew."""
         self.remote.discard()
         return FloodbookError(f"{self.tile.url} is not what that source should give: {what}.")
 

@@ -100,7 +100,7 @@ def test_a_fault_among_the_blocks_is_refused_and_the_next_fetch_is_whole(serve, 
     assert fetch("copernicus").read_bytes() == expected
 
 
-@pytest.mark.parametrize("listing", [None, 503, 404, b"", b"<html>Sign in</html>"])
+@pytest.mark.parametrize("listing", [None, 503, 404, b"\n", b"Copernicus_DSM_COG_10_N0", b"<html>Sign in</html>"])
 @pytest.mark.parametrize("status", [403, 404])
 def test_only_its_list_can_make_a_tile_sea(serve, status, listing):
     mirror = serve(SEAM)
@@ -125,6 +125,7 @@ def test_only_its_list_can_make_a_tile_sea(serve, status, listing):
         ("copernicus", {"crs": None}, "no CRS"),
         ("copernicus", {"transform": Affine(1 / 1200, 0, -52, 0, -1 / 1200, -30)}, "its pixels measure"),
         ("copernicus", {"transform": Affine(1 / 3600, 0, -52, 0, -1 / 3600, -31)}, "not the place that its name gives"),
+        ("copernicus", {"transform": Affine(1 / 1800, 0, -52, 0, -1 / 3600, -30)}, "not the place that its name gives"),
         ("worldcover", {"values": FLAT(11)}, "holds 11"),
         ("jrc_water", {"values": FLAT(150)}, "holds 150"),
         ("ghs_pop", {"values": FLAT(-5)}, "holds -5"),
@@ -155,7 +156,8 @@ def test_a_server_that_ignores_ranges_gives_the_same_extract(serve, monkeypatch,
     mirror = serve(HOME)
     expected, mirror.ranges = fetch(name, folder="ranged").read_bytes(), False
     monkeypatch.setenv("FLOODBOOK_CACHE", "other")
-    assert fetch(name).read_bytes() == expected
+    assert fetch(name, say=(said := []).append).read_bytes() == expected
+    assert f"Fetching {(mirror.sent[-1][1]) / 1e6:.1f} MB" in said[1]
 
 
 def test_a_killed_fetch_goes_on_from_the_blocks_that_it_had(serve, monkeypatch):
@@ -187,3 +189,39 @@ def test_the_mirror_serves_a_studys_own_urls_too(serve):
     turns = iter([403, None])
     mirror.fault = lambda address, first: next(turns)
     assert fb.read_dem("https://example.org/dem.tif", cell_size=500).count() and len(mirror.requests) == 2
+
+
+@pytest.mark.parametrize(("name", "tile"), [("jrc_water", "60W_30S"), ("ghs_pop", "R13_C14")])
+def test_a_lost_tile_of_land_is_not_taken_for_sea(serve, name, tile):
+    serve(land := (-54.1, -30.01, -54.05, -29.99) if name == "jrc_water" else (-55.05, -30.01, -54.95, -29.99))
+    assert len(json.loads(fetch(name, land).with_suffix(".json").read_text("utf-8"))["files"]) == 2
+    serve(land).earth.absent = tile
+    with pytest.raises(fb.FloodbookError, match=f"{tile}.*HTTP 404"):
+        fetch(name, land, folder="again")
+
+
+def test_a_tile_of_sea_may_be_absent(serve):
+    serve(shore := (-50.25, -29.99, -50.15, -29.95)).earth.absent = "50W_30S"
+    receipt = fetch("jrc_water", shore, margin_km=20).with_suffix(".json")
+    assert len(json.loads(receipt.read_text("utf-8"))["absent"]) == 1
+
+
+def test_soil_needs_every_depth(serve):
+    mirror = serve(HOME)
+    mirror.earth.soil = lambda grain, depth, x, y: np.where((depth == "5-15cm") & (x < -51.215), -32768, 300)
+    assert rasterio.open(fetch("soilgrids")).read(1, masked=True).mask.mean() == pytest.approx(0.5, abs=0.05)
+    empty = b"<VRTDataset><GeoTransform>0,1,0,0,0,-1</GeoTransform></VRTDataset>"
+    mirror.fault = lambda address, first: empty if address.endswith("clay_60-100cm_mean.vrt") else None
+    with pytest.raises(fb.FloodbookError, match="no tile here of clay at 60-100cm"):
+        fetch("soilgrids", folder="again")
+
+
+def test_a_lost_radar_scene_is_left_out_only_by_name(serve):
+    earth, dates = serve(HOME).earth, ["2024-05-06", "2024-05-07"]
+    earth.scenes, earth.absent = {day: {"ensemble_flood_extent": FLAT(1)} for day in dates}, "05-07"
+    with pytest.raises(fb.FloodbookError, match=r"2024-05-07.tif .*HTTP 404.*`without`"):
+        fetch("gfm", dates=dates)
+    with pytest.raises(fb.FloodbookError, match=r"`without` names 2024-05-09.tif"):
+        fetch("gfm", dates=dates, without=["2024-05-09.tif"])
+    receipt = fetch("gfm", dates=dates, without=["2024-05-07.tif"]).with_suffix(".json")
+    assert "leaves out the scenes of 2024-05-07.tif" in receipt.read_text("utf-8")

@@ -179,13 +179,14 @@ def test_a_place_is_found_without_its_accents_and_namesakes_are_listed(serve):
 def test_check_tries_every_source_and_names_those_that_fail(serve, capsys):
     from floodbook.workflow.cli.fetching import check_sources
 
-    mirror = serve((-51.24, -30.04, -51.22, -30.02))
-    mirror.earth.scenes = {"2024-05-08": {"ensemble_flood_extent": lambda x, y: x > -51.23}}
+    mirror = serve(products()["gfm"].sample)
+    mirror.earth.scenes = {"2024-05-08": {"ensemble_flood_extent": lambda x, y: x > -51.38}}
+    mirror.earth.changes = {"occurrence": {"values": lambda x, y: np.full(x.shape, 255)}}
     mirror.fault = lambda address, first: 404 if "CHELSA" in address else None
-    with pytest.raises(fb.FloodbookError, match=r"2 of 9 sources failed: 3dep, chelsa\."):
+    with pytest.raises(fb.FloodbookError, match=r"3 of 9 sources failed: 3dep, jrc_water, chelsa\."):
         check_sources([])
     printed = capsys.readouterr().out
-    assert printed.count("OK: https://") == 7 and "pixels in ESRI:54009, with values from 2 to 2" in printed
+    assert printed.count("OK: https://") == 6 and "pixels in ESRI:54009, with values from 2 to 2" in printed
     assert re.search("FAILED: chelsa: https://os.unil.*HTTP 404", printed) and not Path("open_data").exists()
-    study("area: {bounds: [-51.3, -30.1, -51.16, -29.96]}\ndem: {source: copernicus}")
+    study("area: {bounds: [-51.45, -30.1, -51.31, -29.96]}\ndem: {source: copernicus}")
     assert command("fetch", "--check", "study.yml", "worldcover").count("OK: https://") == 2

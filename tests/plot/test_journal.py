@@ -16,9 +16,9 @@ from rasterio.crs import CRS
 
 import floodbook as fb
 from floodbook.grid import Grid
+from floodbook.io.coasts import is_land
 from floodbook.messages import FloodbookError, collected
 from floodbook.plot.graticule import graticule, north_at
-from floodbook.plot.inset import is_land
 from floodbook.plot.options import Options, current
 from floodbook.sampling.splits import Split
 from floodbook.workflow.runs.figures import printed, vectors

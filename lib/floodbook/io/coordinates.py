@@ -91,7 +91,8 @@ def check_degrees(source: Source, crs: CRS, bounds: Sequence[float]) -> None:
 
 def crs_name(crs: CRS) -> str:
     """A short name, such as EPSG:27700."""
-    return ":".join(crs.to_authority(min_confidence=90) or ()) or crs.name
+    unnamed = crs.name == "unknown" and crs.coordinate_operation
+    return ":".join(crs.to_authority(min_confidence=90) or ()) or (unnamed.method_name if unnamed else crs.name)
 
 
 @cache

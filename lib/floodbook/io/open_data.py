@@ -1,5 +1,6 @@
 """What is known of each source of open data, and the record that is kept beside each extract of one."""
 
+import zlib
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -52,8 +53,8 @@ class Product(BaseModel):
     """The choices in metres, with the default first. `layout` is that of the default."""
     dated: bool = False
     latitudes: tuple[float, float] = (-90, 90)
-    sample: Box = Box(-51.24, -30.04, -51.22, -30.02)
-    """Where `floodbook fetch --check` tries it; by default, in Porto Alegre."""
+    sample: Box = Box(-51.40, -30.06, -51.36, -30.02)
+    """Where `floodbook fetch --check` tries it; by default, in the fields across the river from Porto Alegre."""
     patience: float = 30
     """The seconds that its server may stay silent."""
     licence: str
@@ -71,7 +72,7 @@ def products() -> dict[str, Product]:
     return {name: Product(**row) for name, row in rows.items()}
 
 
-def extract_name(name: str, resolution: Any = None, dates: Any = None) -> str:
+def extract_name(name: str, resolution: Any = None, dates: Any = None, without: Any = None) -> str:
     """The file of an extract, which differs for each choice that changes its contents.
 
     >>> extract_name("copernicus", 30), extract_name("copernicus", 90), extract_name("gfm", dates=["2024-05-01"] * 2)
@@ -79,6 +80,7 @@ def extract_name(name: str, resolution: Any = None, dates: Any = None) -> str:
     """
     product = products()[name]
     choices = [resolution] * (resolution not in (None, *product.resolutions[:1])) + list(dates or ())
+    choices += [f"without_{zlib.crc32(' '.join(sorted(without)).encode()):08x}"] if without else []
     return "_".join(map(str, [name, *choices])) + product.suffix
 
 

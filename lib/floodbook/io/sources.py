@@ -80,6 +80,8 @@ class Source(Settings):
     """For the source `copernicus`, 30 or 90 metres; for `3dep`, 10 or 30. By default, the finer."""
     dates: list[date] | None = None
     """For the source `gfm`, the first and the last day of a flood, such as `[2024-05-01, 2024-05-20]`."""
+    without: list[str] | None = None
+    """For the source `gfm`, the file names of scenes to leave out, such as one that its server has lost."""
     crs: str | None = None
     """The CRS, where the file has none or a wrong one."""
     nodata: float | None = None
@@ -156,10 +158,10 @@ class Source(Settings):
         if product and product.dated:
             if not (self.dates and len(self.dates) == 2 and self.dates[0] <= self.dates[1]):
                 raise ValueError("give a flood's first and last day, as in `dates: [2024-05-01, 2024-05-20]`.")
-        elif self.dates:
-            raise ValueError("`dates` is for the source gfm. Pick a file's features with `where`.")
+        elif self.dates or self.without:
+            raise ValueError("`dates` and `without` are for the source gfm. Pick a file's features with `where`.")
         if product:
-            name = extract_name(str(self.source), self.resolution, self.dates)
+            name = extract_name(str(self.source), self.resolution, self.dates, self.without)
             object.__setattr__(self, "path", str(Path(self.path).with_name(name)))
         return self
 

@@ -19,7 +19,8 @@ Range = tuple[int, int]
 MIRROR_VARIABLE = "FLOODBOOK_MIRROR"
 PAUSES = (0, 0.5, 1, 2)  # seconds before each attempt
 TIMEOUT_SECONDS = 30
-PASSING_FAULTS = (403, 408, 429, 500, 502, 503, 504)
+LONGEST_PAUSE = 30  # where a server asks for one
+PASSING_FAULTS = (403, 408, 429, *range(500, 600))
 WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype )?html")
 
 CHUNK = 2**14
@@ -56,12 +57,13 @@ def request(url: str, take: Callable[[Any], Result], patience: float = TIMEOUT_S
     """What `take` makes of a response. A fault that may pass, in either, is tried again. `json` is posted."""
     import requests
 
-    method, tries = "GET" if options.get("json") is None else "POST", 0
+    method, tries, asked = "GET" if options.get("json") is None else "POST", 0, ""
     for pause in PAUSES:
-        time.sleep(pause)
+        time.sleep(min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else pause)
         tries += 1
         try:
             with requests.request(method, mirrored(url), stream=True, timeout=patience, **options) as response:
+                asked = response.headers.get("Retry-After", "")
                 response.raise_for_status()
                 return take(response)
         except requests.RequestException as error:
@@ -88,8 +90,29 @@ def fault(error: Any) -> str:
 
 
 def document(url: str, parse: Callable[[bytes], Result], **options: Any) -> Result:
-    """A source's list or reply, or a refusal if `parse` does not find in it what it looks for."""
-    content = request(url, lambda response: response.content, **options)
+    """A service's reply, or a refusal if `parse` does not find in it what it looks for."""
+    return _parsed(url, request(url, lambda response: response.content, **options), parse)
+
+
+def kept_document(url: str, parse: Callable[[bytes], Result]) -> Result:
+    """The same of a file, such as a list of tiles. It is known to be whole, and stays in the cache."""
+    remote = Remote(url)
+    for piece in remote.lacking(remote.whole()):
+        remote.fetch(piece)
+    try:
+        return _parsed(url, remote.path.read_bytes(), parse)
+    except FloodbookError:
+        remote.discard()
+        raise
+
+
+def _refuse_web_page(url: str, start: bytes) -> None:
+    if WEB_PAGE.match(start):
+        raise FloodbookError(f"{url} gives a web page, such as a sign-in, and not the data.")
+
+
+def _parsed(url: str, content: bytes, parse: Callable[[bytes], Result]) -> Result:
+    _refuse_web_page(url, content)
     try:
         return parse(content)
     except (ValueError, LookupError, TypeError, AttributeError, SyntaxError) as error:
@@ -107,10 +130,9 @@ class Remote(io.RawIOBase):
         self.url, self._patience, self._position = url, patience, 0
         self.failure: FloodbookError | None = None
         """Why a read failed, in case its caller went on regardless."""
-        self._version, self._ranged, start = self._ask((0, CHUNK), _opening)
+        self._version, self.ranged, start = self._ask((0, CHUNK), _opening)
         self.size, self.etag, self.modified = self._version
-        if WEB_PAGE.match(start):
-            raise FloodbookError(f"{url} gives a web page, such as a sign-in, and not the file.")
+        _refuse_web_page(url, start)
         if not self.size:
             raise FloodbookError(f"The server of {url} gives no length for it, so a part could pass for the whole.")
         key = hashlib.sha256(repr((url, self.size, self.etag or self.modified)).encode() + start).hexdigest()[:16]
@@ -135,7 +157,7 @@ class Remote(io.RawIOBase):
             if pieces and first <= pieces[-1][1] + GAP and end <= pieces[-1][0] + PIECE:
                 first = pieces.pop()[0]
             pieces.append((first, end))
-        return pieces if self._ranged or not pieces or not self._held else [(0, self.size)]
+        return pieces if self.ranged or not pieces or not self._held else [(0, self.size)]
 
     def whole(self) -> list[Range]:
         """Ranges that make up the file."""

@@ -1,21 +1,15 @@
-"""The small map that shows where on Earth, or in the user's region, an area lies.
+"""The small map that shows where on Earth, or in the user's region, an area lies."""
 
-`land.png` is Natural Earth's 1:10m land (version 4.1.0, public domain, naturalearthdata.com), rasterised to cells of
-0.05° from 180°W and 90°N. It has coasts and no borders.
-"""
-
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from PIL import Image
 from pyproj import Proj
 
 from floodbook.grid import Grid
+from floodbook.io.coasts import is_land
 from floodbook.messages import FloodbookError, note
 from floodbook.plot.graticule import to_degrees
 
@@ -37,19 +31,6 @@ def draw_location(axes: Axes, grid: Grid, region: Any = True) -> None:
         axes.plot(0, 0, "s", color=MARK, markersize=4.5, markeredgecolor="white", markeredgewidth=0.6)
     axes.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), xticks=[], yticks=[], label="location")
     axes.spines[:].set(visible=True, linewidth=0.5)
-
-
-def is_land(longitudes: np.ndarray, latitudes: np.ndarray) -> np.ndarray:
-    """Whether each place is on land, to about 5 km."""
-    rows = np.clip((90 - latitudes) * 20, 0, 3599).astype(int)
-    columns = ((longitudes + 180) * 20).astype(int) % 7200
-    return (_land()[rows, columns // 8] >> (7 - columns % 8) & 1).astype(bool)
-
-
-@cache
-def _land() -> np.ndarray:
-    with Image.open(Path(__file__).with_name("land.png")) as image:
-        return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, -1)  # eight cells to a byte
 
 
 def _world(axes: Axes, local: Proj, outline: np.ndarray, _: Any) -> tuple[Any, float]:

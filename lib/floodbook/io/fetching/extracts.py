@@ -81,7 +81,8 @@ class Extract:
         try:
             work()
         except (FloodbookError, OSError) as error:
-            faults.append(f"{self.name}: {error}")
+            scene = self.product.dated and ".tif " in str(error) and "`" not in str(error)
+            faults.append(f"{self.name}: {error}" + " If that lasts, give its file's name in `without`." * scene)
 
     def plan(self) -> None:
         """Find the tiles that exist, check their headers, and list the bytes to fetch."""
@@ -139,6 +140,8 @@ class Extract:
         if self.product.dated:
             scenes = Counter(asset for (_, asset), _ in self.layers)
             self.remarks.append("It joins {} scenes from {} to {}.".format(scenes[FLOOD], *self.source.dates or ()))
+        if self.source.without:
+            self.remarks.append(f"It leaves out the scenes of {listing(self.source.without)}, and any floods in them.")
         remotes = (found.remote for found in self.found)
         return Receipt(
             source=self.name,

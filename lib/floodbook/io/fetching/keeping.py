@@ -30,6 +30,7 @@ def fetch_open_data(
     margin_km: float = MARGIN_KM,
     resolution: int | None = None,
     dates: Any = None,
+    without: list[str] | None = None,
     say: Callable[[str], None] = say_now,
 ) -> Source:
     """Fetch a source of open data for an area, and keep it as one file beside a receipt of where it came from.
@@ -50,6 +51,8 @@ def fetch_open_data(
         For `copernicus`, 30 or 90 metres; for `3dep`, 10 or 30. By default, the finer.
     dates : pair of str, optional
         For `gfm`, the first and the last day, as in ``["2024-05-01", "2024-05-20"]``.
+    without : list of str, optional
+        For `gfm`, the file names of scenes to leave out.
     say : callable
         Is given each line of progress. By default they are printed.
 
@@ -77,7 +80,8 @@ def fetch_open_data(
         raise FloodbookError(f"`margin_km` must be 1 or more, not {margin_km}.")
     bounds = not (isinstance(area, str | Path | Source) or hasattr(area, "to_crs") or hasattr(area, "dims"))
     box = box_of(checked(Mask, {"bounds": list(area)}) if bounds else as_source(area, Mask, {})).widened(margin_km)
-    source = open_source(name, box_folder(Path(folder).expanduser(), box), resolution=resolution, dates=dates)
+    place = box_folder(Path(folder).expanduser(), box)
+    source = open_source(name, place, resolution=resolution, dates=dates, without=without)
     fetch_lacking([source], say)
     return source.model_copy(update={"notice": receipt_of(source).notice})
 

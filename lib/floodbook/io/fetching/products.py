@@ -2,11 +2,14 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
+from itertools import chain
+from pathlib import PurePath
 from threading import Lock
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,10 +17,12 @@ from affine import Affine
 from scipy import ndimage
 
 from floodbook.io.boxes import Box, overlap
+from floodbook.io.coasts import is_land
+from floodbook.io.coordinates import DEGREES, transformer
 from floodbook.io.fetching.tiles import Tile, bounds_in
 from floodbook.io.open_data import Layout
 from floodbook.io.sources import Source
-from floodbook.io.web import document
+from floodbook.io.web import document, kept_document
 from floodbook.messages import FloodbookError
 from floodbook.parallel import request_map
 
@@ -54,19 +59,31 @@ def _corner(longitude: float, latitude: float, form: str = "{ns}{y:02}{ew}{x:03}
 
 def _list(url: str, parse: Callable[[bytes], set[str]]) -> Callable[[str], bool]:
     """Whether a name is in a source's list of tiles, which is fetched when it is first needed."""
-    names, lock = cache(partial(document, url, parse)), Lock()
+    names, lock = cache(partial(kept_document, url, parse)), Lock()
 
     def has(name: str) -> bool:
         with lock:
+            if not names():
+                raise FloodbookError(f"{url} lists no tiles.")
             return name in names()
 
     return has
 
 
+def _land_tile(url: str, layout: Layout, square: tuple[float, ...], box: Box) -> Tile:
+    """A tile of a source that has no list, but covers all land: it may be absent only where the box is sea."""
+    x, y = np.meshgrid(np.arange(box.west, box.east, 0.02), np.arange(box.south, box.north, 0.02))
+    land = is_land(x, y)
+    x, y = transformer(DEGREES, layout.crs).transform((x[land] + 180) % 360 - 180, y[land])
+    within = (square[0] < x) & (x < square[2]) & (square[1] < y) & (y < square[3])
+    return Tile(url, layout, square) if within.any() else Tile(url, layout, square, None)
+
+
 def _tile_names(content: bytes) -> set[str]:
-    if not all(name.startswith("Copernicus_DSM") for name in content.decode().split() or [""]):
-        raise ValueError("it is no list of tiles")
-    return set(content.decode().split())
+    names = set(content.decode().split())
+    if not all(re.fullmatch(r"Copernicus_DSM_\w+_DEM", name) for name in names):
+        raise ValueError("it is no whole list of tiles")
+    return names
 
 
 def copernicus(box: Box, source: Source, layout: Layout) -> Iterator[Tile]:
@@ -117,7 +134,7 @@ def jrc_water(box: Box, source: Source, layout: Layout) -> Iterator[Tile]:
     folder = "https://storage.googleapis.com/global-surface-water/downloads2021/occurrence"
     for square in box.squares(10):
         name = _corner(square.west, square.north, "{x}{ew}_{y}{ns}")
-        yield Tile(f"{folder}/occurrence_{name}v1_4_2021.tif", layout, square, None)
+        yield _land_tile(f"{folder}/occurrence_{name}v1_4_2021.tif", layout, square, box)
 
 
 def hydrorivers(box: Box, source: Source, layout: Layout) -> Iterator[Tile]:
@@ -135,7 +152,7 @@ def ghs_pop(box: Box, source: Source, layout: Layout) -> Iterator[Tile]:
             for column in range(first, last + 1):
                 x, y = left + column * side, top - row * side
                 url = f"{folder}/{name}_V1_0_R{row + 1}_C{column + 1}.zip"
-                yield Tile(url, layout, (x, y - side, x + side, y), None)
+                yield _land_tile(url, layout, (x, y - side, x + side if column < 35 else -left, y), box)
 
 
 def chelsa(box: Box, source: Source, layout: Layout) -> Iterator[Tile]:
@@ -148,12 +165,14 @@ def soilgrids(box: Box, source: Source, layout: Layout) -> Iterator[Tile]:
 
     def members(layer: tuple[str, str]) -> list[Tile]:
         url = "https://files.isric.org/soilgrids/latest/data/{1}/{1}_{0}_mean.vrt".format(*layer)
-        near = (name for name, square in document(url, _members) if any(overlap(square, own) for own in wanted))
-        return [Tile(urljoin(url, name), layout, layer=layer) for name in near]
+        tiles = (Tile(urljoin(url, name), layout, own, layer=layer) for name, own in kept_document(url, _members))
+        return [tile for tile in tiles if any(overlap(tile.square or (), own) for own in wanted)]
 
-    wanted = bounds_in(layout.crs, box)
-    for tiles in request_map(members, [(depth, grain) for depth in DEPTHS for grain in ("clay", "sand")]):
-        yield from tiles
+    wanted, layers = bounds_in(layout.crs, box), [(depth, grain) for depth in DEPTHS for grain in ("clay", "sand")]
+    found = dict(zip(layers, request_map(members, layers), strict=True))
+    if any(found.values()) and (lacking := [" at ".join(layer[::-1]) for layer in layers if not found[layer]]):
+        raise FloodbookError(f"Its index has no tile here of {', '.join(lacking)}, though the other layers have.")
+    return chain(*found.values())
 
 
 def _members(vrt: bytes) -> list[tuple[str, Any]]:
@@ -166,12 +185,12 @@ def _members(vrt: bytes) -> list[tuple[str, Any]]:
 
 
 def soil_groups(layers: Layers) -> np.ndarray:
-    """The worst group, 1 to 4 for A to D, of any depth. Limits after the USDA's handbook, part 630, chapter 7."""
-    worst: Any = np.float32(np.nan)
+    """The worst group of any depth, 1 to 4 for A to D, if all are known. After the USDA's handbook, part 630, ch. 7."""
+    worst: Any = 0
     for depth in DEPTHS:
         clay, sand = (layers.get((depth, grain), lambda: np.float32(np.nan))() / 10 for grain in ("clay", "sand"))
         group = np.select([clay > 40, (clay < 10) & (sand > 90), (clay < 20) & (sand > 50)], [4, 1, 2], 3)
-        worst = np.fmax(worst, np.where(clay + sand > 0, group, np.nan))
+        worst = np.maximum(worst, np.where(clay + sand > 0, group, np.nan))
     return worst
 
 
@@ -190,13 +209,17 @@ def gfm(box: Box, source: Source, layout: Layout) -> Iterator[Tile]:
             if max(len(scenes), pages) > MOST_SCENES:
                 raise FloodbookError(f"Over {MOST_SCENES} scenes lie between those `dates`. Give those of one flood.")
             merged = (query if link.get("merge") else {}) | link.get("body", {})
-            url, query = link.get("href"), (merged or query) if link.get("method") == "POST" else None
+            query = (merged or query) if link.get("method") == "POST" else None
+            url = urljoin(url, link["href"]) if link else None
     if not scenes:
         raise FloodbookError(
             f"The radar did not pass here from {first} to {last}, which says nothing of floods. Widen the `dates`."
         )
+    files = {name: {PurePath(urlsplit(tile.url).path).name for tile in tiles} for name, tiles in scenes.items()}
+    if unknown := set(source.without or ()).difference(*files.values()):
+        raise FloodbookError(f"`without` names {min(unknown)}, which is no file of a scene between those `dates`.")
     for name in sorted(scenes):
-        yield from scenes[name]
+        yield from scenes[name] if files[name].isdisjoint(source.without or ()) else ()
 
 
 def _page(layout: Layout, content: bytes) -> tuple[dict[str, list[Tile]], dict[str, Any]]:

@@ -25,6 +25,8 @@ from floodbook.messages import FloodbookError
 
 SLACK = 2
 """By how many pixels a tile may fall short of its square, since some have their centres on its edges."""
+OVERRUN = 1.1
+"""How many times its square's area a tile may cover."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Tile:
     square: tuple[float, ...] | None = None
     """What it must cover, in the CRS of its layout."""
     listed: Callable[[], bool] | None = lambda: True
-    """Whether the source says that it exists. With None, the source has no list, and a 404 means that it does not."""
+    """Whether it must exist. With None, nothing says, and a 404 means that it does not."""
     instead: "Tile | None" = None
     """What stands in for it, if it does not exist."""
     layer: tuple[str, ...] = ()
@@ -72,12 +74,12 @@ def _is_listed(listed: Callable[[], bool], fault: FloodbookError) -> bool:
 
 
 class Found:
-    """A tile that exists. `ranges` are the bytes that the box needs: a zip's all, and else those of its blocks."""
+    """A tile that exists. `ranges` are the bytes that the box needs: those of its blocks, where they can be had."""
 
     def __init__(self, tile: Tile, remote: Remote, box: Box) -> None:
         self.tile, self.remote, self.box = tile, remote, box
         self.zipped = remote.path.suffix == ".zip"
-        self.ranges = remote.whole() if self.zipped else self._blocks()
+        self.ranges = self._blocks() if remote.ranged and not self.zipped else remote.whole()
 
     def file(self, form: Any) -> Path:
         """The local file, unpacked."""
@@ -148,7 +150,8 @@ class Found:
 
     def _window(self, dataset: Any, wanted: Sequence[float]) -> Window | None:
         due = self.tile.square and overlap(self.tile.square, wanted)
-        if due and (np.abs(_corners(dataset.transform, due) - _clipped(dataset, due)) > SLACK).any():
+        short = due and (np.abs(_corners(dataset.transform, due) - _clipped(dataset, due)) > SLACK).any()
+        if short or (self.tile.square and _area(dataset.bounds) > OVERRUN * _area(self.tile.square)):
             raise self.surprise(f"it spans {listing(dataset.bounds)}, which is not the place that its name gives")
         (left, right), (top, bottom) = _clipped(dataset, wanted)
         if not (left < right and top < bottom):
@@ -156,6 +159,10 @@ class Found:
         left, top = (max(math.floor(edge) - SLACK, 0) for edge in (left, top))
         right, bottom = min(math.ceil(right) + SLACK, dataset.width), min(math.ceil(bottom) + SLACK, dataset.height)
         return Window(left, top, right - left, bottom - top)
+
+
+def _area(bounds: Sequence[float]) -> float:
+    return (bounds[2] - bounds[0]) * (bounds[3] - bounds[1])
 
 
 def _corners(place: Any, bounds: Sequence[float]) -> np.ndarray:

@@ -52,7 +52,9 @@ def check_sources(names: list[str]) -> None:
             print(f"\n{source.source}, within {Path(source.path).parent.name.replace('_', ', ')}", flush=True)
             try:
                 fetch_lacking([source], lambda line: print(f"  {line}", flush=True))
-                print(f"  OK: {listing((file.address for file in receipt_of(source).files), 2)}")
+                if (receipt := receipt_of(source)).found.endswith("no value"):
+                    raise FloodbookError("Its files can be read, but hold nothing here.")
+                print(f"  OK: {listing((file.address for file in receipt.files), 2)}")
             except FloodbookError as error:
                 failed.append(source.source)
                 print(f"  FAILED: {str(error).splitlines()[0]}")

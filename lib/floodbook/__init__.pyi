@@ -7,6 +7,7 @@ from .evaluation.kinds import flood_kinds as flood_kinds
 from .evaluation.overlays import weight_sensitivity as weight_sensitivity
 from .evaluation.scores import paired_differences as paired_differences
 from .evaluation.scores import score_table as score_table
+from .evaluation.trust import trust_map as trust_map
 from .evaluation.validation import held_out as held_out
 from .evaluation.validation import validate as validate
 from .inundation.simulation import simulate_flood as simulate_flood
@@ -15,6 +16,7 @@ from .io.depths import read_depths as read_depths
 from .io.fetching.keeping import fetch_open_data as fetch_open_data
 from .io.inventory import read_inventory as read_inventory
 from .io.judgements import read_judgements as read_judgements
+from .io.landmarks import read_landmarks as read_landmarks
 from .io.layers import read_layer as read_layer
 from .io.samples import read_samples as read_samples
 from .io.stacks import read_layers as read_layers
@@ -49,6 +51,7 @@ from .water.profiles import cross_section as cross_section
 from .water.profiles import long_profile as long_profile
 from .water.rises import raise_flood as raise_flood
 from .water.surface import water_surface as water_surface
+from .webmap.page import web_map as web_map
 from .workflow.demo import demo_file as demo_file
 from .workflow.runs.runner import run_study as run_study
 

@@ -69,6 +69,12 @@ class Factor:
         return attrs
 
     @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Factor":
+        """The factor whose fields have been through JSON, which makes codes into text."""
+        coded = {key: {int(code): value for code, value in fields[key].items()} for key in _BY_CLASS}
+        return cls(**{**fields, **coded})
+
+    @classmethod
     def named(cls, name: str, attrs: Mapping[str, Any] | None = None) -> "Factor":
         """What the catalogue knows of this name, overruled by any of a raster's attributes."""
         attrs, factor = attrs or {}, FACTORS.get(name) or FAMILIAR.get(name) or cls(name, name.replace("_", " "))

@@ -245,13 +245,27 @@ def overview_step(grid: Grid, side: int) -> int:
     return -(-max(grid.shape) // side)
 
 
-def overview(rasters: Rasters, side: int = 900) -> Rasters:
-    """Every n-th cell, in memory, so that the longer edge has at most `side` cells."""
-    step = overview_step(Grid.of(rasters), side)
+def overview(rasters: Rasters, side: int = 900, *, step: int | None = None) -> Rasters:
+    """Every n-th cell, in memory: that of a `step`, or else so that the longer edge has at most `side` cells."""
+    step = step or overview_step(Grid.of(rasters), side)
     if step == 1:
         return load(rasters)
     thin = rasters.transpose("y", "x").isel(y=slice(None, None, step), x=slice(None, None, step))
     return (compute(thin)[0] if _is_lazy(thin) else thin).copy()  # a view would keep the whole raster in memory
+
+
+def pooled(raster: "xr.DataArray", step: int, join: np.ufunc) -> np.ndarray:
+    """Each square of `step` × `step` cells as one value, by `np.fmax` or `np.fmin`: unlike an overview, of all."""
+    values = np.full(Grid.of(raster).coarser(step).shape, np.nan, np.float32)
+    for window, (block,) in each_block([masked(raster)], local=True):
+        (row, above), (column, left) = divmod(window.row_off, step), divmod(window.col_off, step)
+        margins = (above, -(above + window.height) % step), (left, -(left + window.width) % step)
+        block = np.pad(block, margins, mode="edge")
+        block = join.reduce(block.reshape(-1, step, block.shape[1]), axis=1).T
+        block = join.reduce(np.ascontiguousarray(block).reshape(-1, step, block.shape[1]), axis=1).T
+        target = values[row : row + block.shape[0], column : column + block.shape[1]]
+        join(target, block, out=target)
+    return values
 
 
 def load(rasters: Rasters) -> Rasters:

@@ -31,6 +31,8 @@ CLASS_KEY = {code: (name, CLASS_COLOURS[code]) for code, name in CLASS_NAMES.ite
 WATER = 6
 FULL_KEY = CLASS_KEY | {WATER: ("permanent water", "#8c8c8c")}
 MASK_COLOURS = {0: "#f0f0f0", 1: "#2c7fb8"}
+UNRECORDED, UNLIKE = "outside the record", "unlike the training data"
+"""The reasons not to trust a map that hold for some of it, as the classes of `trust_map` name them."""
 BREAKS_SIDE = 2500
 POLYGON_SIDE = 2048
 FOREIGN_CODES = 2**23  # classes that only another area has are numbered from here, within float32's whole numbers
@@ -277,6 +279,13 @@ def class_meanings(classes: xr.DataArray) -> dict[int, str]:
     """What a map's legend says after each class's plain name, such as its metres. Classes of scores say nothing."""
     parts = {code: name.partition(": ") for code, (name, _) in class_key(classes).items()}
     return {code: meaning for code, (name, _, meaning) in parts.items() if meaning and name == CLASS_NAMES.get(code)}
+
+
+def doubts_of(trust: xr.DataArray) -> dict[str, list[int]]:
+    """Each reason for doubt that holds somewhere on a map of trust, with its codes."""
+    key, counts = class_key(trust), count_codes(trust)
+    codes = {why: [code for code, (name, _) in key.items() if why in name] for why in (UNRECORDED, UNLIKE)}
+    return {why: own for why, own in codes.items() if counts[own].any()}
 
 
 def named_classes(table: pd.DataFrame, classes: xr.DataArray) -> pd.DataFrame:

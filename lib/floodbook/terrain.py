@@ -272,7 +272,9 @@ def prepare_dem(
     valid = ~np.isnan(heights) & (True if land is None else land)
     if not valid.any():
         raise FloodbookError("No cell with a height is left inside `area`. Check that it overlaps the DEM.")
-    level = "sea" in dem.attrs and sea_level != "none"
+    if sea_level == "none":
+        dem = dem.drop_attrs(deep=False).assign_attrs({key: own for key, own in dem.attrs.items() if key != "sea"})
+    level = "sea" in dem.attrs
     if level and (sea := level_sea(heights, valid)) is not None:
         valid &= ~sea
     elif sea_level != "none" and not (level and sea_level is None) and np.nanmin(heights) < (sea_level or 0):

@@ -11,7 +11,9 @@ import xarray as xr
 from floodbook.catalogue import Factor
 from floodbook.factors.distance import line_pieces
 from floodbook.grid import Grid, each_block, same_grid, values_at
+from floodbook.io.coordinates import DEGREES, transformer
 from floodbook.io.files import file_name, form_of
+from floodbook.io.geotiff import class_key
 from floodbook.io.layers import read_layer, read_population
 from floodbook.io.sources import Mask, Source, reading
 from floodbook.io.tables import read_points, read_sites
@@ -87,17 +89,34 @@ def exposure_table(
 
 
 def site_scores(path: Source, maps: Mapping[str, xr.DataArray]) -> pd.DataFrame:
-    """The sites of a file with their own columns, as written, and each map's value, blank off the map."""
+    """The sites of a file with their own columns, as written; their degrees; each map's value; and their x and y.
+
+    Values are blank off the map. The map `class` gets a `class_name` too, and `trust` is given in words. A column of
+    the user's that has one of these names, and other values, gains `_given`.
+    """
     grid = same_grid(*maps.values())
     sites = read_sites(path, grid)
-    rows, columns = grid.cells(sites["x"], sites["y"])
+    x, y = sites.pop("x").to_numpy(), sites.pop("y").to_numpy()
+    rows, columns = grid.cells(x, y)
     on_grid = grid.contains(rows, columns)
     scores = np.full((len(sites), len(maps)), np.nan, np.float32)
     scores[on_grid] = values_at(xr.Dataset(maps), rows[on_grid], columns[on_grid])[list(maps)]
-    if blank := int(np.isnan(scores).all(axis=1).sum()):
+    if blank := int((np.isnan(scores).all(axis=1) & np.isfinite(x)).sum()):
         note(f"{blank:,} of the sites in {file_name(path)} lie off the map, and have no score.")
-    codes = {name: "Int64" for name, raster in maps.items() if "class_colours" in raster.attrs}
-    return sites.join(pd.DataFrame(scores, columns=list(maps)).astype(codes), suffixes=("_given", ""))
+    degrees = np.round(transformer(grid.crs, DEGREES).transform(x.tolist(), y.tolist()), 7)
+    added: dict[str, Any] = dict(zip(("longitude", "latitude"), np.where(np.isfinite(x), degrees, np.nan), strict=True))
+    for name, values in pd.DataFrame(scores, columns=list(maps)).items():
+        words = {code: word.partition(": ")[0] for code, (word, _) in class_key(maps[str(name)]).items()}
+        added[str(name)] = values.map(words) if name == "trust" else values.astype("Int64") if words else values
+        added |= {"class_name": values.map(words)} if name == "class" and words else {}
+    added |= {"x": x, "y": y}
+    sites = sites.rename(columns={"x (own)": "x", "y (own)": "y"})
+    for name in {"longitude", "latitude", "x", "y"}.intersection(sites):
+        own = pd.to_numeric(sites[name], errors="coerce")
+        if own.count() == sites[name].count() and np.allclose(own, added[name], rtol=0, atol=1e-6, equal_nan=True):
+            added[name] = own
+            del sites[name]
+    return sites.join(pd.DataFrame(added), suffixes=("_given", ""))
 
 
 def _by_zone(columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -160,11 +160,14 @@ def _open_bodies(dem: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndar
     return bodies, is_open
 
 
-def level_sea(dem: np.ndarray, area: np.ndarray) -> np.ndarray | None:
-    """The mask of the sea in a DEM that gives it exactly 0, or None. Land that lies lower stays land."""
+def level_sea(dem: np.ndarray, area: np.ndarray | None = None) -> np.ndarray | None:
+    """The mask of the sea in a DEM that gives it exactly 0, or None. Land that lies lower stays land.
+
+    It notes how much of any `area` that is.
+    """
     bodies, is_sea = _open_bodies(dem, dem == 0)
     sea = is_sea[bodies]
-    if (share := sea[area].mean()) == 1:
+    if (share := 0 if area is None else sea[area].mean()) == 1:
         raise FloodbookError("All of the area is sea. Check that longitude comes before latitude.")
     if share:
         note(f"{100 * share:.3g}% of the area is sea, at exactly 0 m in the DEM, and is not mapped.")

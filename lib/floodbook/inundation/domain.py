@@ -10,7 +10,7 @@ import xarray as xr
 
 from floodbook._kernels.flow import OUTLET
 from floodbook._kernels.inundation import COURANT
-from floodbook.factors.area import whole_dem
+from floodbook.factors.area import level_sea, whole_dem
 from floodbook.factors.routing import route
 from floodbook.factors.weather import idw
 from floodbook.grid import Grid, load, same_grid
@@ -123,6 +123,8 @@ class Domain:
             )
         whole, own = whole_dem(dem)
         heights = whole.to_numpy()
+        if "sea" in dem.attrs and (sea := level_sea(heights)) is not None:
+            heights = np.where(sea, np.float32(np.nan), heights)  # so that the shore is an edge
         self.area = (~np.isnan(heights) if own is None else own) & (True if area is None else self.read(area) == 1)
         if not self.area.any():
             raise FloodbookError("No cell of the DEM has a height inside `area`. Check that they overlap.")

@@ -28,7 +28,8 @@ class Box(NamedTuple):
         west, south, east, north = bounds
         width = (east - west) % 360
         if not (south < north and 0 < width < 180):
-            raise ValueError(f"{order}. Here {'west is not west of east' if south < north else 'south is not south'}.")
+            wrong = "west is not west of east" if south < north else "south is not south of north"
+            raise ValueError(f"{order}. Here {wrong}.")
         west -= 360 * math.floor((west + 180) / 360)
         return cls(west, south, round(west + width, 9), north)
 

@@ -20,6 +20,7 @@ from urllib.parse import unquote, urlsplit
 
 from floodbook.checksums import Checksum
 from floodbook.io import web
+from floodbook.io.open_data import products
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, note, suggest
 from floodbook.parallel import threads
@@ -111,6 +112,8 @@ def _outer_and_member(source: Source) -> tuple[Path, str]:
     path = Path(outer)
     if source.source and not path.exists():
         raise FloodbookError(f"{source.source} has not been fetched for this area. `floodbook fetch` or `run` does so.")
+    if not path.exists() and path.name in products():
+        raise FloodbookError(f"{path} does not exist. For the open data of that name, write `{{source: {path.name}}}`.")
     if not path.exists():
         near = [other.name for other in path.parent.glob("*") if _named_form(other)]
         raise FloodbookError(f"{path} does not exist. {suggest(path.name, near[:40]) if near else 'Check `path`.'}")

@@ -188,7 +188,9 @@ def _mapped(source: Mask, grid: Grid) -> np.ndarray:
 
 
 def _one_sided(inventory: Inventory, flooded: int, dry: int) -> FloodbookError:
-    if form_of(inventory) == "raster":
+    if inventory.source:
+        fix = f"The radar saw no {'dry ground' if flooded else 'flood'} here. Try other `dates`, or a wider `area`."
+    elif form_of(inventory) == "raster":
         fix = (
             f"It holds {values_found(Raster(inventory).overview)}. Check `flooded` and `dry`, which may hold nodata. "
             "With `above`, all the rest is dry unless `dry` lists values."

@@ -10,10 +10,18 @@ import yaml
 from pydantic import BaseModel, ConfigDict
 
 from floodbook.io.boxes import Box
+from floodbook.messages import FloodbookError
 
 FOLDER = "open_data"
+WIDEST_KM = 3000
 MARGIN_KM = 3.0
 """The width of the land that a river's valley is measured on."""
+
+
+def check_width(box: Box) -> None:
+    """Refuse a box that is too wide to fetch."""
+    if max(box.km) > WIDEST_KM:
+        raise FloodbookError(f"The area is {max(box.km):,.0f} km across, over the limit of {WIDEST_KM:,} km.")
 
 
 class Layout(BaseModel):

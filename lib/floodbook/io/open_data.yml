@@ -48,7 +48,8 @@ worldcover:
 jrc_water:
   title: JRC Global Surface Water, occurrence from 1984 to 2021
   settings: [water, layers]
-  defaults: {values: {above: 74}, kind: continuous, direction: rising} # a lower limit would remove ground that floods
+  # A lower limit would remove ground that floods. Naming its nodata says that 0 is measured.
+  defaults: {values: {above: 74}, kind: continuous, direction: rising, nodata: 255}
   layout: {types: [uint8], low: 0, high: 100, crs: 'EPSG:4326', pixel: 0.00025, nodata: 255}
   latitudes: [-60, 80]
   licence: Free, under the Copernicus programme
@@ -71,7 +72,7 @@ hydrorivers:
 ghs_pop:
   title: GHS-POP R2023A, for 2025
   settings: [exposure.population, layers]
-  defaults: {units: people, kind: continuous}
+  defaults: {units: people, kind: continuous, nodata: -200}
   layout: {types: [float64, float32], low: 0, high: 100000, crs: 'ESRI:54009', pixel: 100, nodata: -200}
   stored: float32
   patience: 120 # its server may take a minute to begin

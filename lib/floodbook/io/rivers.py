@@ -139,13 +139,13 @@ def read_main_rivers(path: Any, dem: xr.DataArray) -> MainRivers:
     return MainRivers(cells, lines, areas, widths is not None)
 
 
-def write_rivers(lines: "GeoDataFrame", path: Path) -> None:
+def write_rivers(lines: "GeoDataFrame", path: Path, layer: str | None = None) -> None:
     """Write a GeoPackage with a fixed date, so that the same lines give the same bytes and outdate no later step."""
     import pyogrio
 
     before = pyogrio.get_gdal_config_option("OGR_CURRENT_DATE")
     pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": "2000-01-01T00:00:00.000Z"})
     try:
-        lines.to_file(path)
+        lines.to_file(path, layer=layer)
     finally:
         pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": before})

@@ -102,6 +102,10 @@ class Source(Settings):
     """Checksums of the files beside it, by extension, such as a shapefile's `dbf`. A URL fetches these too."""
     credit: str | None = None
     """Who made the data, for the report."""
+    licence: str | None = None
+    """The terms of the data, for the report."""
+    address: str | None = None
+    """Where the data is published, for the report. By default a `path` that is a URL, without its query or password."""
     notice: str | None = None
     """A line that its licence requires, which is printed under every map."""
     simulated: bool = False
@@ -145,6 +149,10 @@ class Source(Settings):
         if (name := str(given["source"]).casefold()) not in products():
             raise ValueError(f"'{given['source']}' is not a source of open data. {suggest(name, products())}")
         product = products()[name]
+        if fixed := [
+            key for key in ("units", "crs") if given.get(key) not in (None, product.defaults.get(key, product.unit))
+        ]:
+            raise ValueError(f"{name} is checked for its own `{fixed[0]}`, so take that setting out.")
         defaults = {key: value for key, value in product.defaults.items() if key in cls.model_fields}
         folder = (info.context or {}).get("extracts", Path())
         return {"credit": product.credit} | defaults | given | {"source": name, "path": folder / name}
@@ -158,6 +166,8 @@ class Source(Settings):
         if product and product.dated:
             if not (self.dates and len(self.dates) == 2 and self.dates[0] <= self.dates[1]):
                 raise ValueError("give a flood's first and last day, as in `dates: [2024-05-01, 2024-05-20]`.")
+            if self.dates[1].year < 2015:
+                raise ValueError("the radar's record begins in 2015.")
         elif self.dates or self.without:
             raise ValueError("`dates` and `without` are for the source gfm. Pick a file's features with `where`.")
         if product:

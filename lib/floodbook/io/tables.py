@@ -73,19 +73,23 @@ def read_table(source: Source) -> pd.DataFrame:
     return pick_rows(read_rows(source), source)
 
 
-def read_points(source: Source, like: Like) -> pd.DataFrame:
+def read_points(source: Source, like: Like, whole: bool = False) -> pd.DataFrame:
     """Points from a table or a vector file: `x` and `y` in the grid's CRS, then the other columns.
 
-    Points off the grid are kept, unless all of them are over 100 km from it. Rows without a place are dropped.
+    Points off the grid are kept, unless all of them are over 100 km from it. Rows without a place, and the
+    columns of coordinates, are dropped, unless the table is wanted `whole`.
     """
     grid = grid_of(like)
-    table, x, y, crs = _table_points(source, grid) if form_of(source) == "table" else _vector_points(source, grid)
+    is_table = form_of(source) == "table"
+    table, x, y, crs = _table_points(source, grid, whole) if is_table else _vector_points(source, grid)
     east, north = onto_grid(source, grid, x, y, crs)
     placed = np.isfinite(east) & np.isfinite(north)
     if not placed.all():
-        note(f"{(~placed).sum():,} rows of {file_name(source)} have no usable coordinates, and are left out.")
-    points = pd.DataFrame({"x": east, "y": north}, index=table.index)
-    points = pd.concat([points, table.rename(columns={"x": "x (own)", "y": "y (own)"})], axis=1)[placed]
+        fate = "are not on the map" if whole else "are left out"
+        note(f"{(~placed).sum():,} rows of {file_name(source)} have no usable coordinates, and {fate}.")
+    points = pd.DataFrame({"x": east, "y": north}, index=table.index)[placed]
+    points = pd.concat([points, table.rename(columns={"x": "x (own)", "y": "y (own)"})], axis=1)
+    points = points.loc[table.index if whole else table.index[placed]]
     points.attrs = table.attrs
     return points
 
@@ -106,8 +110,8 @@ def onto_grid(source: Source, grid: Grid, x: np.ndarray, y: np.ndarray, crs: CRS
 
 
 def read_sites(source: Source, like: Like) -> pd.DataFrame:
-    """As `read_points`, with every other column as the text that the user wrote, to be shown again."""
-    sites = read_points(source, like).reset_index(drop=True)
+    """As `read_points`, with every row, and every column as the text that the user wrote, to be shown again."""
+    sites = read_points(source, like, whole=True).reset_index(drop=True)
     check_decoded(sites, source)
     return sites.apply(lambda column: column if column.name in ("x", "y") else as_written(column))
 
@@ -133,7 +137,7 @@ def coordinate_columns(table: pd.DataFrame, source: Source) -> list[str]:
     return next(([east, north] for east, north in found if east and north), [])
 
 
-def _table_points(source: Source, grid: Grid) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, CRS]:
+def _table_points(source: Source, grid: Grid, whole: bool) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, CRS]:
     table = read_table(source)
     names = coordinate_columns(table, source)
     if "geometry" in source.columns or (not names and shape_column(table, source)):
@@ -149,7 +153,7 @@ def _table_points(source: Source, grid: Grid) -> tuple[pd.DataFrame, np.ndarray,
         raise FloodbookError(f"The columns {listing(names)} of {file_name(source)} hold no coordinates. Fill them in.")
     crs = settle_crs(source, None) if source.crs else assume_crs(source, grid, x, y)
     check_degrees(source, crs, [np.nanmedian(x), np.nanmedian(y)] * 2)
-    return table.drop(columns=names), x, y, crs
+    return table if whole else table.drop(columns=names), x, y, crs
 
 
 def read_stations(stations: Stations, like: Like, storms: Collection[str] = ()) -> pd.DataFrame:

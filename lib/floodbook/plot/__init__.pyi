@@ -3,6 +3,7 @@ from .comparisons import experiment_curves as experiment_curves
 from .comparisons import experiment_scores as experiment_scores
 from .comparisons import exposure_bars as exposure_bars
 from .comparisons import transfer_grids as transfer_grids
+from .courses import landmarks as landmarks
 from .courses import rivers as rivers
 from .factors import correlation_map as correlation_map
 from .factors import factor_densities as factor_densities

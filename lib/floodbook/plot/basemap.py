@@ -19,19 +19,24 @@ from matplotlib.transforms import ScaledTranslation
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
-from floodbook.grid import Grid, Key, masked, overview, overview_step
+from floodbook.grid import Grid, Key, masked, overview, overview_step, pooled
+from floodbook.mapping import UNLIKE, UNRECORDED
 from floodbook.messages import FloodbookError
 from floodbook.plot import style
 from floodbook.plot.graticule import Graticule, graticule, north_at
 from floodbook.plot.inset import draw_location
+from floodbook.plot.options import current
 from floodbook.plot.page import NARROW, PAGE_HEIGHT, add_credit
 
 SHEET_SIDE = 500  # cells across one panel of a sheet of maps
 PAGE_SIDE = 1400  # and across a map that fills the page
-TALLEST = 6.5  # inches, of a map that stands alone
 SMALLEST = 1.0  # inches along a map's longer side, below which a sheet runs past the page instead
 SCORES = "YlGnBu"
-OUTSIDE = "unlike the training data: do not trust"
+HATCHES = {
+    UNRECORDED: (f"{UNRECORDED}: nothing tested it", "#303030", "\\\\", 15, 1),
+    UNLIKE: (f"{UNLIKE}: do not trust", "#d55e00", "////", 7, 2),
+}
+"""For each reason not to trust a map: its legend, colour and pattern, and its stripes' pitch and width in pixels."""
 
 
 class Basemap:
@@ -85,11 +90,25 @@ class Basemap:
         return values
 
     @cached_property
+    def _land(self) -> Window:
+        """The cells around the mapped land, if that leaves out much of the grid; and else all of it."""
+        spans, step = [], overview_step(self.grid, self.side)
+        for axis, size in enumerate(self.grid.shape):
+            first, *_, last = np.repeat(np.flatnonzero(~np.isnan(self.elevation).all(axis=1 - axis)), 2).tolist() or [
+                0,
+                size,
+            ]
+            margin = 1 + (last - first) // 40
+            spans.append((max(first - margin, 0) * step, min((last + 1 + margin) * step, size)))
+        land = Window.from_slices(*spans)
+        return land if land.width * land.height < 0.75 * math.prod(self.grid.shape) else self.grid.whole
+
+    @cached_property
     def view(self) -> Grid:
-        """What the frame holds: the grid, widened if it is a strip too thin for a scale bar and a title."""
-        rows, columns = self.grid.shape
+        """What the frame holds: the mapped land, widened if it is a strip too thin for a scale bar and a title."""
+        left, top, columns, rows = self._land.flatten()
         above, beside = max(math.ceil((columns / 5 - rows) / 2), 0), max(math.ceil((rows / 3 - columns) / 2), 0)
-        return self.grid.part(Window(-beside, -above, columns + 2 * beside, rows + 2 * above))
+        return self.grid.part(Window(left - beside, top - above, columns + 2 * beside, rows + 2 * above))
 
     @cached_property
     def shade(self) -> np.ndarray:
@@ -113,7 +132,7 @@ class Basemap:
         columns = min(2 if count == 4 and shape < 1.1 else columns, count)
         columns = 1 if width < NARROW and count == 2 and shape < 1.3 else min(columns, math.ceil(width / 1.8))
         tallest, margin = (
-            PAGE_HEIGHT - 0.9 if count > 1 else TALLEST,
+            PAGE_HEIGHT - 0.9 if count > 1 else current().map_height_mm / 25.4,
             below + (0.3 if width / columns > 2.2 else 0.45) + 0.15 * (count == 1),
         )
 
@@ -159,15 +178,21 @@ class Basemap:
         self._paint(axes, image, known)
         return [Patch(facecolor=colour, edgecolor="0.4", linewidth=0.4, label=name) for name, colour in key.values()]
 
-    def hatch(self, axes: Axes, mask: np.ndarray, pitch: int = 7) -> Patch:
-        """Hatch the masked cells, and return the legend's entry."""
-        zoom = math.ceil(700 / max(mask.shape))
-        fine = mask.repeat(zoom, 0).repeat(zoom, 1)
-        stripes = np.add.outer(np.arange(fine.shape[0]), np.arange(fine.shape[1])) % pitch < pitch // 3
+    def hatch(self, axes: Axes, mask: xr.DataArray, reason: str = UNLIKE) -> Patch:
+        """Hatch and outline the masked cells, so that even one shows, and return the legend's entry."""
+        label, colour, pattern, pitch, width = HATCHES[reason]
+        own = Grid.of(mask) == self.grid
+        coarse = pooled(mask, overview_step(self.grid, min(self.side, 500)), np.fmax) if own else self.thin(mask)
+        zoom = math.ceil(min(2 * self.side, 1000) / max(coarse.shape))
+        fine = (coarse == 1).repeat(zoom, 0).repeat(zoom, 1)
+        rows, columns = np.ogrid[: fine.shape[0], : fine.shape[1]]
+        around = np.pad(fine, 1)
+        inner = around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
+        stripes = (rows + (columns if "/" in pattern else -columns)) % pitch < width
         image = np.zeros((*fine.shape, 4), np.uint8)
-        image[fine & stripes] = (213, 94, 0, 255)
+        image[fine & (stripes | ~inner)] = (*bytes.fromhex(colour[1:]), 255)
         axes.imshow(image, extent=self._extent, interpolation="none")
-        return Patch(facecolor="white", edgecolor="#D55E00", hatch="////", label=OUTSIDE)
+        return Patch(facecolor="white", edgecolor=colour, hatch=pattern, label=label)
 
     def frame(self, axes: Axes, arrow_left: bool = False) -> None:
         """Add a graticule and an arrow to true north, for a map that stands alone."""
@@ -194,14 +219,16 @@ class Basemap:
 
     def free_corner(self) -> tuple[float, float, float, float] | None:
         """A corner in which an inset hides no land, nor the scale bar, in shares of the map's width and height."""
-        if self.view != self.grid:
+        if self.view != self.grid.part(self._land):
             return None
-        rows, columns = self.elevation.shape
-        side = inset_inches() * max(columns / (style.page_width() - 0.33), rows / TALLEST)
+        step = overview_step(self.grid, self.side)
+        elevation = self.elevation[*(slice(first // step, -(-end // step)) for first, end in self._land.toranges())]
+        rows, columns = elevation.shape
+        side = inset_inches() * max(columns / (style.page_width() - 0.33), rows * 25.4 / current().map_height_mm)
         wide, tall = side / columns, side / rows
         for left, bottom in ((0, 1 - tall), (1 - wide, 1 - tall), (1 - wide, 0)) if max(wide, tall) < 0.55 else ():
             top, start = int((1 - bottom - tall) * rows), int(left * columns)
-            if np.isnan(self.elevation[top : top + math.ceil(side) + 1, start : start + math.ceil(side) + 1]).all():
+            if np.isnan(elevation[top : top + math.ceil(side) + 1, start : start + math.ceil(side) + 1]).all():
                 return left, bottom, wide, tall
         return None
 

@@ -1,13 +1,15 @@
 """Figures of the factors' values, and of their screening."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import AsinhNorm, CenteredNorm, Normalize
+from matplotlib.colors import AsinhNorm, CenteredNorm, Normalize, to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -18,6 +20,16 @@ from floodbook.plot.style import COLOURS, Known, least_for, name_rows, page_widt
 
 KEPT, LIMIT = COLOURS[0], COLOURS[3]
 FATES = {"Kept": KEPT, "Kept, but fails a limit": COLOURS[1], "Dropped": "0.7"}
+COVERS = {
+    "wetland|marsh|swamp|mangrove": "cool",
+    "water": "Blues",
+    "forest|tree|wood": "Greens",
+    "developed|built|urban|residential": "Reds",
+    "crop|pasture|farm|paddy|agric": "Wistia",
+    "grass|shrub|scrub|herbaceous": "summer",
+    "bar(e|ren)|snow": "Greys",
+}
+"""The colour map of each kind of land cover, by the words in its classes' names."""
 WRITTEN_INCHES = 0.3  # the width of a cell that holds a correlation
 
 
@@ -73,6 +85,17 @@ def factor_norm(factor: Factor, values: np.ndarray) -> Normalize:
     if factor.logarithmic:
         return AsinhNorm(float(np.quantile(np.abs(known[known != 0]), 0.25)), low, high)
     return CenteredNorm(halfrange=max(-low, high)) if 0.4 < -low / (high or 1) < 2.5 else Normalize(low, high)
+
+
+def class_colours(factor: Factor, codes: Sequence[int]) -> list[str]:
+    """A colour for each class: a shade that suits the cover which it is named for, or else the next of a palette."""
+    names = [factor.class_name(code).casefold() for code in codes]
+    ramps = [next((ramp for words, ramp in COVERS.items() if re.search(words, name)), None) for name in names]
+    palette = [colour for name in ("Paired", "tab20b", "tab20c") for colour in colormaps[name].colors]  # type: ignore[attr-defined]
+    if 2 * sum(map(bool, ramps)) <= len(ramps):
+        return [to_hex(palette[place % len(palette)]) for place in range(len(codes))]
+    shades = ((ramps[:place].count(ramp) + 1) / (ramps.count(ramp) + 1) for place, ramp in enumerate(ramps))
+    return [to_hex(colormaps[ramp or "Purples"](0.15 + 0.75 * own)) for ramp, own in zip(ramps, shades, strict=True)]
 
 
 def _class_shares(axes: Axes, factor: Factor, columns: dict[str, np.ndarray]) -> None:

@@ -6,21 +6,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize, to_hex
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from floodbook.catalogue import Factor, listed
 from floodbook.grid import Grid, Key, each_block
 from floodbook.io.geotiff import class_key
-from floodbook.mapping import CLASS_KEY, FULL_KEY, class_meanings
+from floodbook.mapping import CLASS_KEY, FULL_KEY, UNLIKE, class_meanings, doubts_of
 from floodbook.messages import FloodbookError, suggest
 from floodbook.plot.basemap import PAGE_SIDE, SCORES, Basemap, inset_inches
+from floodbook.plot.courses import LANDMARKS
+from floodbook.plot.courses import landmarks as draw_landmarks
 from floodbook.plot.courses import rivers as draw_rivers
-from floodbook.plot.factors import factor_norm, factor_title
+from floodbook.plot.factors import class_colours, factor_norm, factor_title
 from floodbook.plot.options import current
 from floodbook.plot.style import COLOURS, DRY, FLOODED, Known, legend, legend_below, shorten, styled
 
@@ -50,7 +51,9 @@ def susceptibility(
     dem: xr.DataArray | None = None,
     *,
     outside: xr.DataArray | None = None,
+    trust: xr.DataArray | None = None,
     rivers: "GeoDataFrame | None" = None,
+    landmarks: "GeoDataFrame | None" = None,
     title: str = "Flood susceptibility",
     label: str | None = None,
     ax: Axes | None = None,
@@ -65,8 +68,12 @@ def susceptibility(
         The elevation, for hillshade.
     outside : xarray.DataArray of bool, optional
         Cells to hatch, as lying outside the model's area of applicability.
+    trust : xarray.DataArray, optional
+        In place of `outside`, from `trust_map`. Land outside the record is then hatched too, in another way.
     rivers : GeoDataFrame, optional
         Lines to draw, from `main_rivers`.
+    landmarks : GeoDataFrame, optional
+        Roads, sites and the like to draw and name, from `read_landmarks`.
     title, label : str, optional
         The map's title, and that of its colour bar or legend.
     ax : matplotlib.axes.Axes, optional
@@ -99,10 +106,13 @@ def susceptibility(
     else:
         scale = basemap.draw(axes, values)
         axes.figure.colorbar(scale, ax=axes, label="Susceptibility score" if label is None else label, **BAR_BELOW)
-    if outside is not None:
-        entries.append(basemap.hatch(axes, basemap.thin(outside) == 1))
+    doubts = {UNLIKE: outside} if trust is None else {why: trust.isin(codes) for why, codes in doubts_of(trust).items()}
+    entries += [basemap.hatch(axes, mask, reason) for reason, mask in doubts.items() if mask is not None]
+    entries += [] if landmarks is None else draw_landmarks(landmarks.to_crs(basemap.grid.crs), axes)
     for line in [] if rivers is None else draw_rivers(rivers.to_crs(basemap.grid.crs), axes):
-        line.set(color="#e7298a", linewidth=0.6, path_effects=[])  # a wider one would hide a narrow valley's class
+        line.set(
+            color=LANDMARKS["main river"][0], linewidth=0.6, path_effects=[]
+        )  # a wider one would hide a narrow valley's class
         entries.append(line)
     if entries:
         heading = RISE if in_metres else "Susceptibility"
@@ -229,7 +239,7 @@ def trust_sheet(
     figure.colorbar(scale, ax=left, label="Standard deviation of the score", **BAR_BELOW)
     scale = basemap.draw(right, basemap.thin(agreement))
     figure.colorbar(scale, ax=right, label="Share of models that call it flooded", **BAR_BELOW)
-    figure.legend(handles=[basemap.hatch(left, basemap.thin(applicability) == 0, 12)], loc="outside lower center")
+    figure.legend(handles=[basemap.hatch(left, applicability == 0)], loc="outside lower center")
     left.set_title("Uncertainty")
     right.set_title("Agreement")
     return figure
@@ -376,7 +386,7 @@ def _factor_map(
         codes, counts = np.unique(values[np.isfinite(values)], return_counts=True)
         named = np.sort(codes[np.argsort(-counts)[:MOST_NAMED]])
         bar = basemap.bar(axes, 0.1 * len(named))
-        palette = [to_hex(colormaps["Paired"](index)) for index in range(len(named))] or ["white"]
+        palette = class_colours(factor, named.tolist()) or ["white"]
         basemap.draw_classes(axes, values, {code: ("", colour) for code, colour in zip(named, palette, strict=False)})
         axes.figure.colorbar(ScalarMappable(Normalize(0, len(palette)), ListedColormap(palette)), bar)
         bar.set_yticks(np.arange(len(named)) + 0.5, [shorten(factor.class_name(code), 16) for code in named])

@@ -23,6 +23,7 @@ class Options:
     inset: Any = True
     font: str | None = None
     credit: str = ""
+    map_height_mm: float = 165
     used: set[str] = field(default_factory=set, init=False, repr=False)
     """The keys of `labels` that have renamed something."""
 
@@ -77,6 +78,7 @@ def settings(
     inset: Any = None,
     font: str | None = None,
     credit: str | None = None,
+    map_height_mm: float | None = None,
 ) -> Options:
     """Set the width and the words of the figures that are drawn from now on, or within a `with` block.
 
@@ -95,9 +97,11 @@ def settings(
         The location inset of `susceptibility`: at first True, for the world's coasts; the polygons of a region; or
         False, for none.
     font : str, optional
-        An installed font, such as Arial. At first it is Matplotlib's, which has no Chinese or Indic letters.
+        An installed font, such as Arial. Letters that it lacks are taken from others.
     credit : str, optional
         Small print under every map, such as the `notice` of each source of open data.
+    map_height_mm : float, optional
+        The greatest height of a map that stands alone, without its legend: at first 165.
 
     Returns
     -------
@@ -114,6 +118,6 @@ def settings(
     """
     words = None if labels is None else {str(key): str(word) for key, word in labels.items()}
     given: dict[str, Any] = {"width_mm": width_mm, "labels": words, "letters": letters, "inset": inset, "font": font}
-    given["credit"] = credit
+    given |= {"credit": credit, "map_height_mm": map_height_mm}
     _in_force.append(replace(current(), **{name: value for name, value in given.items() if value is not None}))
     return current()

@@ -20,6 +20,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FixedLocator, FuncFormatter
 
+from floodbook.plot.fonts import fallbacks
 from floodbook.plot.options import Options, current
 
 PAGE_HEIGHT = 240 / 25.4  # sizes are in inches
@@ -157,6 +158,8 @@ def _rename_ticks(axis: Any, options: Options) -> None:
         if (shown := [_wrapped(options.renamed(name), font, room) for name in given]) != given:
             axis.set_ticklabels(shown)
         axis.get_major_formatter().renamed = True
+        if (families := _families("".join(shown), font)) != font.get_family():
+            axis.set_tick_params(labelfontfamily=families)
         for tick in axis.majorTicks:
             tick.label1.set_parse_math(False)
 
@@ -164,6 +167,7 @@ def _rename_ticks(axis: Any, options: Options) -> None:
 def _show(text: Any, shown: str, whole: bool = False) -> None:
     """Set a text, and remember it, with the `whole` one from which it is wrapped anew at each layout."""
     text.set_text(shown)
+    text.set_fontfamily(_families(shown, text.get_fontproperties()))
     text._shown = shown
     if whole:
         text._whole = shown
@@ -223,8 +227,12 @@ def _wrapped(text: str, font: FontProperties, room: float) -> str:
     return "\n".join(lines)
 
 
+def _families(text: str, font: FontProperties) -> list[str]:
+    return list(dict.fromkeys([*font.get_family(), *fallbacks(text)]))
+
+
 def _inches(text: str, font: FontProperties) -> float:
-    return _ems(text, tuple(font.get_family())) * font.get_size_in_points() / 72
+    return _ems(text, tuple(_families(text, font))) * font.get_size_in_points() / 72
 
 
 @lru_cache(4096)

@@ -46,6 +46,9 @@ from .steps.layers import layers_area as layers_area
 from .steps.layers import open_data_table as open_data_table
 from .steps.layers import read_study_dem as read_study_dem
 from .steps.layers import study_stations as study_stations
+from .steps.mapped import map_files as map_files
+from .steps.mapped import study_landmarks as study_landmarks
+from .steps.mapped import study_record as study_record
 from .steps.models import fit_facts as fit_facts
 from .steps.models import label_of as label_of
 from .steps.models import listed_models as listed_models

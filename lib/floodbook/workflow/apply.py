@@ -1,7 +1,7 @@
 """`floodbook apply`: a finished run's models on another area, or on the same one under changed layers."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,9 @@ from floodbook.catalogue import describe
 from floodbook.evaluation.applicability import AreaOfApplicability
 from floodbook.evaluation.experiments import MAP_SIDE, near_training, note_cell_sizes, portable
 from floodbook.evaluation.explanations import permutation_importance
+from floodbook.evaluation.exposure import exposure_table, site_scores
 from floodbook.evaluation.scores import COMPARED, score_all, supported
+from floodbook.evaluation.trust import trust_map
 from floodbook.evaluation.validation import Fit, final_fits, training_rows, validate
 from floodbook.grid import Grid, overview, values_at
 from floodbook.io.rivers import write_rivers
@@ -28,7 +30,7 @@ from floodbook.water.classes import classify_freeboard
 from floodbook.workflow import releases, scenarios
 from floodbook.workflow.runs.folder import MANIFEST, Manifest
 from floodbook.workflow.runs.job import Job, folder_name
-from floodbook.workflow.runs.run import Run
+from floodbook.workflow.runs.run import RIVERS, Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import APPLY, ASKED_BY
 from floodbook.workflow.steps.evaluation import (
@@ -42,10 +44,11 @@ from floodbook.workflow.steps.evaluation import (
 from floodbook.workflow.steps.experiments import screened
 from floodbook.workflow.steps.factors import backdrop, factor_facts, open_factors, study_factors
 from floodbook.workflow.steps.layers import read_study_dem
+from floodbook.workflow.steps.mapped import map_files, study_landmarks, study_record
 from floodbook.workflow.steps.models import model_maps
 from floodbook.workflow.steps.samples import open_samples, open_splits, refuse_leaks, study_inventory
 from floodbook.workflow.steps.supplied import refuse_other_scales
-from floodbook.workflow.steps.water import RIVERS, permanent_water, predicted_surface, surface_maps, surface_options
+from floodbook.workflow.steps.water import permanent_water, predicted_surface, surface_maps, surface_options
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.loading import Overrides
 from floodbook.workflow.study.models import build_models, training_designs
@@ -79,7 +82,7 @@ def apply_run(
     source.verify(path for path in source.outputs if path.startswith(("factors/", "tables/samples.", "tables/cells.")))
     given, figures = Job.load(study, runs, None, overrides), set(plt.get_fignums())
     try:
-        with Step(APPLY, _job(source, given)) as step:
+        with Step(APPLY, _job(source, given), learned_from=source) as step:
             asked = [name for names in ASKED_BY.values() for name in names if getattr(given.study, name)]
             if left := [f"`{name}`" for name in asked if not getattr(step.study, name)]:
                 note(f"`floodbook apply` leaves these settings to `floodbook run`: {', '.join(left)}.")
@@ -136,8 +139,9 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     samples = cells if fits[main].design == "cells" else points
     rivers = main_rivers(read_study_dem(study), **surface_options(study)) if study.dem else None
     rises = source.facts.get("freeboard_m") if scenario else study.classes.freeboard_m  # a scenario keeps its legend
-    maps, figures, areas, of_water = _map(step, source.study, fits, factors, rivers, rises, samples)
-    tables = {"class_areas": areas}
+    record = False if scenario else study_record(study, backdrop(factors))
+    maps, figures, areas, of_water = _map(step, source.study, fits, factors, rivers, rises, samples, record)
+    tables = {"class_areas": areas, **_exposure(study, maps, main, fits)}
     if changed is not None:
         differences = step.cache(scenarios.differences(maps, fits, today))
         maps |= {f"{name}_difference": raster for name, raster in differences.items()}
@@ -159,7 +163,10 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
         "labels": labels_of(fits),
         "outside_share": outside_share(maps["applicability"]),
     }
-    files = {} if rivers is None else {RIVERS: partial(write_rivers, rivers)}
+    dem, drawn = backdrop(factors), {"trust": maps["trust"], "rivers": rivers}
+    drawn["title"] = figures["susceptibility"].get_title()
+    files = map_files(maps[f"{main}_classes"], dem, study_landmarks(study, dem, facts), **drawn)
+    files[RIVERS] = None if rivers is None else partial(write_rivers, rivers)
     return step.save(factors=made, maps=maps, tables=tables, figures=figures, files=files, facts=facts)
 
 
@@ -171,6 +178,7 @@ def _map(
     rivers: "GeoDataFrame | None",
     rises: list[float] | None,
     samples: pd.DataFrame,
+    record: xr.DataArray | bool,
 ) -> tuple[dict[str, xr.DataArray], dict[str, Any], pd.DataFrame, dict[str, Any]]:
     """The maps as notebook 08 names them, their figures, the classes' areas, and the facts of any water surface.
 
@@ -195,13 +203,25 @@ def _map(
     maps |= {f"{name}_classes": raster for name, raster in classes.items()}
 
     areas, labels = mapping.class_areas(classes), class_labels(labels_of(fits), classes)
-    outside, title = maps["applicability"] == 0, map_title(main, source.simulated_record, method, "predicted")
+    maps["trust"] = trust = step.cache(trust_map(classes[main], maps["applicability"], record))
+    title = map_title(main, source.simulated_record, method, "predicted")
     figures |= {
-        "susceptibility": plot.susceptibility(classes[main], dem, outside=outside, rivers=rivers, title=title),
+        "susceptibility": plot.susceptibility(classes[main], dem, trust=trust, rivers=rivers, title=title),
         "classes": plot.class_sheet({labels[name]: classes[name] for name in fits}, dem, label="Susceptibility"),
         "class_areas": plot.class_shares(areas, labels),
     }
     return maps, figures, areas, facts
+
+
+def _exposure(study: Study, maps: Mapping[str, xr.DataArray], main: str, models: Iterable[str]) -> dict[str, Any]:
+    """What lies in each class, and the study's sites, as notebook 08 gives them."""
+    given, classes = study.exposure, maps[f"{main}_classes"]
+    at_stake = {"population": given.population, "buildings": given.buildings, "districts": given.districts}
+    asked = {name: maps[name] for name in ("freeboard", "predicted_depth", "trust", *models) if name in maps}
+    return {
+        "exposure": exposure_table(classes, roads=study.roads, **at_stake),
+        "sites": site_scores(given.points, {"class": classes} | asked) if given.points else None,
+    }
 
 
 def _applicability(fit: Fit, samples: pd.DataFrame, seed: int) -> AreaOfApplicability:

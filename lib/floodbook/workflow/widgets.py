@@ -1,22 +1,19 @@
-"""Maps to explore in JupyterLab. Nothing is drawn until a button is pressed, so a headless run pays next to nothing."""
+"""Maps to explore in JupyterLab. Nothing is drawn until someone asks, so a headless run pays next to nothing."""
 
 import html
 import io
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 import pandas as pd
 import xarray as xr
 from matplotlib import pyplot as plt
-from matplotlib.colors import Normalize
 
 from floodbook import plot
 from floodbook.confusion import Confusion
 from floodbook.grid import Grid, load, overview
-from floodbook.io.geotiff import open_raster
 from floodbook.mapping import within
 from floodbook.messages import FloodbookError
 from floodbook.plot.basemap import SHEET_SIDE
@@ -68,40 +65,11 @@ def rise_slider(surface: xr.Dataset, dem: xr.DataArray, land: xr.DataArray) -> i
 
 
 def map_explorer(run: Run) -> ipywidgets.Widget:
-    """Zoom and pan over any map or factor of a run, read from its folder as it is at each move."""
-    layer = ipywidgets.Dropdown(description="Layer")
-    zoom = ipywidgets.SelectionSlider(options=[1, 2, 4, 8, 16, 32], description="Zoom", continuous_update=False)
-    east, north = (
-        ipywidgets.FloatSlider(0.5, min=0, max=1, step=0.01, description=name, continuous_update=False, readout=False)
-        for name in ("West–east", "South–north")
-    )
+    """The report's map, with every map and factor of the run as a layer, and every cell as you zoom in."""
+    from floodbook.webmap.widget import MapWidget
+    from floodbook.workflow.report.maps import run_map
 
-    def draw() -> tuple[Any, str]:
-        from floodbook.workflow.steps.factors import backdrop, open_factors
-
-        paths = sorted((path for path in run.outputs if path.endswith(".tif")), key=lambda path: (path[0] != "m", path))
-        if "factors" not in run.facts:
-            raise FloodbookError("This run has no current maps or factors. Run notebook 01, then press Refresh.")
-        chosen = next(
-            path for path in (layer.value, f"maps/{run.facts.get('lead')}_classes.tif", *paths) if path in paths
-        )
-        layer.options = paths
-        layer.value = chosen
-        factors = open_factors(run)
-        height, width = (min(max(side // zoom.value, 8), side) for side in backdrop(factors).shape)
-        top = round((1 - north.value) * (factors.sizes["y"] - height))
-        left = round(east.value * (factors.sizes["x"] - width))
-        view = {"y": slice(top, top + height), "x": slice(left, left + width)}
-        dem = backdrop(factors).isel(view)
-        by_path = {run.path(str(name), "factors"): raster for name, raster in factors.items()}
-        if run.folder / chosen in by_path:
-            return plot.layer(by_path[run.folder / chosen].isel(view), dem).figure, ""
-        raster = overview(open_raster(run.folder / chosen, "map").isel(view), 700)
-        lowest = raster.min().fillna(0) if Path(chosen).stem == "water_level" else raster.fillna(0).min().clip(max=0)
-        scale = Normalize(float(lowest), float(raster.fillna(0).max().clip(min=1)))
-        return plot.layer(raster, dem, title=Path(chosen).stem, cmap="YlGnBu", norm=scale).figure, ""
-
-    return _live("Open the map", [layer, zoom, east, north], draw)
+    return MapWidget(partial(run_map, run, every=True))
 
 
 def _live(prompt: str, controls: list, draw: Callable[[], tuple[Any, str]]) -> ipywidgets.Widget:
@@ -111,8 +79,6 @@ def _live(prompt: str, controls: list, draw: Callable[[], tuple[Any, str]]) -> i
     box, row = ipywidgets.VBox([button]), ipywidgets.HBox([*controls, button], layout={"flex_flow": "row wrap"})
 
     def refresh(_: Any) -> None:
-        if button.disabled:  # `draw` is setting a control
-            return
         button.disabled = True
         try:
             with plt.ioff():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import shapely
 from pyproj import Geod
 
 from floodbook.io.boxes import Box
@@ -41,6 +42,8 @@ def box_around(source: Source) -> Box:
         x, y = np.array([west, east]), np.array([south, north])
     else:
         features = read_features(source)
+        if source.data is None and not (shapely.get_dimensions(features.geometry.array) == 2).any():
+            raise FloodbookError(f"{file_name(source)} must hold polygons, to bound an area.")
         edges = features.geometry if features.crs.is_geographic else features.segmentize(10_000)
         x, y = transformer(features.crs, DEGREES).transform(*edges.get_coordinates().to_numpy().T)
     x = min(x, x % 360, key=np.ptp)

@@ -24,7 +24,7 @@ from floodbook.io.fetching.products import COMBINERS, FINDERS, FLOOD, SEAM
 from floodbook.io.fetching.reaches import write_reaches
 from floodbook.io.fetching.tiles import Found, Part, bounds_in, find
 from floodbook.io.files import listing
-from floodbook.io.open_data import Origin, Receipt, products
+from floodbook.io.open_data import Origin, Receipt, check_width, products
 from floodbook.io.rasters import Mosaic
 from floodbook.io.sources import Source
 from floodbook.io.warping import Warped
@@ -33,7 +33,6 @@ from floodbook.messages import FloodbookError, progress
 from floodbook.parallel import request_map, thread_map
 from floodbook.places import cache_folder, scratch
 
-WIDEST_KM = 3000
 ADVICE = "Nothing was assumed in its place. Try again, which goes on from here, or name a file of your own."
 
 
@@ -57,7 +56,7 @@ def fetch_extracts(sources: Iterable[Source], say: Callable[[str], None]) -> Non
 
 
 def _megabytes(size: int) -> str:
-    return f"{size / 1e6:,.{int(size < 1e7)}f} MB"
+    return f"{math.ceil(size / 1e5) / 10:,.{int(size < 1e7)}f} MB"
 
 
 class Extract:
@@ -86,8 +85,7 @@ class Extract:
 
     def plan(self) -> None:
         """Find the tiles that exist, check their headers, and list the bytes to fetch."""
-        if max(self.box.km) > WIDEST_KM:
-            raise FloodbookError(f"The area is {max(self.box.km):,.0f} km across, over the limit of {WIDEST_KM:,} km.")
+        check_width(self.box)
         tiles = list(dict.fromkeys(FINDERS[self.name](self.box, self.source, self.product.layout)))
         distinct = list({tile.url: tile for tile in tiles}.values())
         looked = request_map(partial(find, box=self.box, patience=self.product.patience), distinct)
@@ -139,7 +137,7 @@ class Extract:
             self.remarks.append(f"Of its {len(self.found)} tiles, {stand_ins} are withheld at 30 m, and taken at 90 m.")
         if self.product.dated:
             scenes = Counter(asset for (_, asset), _ in self.layers)
-            self.remarks.append("It joins {} scenes from {} to {}.".format(scenes[FLOOD], *self.source.dates or ()))
+            self.remarks.append("Its scenes from {} to {} number {}.".format(*self.source.dates or (), scenes[FLOOD]))
         if self.source.without:
             self.remarks.append(f"It leaves out the scenes of {listing(self.source.without)}, and any floods in them.")
         remotes = (found.remote for found in self.found)
@@ -185,6 +183,8 @@ class Extract:
                 low, high = np.fmin.reduce(values, None, initial=low), np.fmax.reduce(values, None, initial=high)
                 blank += int(np.count_nonzero(gaps := np.isnan(values)))
                 file.write(np.where(gaps, nodata, values).astype(self.product.stored), 1, window=window)
+        if self.product.dated and high == 0:
+            self.remarks.append("The radar saw no flood here between those dates.")
         self._remark_on_gaps(blank / (grid.height * grid.width))
         span = f"values from {low:.5g} to {high:.5g} {self.product.unit}".strip() if low == low else "no value"
         return f"{grid.height:,} × {grid.width:,} pixels in {crs_name(every[0].crs)}, with {span}"

@@ -10,11 +10,13 @@ from typing import Any
 from floodbook.io.boxes import Box
 from floodbook.io.fetching.keeping import box_of
 from floodbook.io.files import input_files
-from floodbook.io.sources import Mask, checked
+from floodbook.io.open_data import check_width
+from floodbook.io.sources import Mask, as_source, checked
 from floodbook.messages import FloodbookError
 from floodbook.workflow.study.template import chosen_sources, refuse_existing, write_template
 
 BOUNDARY = "boundary.geojson"
+NARROWEST_KM = 0.3
 
 
 def new_study(folder: Path, bounds: str | None, area: str | None, place: str | None, level: str | None) -> None:
@@ -26,9 +28,9 @@ def new_study(folder: Path, bounds: str | None, area: str | None, place: str | N
     if not given:
         print(f"Wrote {write_template(folder)}. Name your files in it, then try `floodbook check {folder}`.")
         return
-    setting, box = (
-        _boxed(bounds) if bounds is not None else _copied(area, folder) if area else _found(place, level, folder)
-    )
+    if not given[0].strip():
+        raise FloodbookError("--bounds, --area or --place is given, but empty.")
+    setting, box = _boxed(bounds) if bounds else _copied(area, folder) if area else _found(place, level, folder)
     path, (x, y) = write_template(folder, setting, box), box.middle
     where = f"{abs(y):.2f}° {'NS'[y < 0]}, {abs(x):.2f}° {'EW'[x < 0]}"
     print(f"Wrote {path}, for {box.km[0]:,.0f} by {box.km[1]:,.0f} km around {where}, with")
@@ -37,13 +39,20 @@ def new_study(folder: Path, bounds: str | None, area: str | None, place: str | N
     print(f"`floodbook run {folder}` fetches these, and maps the area.")
 
 
+def _sized(box: Box) -> Box:
+    check_width(box)
+    if min(box.km) < NARROWEST_KM:
+        raise FloodbookError(f"The area is {1000 * min(box.km):.0f} m across. Give one of {NARROWEST_KM} km or more.")
+    return box
+
+
 def _boxed(bounds: str) -> tuple[Any, Box]:
     try:
         edges = [float(edge) for edge in re.findall(r"[^\s,;\[\]()]+", bounds.replace("−", "-"))]
     except ValueError:
         edges = []
     try:
-        return {"bounds": edges}, Box.of(edges)
+        return {"bounds": edges}, _sized(Box.of(edges))
     except ValueError as error:
         raise FloodbookError(f"--bounds is '{bounds}': {error}") from None
 
@@ -51,7 +60,11 @@ def _boxed(bounds: str) -> tuple[Any, Box]:
 def _copied(area: str, folder: Path) -> tuple[Any, Box]:
     """A boundary's files go into the folder, so that it can be handed on. Nothing there is overwritten."""
     source = checked(Mask, {"path": area})
-    box, own = box_of(source), Path(source.path)
+    try:
+        box, own = _sized(box_of(source)), Path(source.path)
+    except FloodbookError as error:
+        how = f" To give a setting, type `floodbook new {folder}` alone, and name the file as `area` in its study.yml."
+        raise FloodbookError(f"{error}{how * ('`' in str(error))}") from None
     if source.path.startswith(("http://", "https://")):
         return source.path, box
     if own.resolve().is_relative_to(folder.resolve()):
@@ -75,8 +88,9 @@ def _found(place: str | None, level: str | None, folder: Path) -> tuple[Any, Box
         raise FloodbookError(f"{path} is there already. Move it, or give it as --area.")
     print("Looking up the place in geoBoundaries.", flush=True)
     found = find_place(place or "", level)
+    box = _sized(box_of(as_source(found, Mask, {})))
     folder.mkdir(parents=True, exist_ok=True)
     found.to_file(path)
     print(f"Saved {found['shapeName'].item()} ({found['level'].item()}) as {path}.")
     setting = {"path": BOUNDARY, "credit": found.attrs["credit"], "notice": "Boundary: geoBoundaries"}
-    return setting, box_of(Mask(path=str(path)))
+    return setting, box

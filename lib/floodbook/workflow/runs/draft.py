@@ -20,6 +20,7 @@ from floodbook.workflow.runs.folder import (
     PRIVATE,
     REPORT,
     SET_ASIDE,
+    STYLE,
     Folder,
     Manifest,
     inside,
@@ -91,7 +92,7 @@ class Draft(Folder):
     def drop_unclaimed(self) -> None:
         """Take out the files that belong to no step any more."""
         claimed = {output.path for record in self.manifest.steps.values() for output in record.outputs}
-        for relative in self.manifest.files.keys() - claimed - {REPORT}:
+        for relative in self.manifest.files.keys() - claimed - set(self.manifest.reports()):
             inside(self.path, relative).unlink(missing_ok=True)
             del self.manifest.files[relative]
 
@@ -134,21 +135,32 @@ class Draft(Folder):
             note(text)
 
     def _renew_report(self) -> None:
-        """Write the report of the current steps; or mark the last one as out of date; or drop it with its steps."""
+        """Write the current steps' report; or mark the last one as out of date; or drop it with its steps."""
         manifest = self.manifest
         if any(map(manifest.stamp, steps.REPORT_STEPS)):
-            from floodbook.workflow.report.page import render_report
+            from floodbook.workflow.report.files import report_files
 
             self.save()
-            self.add_text(REPORT, render_report(Run(self.path)))
+            self._replace_reports(report_files(Run(self.path)))
             manifest.stale_report = False
         elif not (manifest.steps.keys() & set(steps.REPORT_STEPS) and self.is_intact(REPORT)):
-            (self.path / REPORT).unlink(missing_ok=True)
-            manifest.files.pop(REPORT, None)
+            self._replace_reports({})
         elif not manifest.stale_report:
             page = (self.path / REPORT).read_text(encoding="utf-8")
             self.add_text(REPORT, re.sub(r"(?s)^(.*?<body[^>]*>)?", rf"\1{BANNER}", page, count=1))
             manifest.stale_report = True
+
+    def _replace_reports(self, files: dict[str, bytes]) -> None:
+        """A step's own file of the same name stays. Most are tiny, so the manifest is not saved for each."""
+        for relative in self.manifest.reports():
+            (self.path / relative).unlink(missing_ok=True)
+            del self.manifest.files[relative]
+        self.save()
+        with partial(self.path, "report") as written:
+            for relative in files.keys() - self.manifest.files.keys():
+                written.write_bytes(files[relative])
+                move(written, self.path / relative)
+                self.manifest.files[relative] = Checksum.of(self.path / relative)
 
     def _pass_on_unlisted(self) -> list[str]:
         """Move home what is no result: the cache, and any file that a cell has put in `step.run.folder` itself."""
@@ -188,7 +200,7 @@ def _make_way(home: Folder, new: list[str], dropped: set[str]) -> tuple[list[tup
     """
     moves, notes, aside = [], [], []
     deleted = (home.path / MOVE / str(count) for count in itertools.count())
-    maps_go = any(relative.startswith("maps/") for relative in dropped)
+    maps_go, reports = any(relative.startswith("maps/") for relative in dropped), home.manifest.reports()
     for relative in sorted({*new, *dropped}):
         path = inside(home.path, relative)
         aside += [relative + suffix for suffix in SIDECARS if os.path.lexists(f"{path}{suffix}")]
@@ -199,7 +211,7 @@ def _make_way(home: Folder, new: list[str], dropped: set[str]) -> tuple[list[tup
             kept = next(name for name in names if not os.path.lexists(name))
             moves.append((path, kept))
             notes.append(f"{relative} was not as Floodbook wrote it, so it was kept as {kept.name}.")
-        elif relative in dropped or (relative == REPORT and maps_go):
+        elif relative in dropped or (maps_go and relative in reports and not relative.endswith(STYLE)):
             aside.append(relative)
         else:
             moves.append((path, next(deleted)))
@@ -207,7 +219,7 @@ def _make_way(home: Folder, new: list[str], dropped: set[str]) -> tuple[list[tup
         place = home.path / SET_ASIDE / relative
         moves += [(place, next(deleted))] * os.path.lexists(place) + [(home.path / relative, place)]
     if aside:
-        chief = [relative for relative in aside if relative == REPORT or relative.startswith("maps/")]
+        chief = [relative for relative in aside if re.fullmatch(rf"{REPORT}|maps/.*(?<!{STYLE})", relative)]
         named = listing(dict.fromkeys([*chief, *aside]), most=len(chief) + 8)
         notes.append(f"These results no longer belong, and were moved to {home.path / SET_ASIDE}: {named}.")
     return moves, notes

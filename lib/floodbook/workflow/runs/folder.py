@@ -20,6 +20,7 @@ from floodbook.places import scratch
 FORMAT = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+SUMMARY, DOCUMENT, WORKBOOK, PROJECT, STYLE = "summary.pdf", "report.docx", "tables.xlsx", "project.qgs", ".qml"
 
 WARNING = "OUT_OF_DATE.txt"
 SET_ASIDE = "set_aside"
@@ -79,7 +80,7 @@ class Manifest(BaseModel, ser_json_inf_nan="null"):
     files: dict[str, Checksum] = {}
     """Every result that the run wrote, and so may replace or set aside."""
     stale_report: bool = False
-    """Whether the report is that of steps which are no longer current, and says so at its top."""
+    """Whether the report's files are those of steps which are no longer current. The page then says so at its top."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -103,6 +104,12 @@ class Manifest(BaseModel, ser_json_inf_nan="null"):
     def text(self) -> str:
         """The manifest as JSON."""
         return self.model_dump_json(indent=1)
+
+    def reports(self) -> list[str]:
+        """The report and the files that are made with it, which belong to no step."""
+        claimed = {output.path for record in self.steps.values() for output in record.outputs}
+        names = REPORT, SUMMARY, DOCUMENT, WORKBOOK, PROJECT
+        return [path for path in self.files if (path in names or path.endswith(STYLE)) and path not in claimed]
 
     def stamp(self, number: str) -> str:
         """A step's stamp, or "" if it is unfinished or a step that it read has changed since."""
@@ -214,7 +221,9 @@ class Folder:
     def save(self) -> None:
         """Write the manifest, and beside it a warning if any results are not current."""
         good = {output.path for record in self.manifest.current().values() for output in record.outputs}
-        stale = sorted(self.manifest.files.keys() - good - (set() if self.manifest.stale_report else {REPORT}))
+        stale = sorted(
+            self.manifest.files.keys() - good - set([] if self.manifest.stale_report else self.manifest.reports())
+        )
         warning = ""
         if (self.path / PRIVATE / NEXT).exists():
             warning += "The latest run has not finished, so the results here may not be those that it asked for.\n"

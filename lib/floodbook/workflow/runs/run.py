@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 
+RIVERS, LANDMARKS, PAGE_MAP = "maps/main_rivers.gpkg", "maps/landmarks.gpkg", "figures/full_page_map.png"
+
 
 class Run:
     """The current results in a run folder. Those of an unfinished or outdated step are not offered.
@@ -97,8 +99,8 @@ class Run:
 
     def has(self, relative: str) -> bool:
         """Whether this file, such as `maps/ahp.tif`, is a current result."""
-        known = self.manifest.files if relative == REPORT and not self.manifest.stale_report else self.outputs
-        return relative in known and (self.folder / relative).is_file()
+        known = relative in self.outputs or (not self.manifest.stale_report and relative in self.manifest.reports())
+        return known and (self.folder / relative).is_file()
 
     def path(self, name: str, kind: str = "maps") -> Path:
         """The GeoTIFF of a map, or with `kind="factors"` of a factor."""

@@ -157,7 +157,8 @@ class Runner:
             self.job.claim(planned.manifest, self.force)
             self._plan(planned)
             same = planned.manifest.steps == home.manifest.steps and all(map(planned.manifest.stamp, self._codes))
-            if same and (planned.is_intact(REPORT) or not any(map(planned.manifest.stamp, steps.REPORT_STEPS))):
+            reported = planned.is_intact(REPORT) and all((home.path / own).exists() for own in home.manifest.reports())
+            if same and (reported or not any(map(planned.manifest.stamp, steps.REPORT_STEPS))):
                 for number in self._codes:
                     self._say_skipped(number)
                 if self.only is None:
@@ -202,18 +203,26 @@ class Runner:
         return reasons
 
     def _renew(self, reasons: dict[str, str], cautious: bool) -> None:
-        """Run the draft's unfinished steps, and publish each; or, if `cautious`, none until all have succeeded."""
+        """Run the draft's unfinished steps, and publish each; or, if `cautious`, none until all have succeeded.
+
+        The report is not written just before the last step, which is brief, unless that step fails.
+        """
+        held_back = False
         try:
             for number, code in self._codes.items():
                 if self._draft().manifest.stamp(number):
                     self._say_skipped(number)
                     continue
                 self._run_step(number, code, reasons[number] or "an earlier step changed")
-                if not cautious and number != max(self._codes):
+                later = [other for other in self._codes if other > number]
+                held_back = not cautious and later == [steps.BRIEF] and number in steps.REPORT_STEPS
+                if later and not cautious and not held_back:
                     self._draft().publish()
             self._cleanup.close()
             self._draft().publish()
-        except BaseException:
+        except BaseException as error:
+            if held_back and isinstance(error, FloodbookError):
+                self._draft().publish()
             if cautious:
                 self.say("  The run stopped. The report and maps are as they were before it.")
             raise

@@ -28,8 +28,9 @@ from floodbook.workflow.runs.job import Fingerprints, Job, differing
 from floodbook.workflow.runs.passing import passing_over
 from floodbook.workflow.runs.run import Run, raster_name
 from floodbook.workflow.runs.tables import write_table
+from floodbook.workflow.study.loading import load_study
 from floodbook.workflow.study.models import MODELS
-from floodbook.workflow.study.open_data import map_credit, source_facts, used_by
+from floodbook.workflow.study.open_data import borrowed_sources, map_credit, source_facts, used_by
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +47,8 @@ class NotReadyError(FloodbookError):
 class Step:
     """A step under way, as `start` returns it. Nothing in the run folder changes until `save`.
 
-    Outside a notebook, use it in a `with` block. `code` is given by the runner alone, which has a draft of its own.
+    Outside a notebook, use it in a `with` block. `code` is given by the runner alone, which has a draft of its own,
+    and `learned_from` by `apply`, whose maps must credit that run's sources too.
 
     Attributes
     ----------
@@ -58,12 +60,16 @@ class Step:
         Whether `floodbook run` is running the notebook, so that nobody will use a widget.
     """
 
-    def __init__(self, number: str, job: Job, code: str = "") -> None:
+    def __init__(self, number: str, job: Job, code: str = "", learned_from: Run | None = None) -> None:
         self.number, self.study, self.job = number, job.study, job
         self.headless = bool(code)
         self._sitting, self._lineage = Sitting(), Lineage()
         limit_libraries()
         job.fetch(say_now)
+        self._borrowed = borrowed_sources(learned_from.study, learned_from.facts) if learned_from else []
+        with collected(any_thread=False):  # the notebook loads them again
+            for other in map(load_study, job.study.transfer.studies if number == "10" and job.study.transfer else ()):
+                self._borrowed += borrowed_sources(other, source_facts(other.sources()))
         with ExitStack() as held:
             if code:
                 held.enter_context(locked(job.folder, NEXT))
@@ -73,7 +79,7 @@ class Step:
             held.enter_context(passing_over(job.study))
             chosen = dict(job.study.figures)
             chosen["labels"] = {_shown(key): word for key, word in chosen["labels"].items()}
-            credit = map_credit(self._inputs([*steps.needs(number, job.study), number]).values())
+            credit = map_credit(self._inputs([*steps.needs(number, job.study), number]).values(), self._borrowed)
             self._figures = held.enter_context(settings(**chosen, credit=credit))
             self._begun = self._begin(code)
             self._held = held.pop_all()
@@ -161,6 +167,7 @@ class Step:
         draft.save()
         text = json.dumps(dict(facts or {}), default=lambda value: value.tolist())  # NumPy's numbers and arrays
         record.facts = json.loads(text, parse_constant=lambda _: None) | source_facts(self._inputs([self.number]))
+        record.facts |= {"borrowed": self._borrowed} if self._borrowed else {}
         paths = [*self._add_figures(_present(figures)), *self._add_rasters(_present(maps), _present(factors))]
         if job.study.figures.labels:
             record.facts[LABELS_USED] = sorted(self._figures.used)

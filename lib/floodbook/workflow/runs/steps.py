@@ -23,6 +23,7 @@ NAMES = {
 APPLY = "apply"  # the step of `floodbook apply`, which has no notebook and uses every setting
 MODEL_STEPS = ("04", "05", "06", "07")
 REPORT_STEPS = ("08", "09", "10", "11", "12", APPLY)
+BRIEF = "12"
 ASKED_BY = {"09": ["experiments"], "10": ["transfer"], "11": ["inundation"], "12": ["rises_m", "return_periods"]}
 
 _LAND = (

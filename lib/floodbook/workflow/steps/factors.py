@@ -148,12 +148,8 @@ def factor_facts(factors: xr.Dataset, names: list[str], study: Study | None = No
 
 def open_factors(run: Run) -> xr.Dataset:
     """The factors that notebook 01 saved, with the helpers and elevation. Nothing is read until it is used."""
-    rasters = {}
-    for fields in run.facts["factors"]:
-        coded = {key: {int(code): value for code, value in fields[key].items()} for key in ("labels", "scores")}
-        factor = Factor(**fields | coded)
-        rasters[factor.name] = open_raster(run.path(factor.name, "factors"), factor.name, factor.attrs)
-    return xr.Dataset(rasters)
+    factors = map(Factor.of, run.facts["factors"])
+    return xr.Dataset({own.name: open_raster(run.path(own.name, "factors"), own.name, own.attrs) for own in factors})
 
 
 def backdrop(factors: xr.Dataset) -> xr.DataArray:

@@ -14,13 +14,12 @@ from floodbook.mapping import count_codes, mask_map, within
 from floodbook.messages import note
 from floodbook.terrain import prepare_dem
 from floodbook.water.surface import LAYERS, water_surface
-from floodbook.workflow.runs.run import Run
+from floodbook.workflow.runs.run import RIVERS, Run
 from floodbook.workflow.steps.inundation import settings_of, simulate_study, simulation_dem
 from floodbook.workflow.steps.layers import dem_of, read_study_dem
 from floodbook.workflow.steps.samples import study_inventory
 from floodbook.workflow.study import Study
 
-RIVERS = "maps/main_rivers.gpkg"
 LEVEL_ERROR_M = 2.0
 """The standard error of a flood level that is predicted from the terrain alone. docs/no-record.md measures it."""
 

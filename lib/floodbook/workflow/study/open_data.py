@@ -7,7 +7,7 @@ from typing import Any
 
 from floodbook.io.boxes import Box
 from floodbook.io.fetching.keeping import box_of, fetch_lacking, receipt_of
-from floodbook.io.open_data import products
+from floodbook.io.open_data import check_width, products
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, collected
 from floodbook.workflow.study.schema import Study
@@ -50,8 +50,9 @@ def fetch_inputs(study: Study, say: Callable[[str], None]) -> None:
     if study.dem and study.dem.source and not Path(study.dem.path).exists():
         from floodbook.io.dem import check_cells
 
+        check_width(box := study_box(study) or Box(0, 0, 0, 0))
         metres = study.grid.cell_size or study.dem.resolution or products()[study.dem.source].resolutions[0]
-        check_cells(round(math.prod((study_box(study) or Box(0, 0, 0, 0)).km) * 1e6 / metres**2), metres, "the `area`")
+        check_cells(round(math.prod(box.km) * 1e6 / metres**2), metres, "the `area`")
     fetch_lacking(study.sources().values(), say)
 
 
@@ -61,10 +62,10 @@ def used_by(study: Study, settings: Iterable[str]) -> dict[str, Source]:
     return {key: source for key, source in study.sources().items() if f"{key}.".startswith(starts)}
 
 
-def map_credit(sources: Iterable[Source]) -> str:
+def map_credit(sources: Iterable[Source], borrowed: Iterable[dict[str, Any]] = ()) -> str:
     """What maps of these inputs must say. That of a DEM depends on the tiles that it was made of."""
     notices = (receipt_of(source).notice if source.source else source.notice for source in sources)
-    return " · ".join(filter(None, dict.fromkeys(notices)))
+    return " · ".join(filter(None, dict.fromkeys([*notices, *(row["notice"] for row in borrowed)])))
 
 
 def source_facts(sources: dict[str, Source]) -> dict[str, Any]:
@@ -75,3 +76,11 @@ def source_facts(sources: dict[str, Source]) -> dict[str, Any]:
         for key, source in sources.items()
         if source.source
     }
+
+
+def borrowed_sources(study: Study, facts: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a report must say of the inputs of another study, whose samples its models learned from."""
+    own = ({"area": study.name, "key": key} | source.model_dump() for key, source in study.sources().items())
+    rows = (row | facts.get(f"source {row['key']}", {}) for row in own if not row.get("bounds"))
+    keys = "area", "key", "credit", "licence", "notice", "title", "caveat", "simulated"
+    return [{key: row.get(key) for key in keys} for row in rows if not row["key"].startswith(("exposure", "figures"))]

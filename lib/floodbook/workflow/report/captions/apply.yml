@@ -11,3 +11,5 @@ figures/class_areas: >-
 figures/differences: The change in each model's score under the scenario.
 tables/transfer: Scores on this area's own floods, which trained nothing.
 figures/factor_densities: Each factor where the models were trained, and where applied.
+tables/exposure: What lies in each class of the main map.
+tables/sites: Your own sites, with what the main map says of each, and each model's score.

@@ -146,6 +146,6 @@ def write_rivers(lines: "GeoDataFrame", path: Path, layer: str | None = None) ->
     before = pyogrio.get_gdal_config_option("OGR_CURRENT_DATE")
     pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": "2000-01-01T00:00:00.000Z"})
     try:
-        lines.to_file(path, layer=layer)
+        lines.to_file(path, layer=layer, VERSION="1.2")  # which older GISs open without a warning
     finally:
         pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": before})

@@ -40,7 +40,7 @@ HATCHES = {
 
 
 class Basemap:
-    """The land under a map, at most `side` cells across. Without a DEM, it is blank, on the grid of `like`."""
+    """The land under a map, at most `side` cells across, less any wide margin. Without a DEM, it is blank."""
 
     located = True
     """Whether the grid's CRS is a true one, which says where on Earth it lies."""
@@ -48,13 +48,23 @@ class Basemap:
     def __init__(
         self, dem: xr.DataArray | None, side: int = SHEET_SIDE, like: xr.DataArray | xr.Dataset | None = None
     ) -> None:
-        self.grid, self.side = Grid.of(like if dem is None else dem), side  # type: ignore[arg-type]
-        step = overview_step(self.grid, side)
-        self._x, self._y = self.grid.centres(np.arange(0, self.grid.height, step), np.arange(0, self.grid.width, step))
-        self.elevation = np.zeros((len(self._y), len(self._x))) if dem is None else self.thin(dem)
+        self._whole, self.side = Grid.of(like if dem is None else dem), side  # type: ignore[arg-type]
+        self._look_at(self._whole.whole, dem)
+        if land := _land(self.elevation, self.grid, overview_step(self.grid, side)):
+            self._look_at(land, dem)
         self._bare = np.uint8(255 if dem is None else 235)
         self._ticked: list[Axes] = []
         self.inches = 0.0  # across each map of the sheet, once there is one
+
+    def _look_at(self, window: Window, dem: xr.DataArray | None) -> None:
+        self._window, self.grid = window, self._whole.part(window)
+        step = overview_step(self.grid, self.side)
+        self._x, self._y = self.grid.centres(np.arange(0, self.grid.height, step), np.arange(0, self.grid.width, step))
+        self.elevation = np.zeros((len(self._y), len(self._x))) if dem is None else self.thin(dem)
+
+    def _cropped(self, raster: xr.DataArray) -> xr.DataArray | None:
+        """The part of a raster that the map shows, if it lies on the DEM's grid."""
+        return raster.transpose("y", "x")[self._window.toslices()] if Grid.of(raster) == self._whole else None
 
     @classmethod
     def under(cls, table: pd.DataFrame, dem: xr.DataArray | None) -> Self:
@@ -76,10 +86,9 @@ class Basemap:
 
     def thin(self, raster: xr.DataArray) -> np.ndarray:
         """A raster's values at the basemap's cells, as float32: what `draw` and `draw_classes` take."""
-        own = Grid.of(raster)
-        thinned = masked(overview(raster, self.side if own == self.grid else 2 * self.side))
-        if own == self.grid:
-            return thinned.to_numpy().astype(np.float32)
+        if (part := self._cropped(raster)) is not None:
+            return masked(overview(part, self.side)).to_numpy().astype(np.float32)
+        own, thinned = Grid.of(raster), masked(overview(raster, 2 * self.side))
         grid = Grid.of(thinned)
         rows, columns = grid.cells(*np.meshgrid(self._x, self._y))
         covered = grid.contains(rows, columns)
@@ -90,36 +99,15 @@ class Basemap:
         return values
 
     @cached_property
-    def _land(self) -> Window:
-        """The cells around the mapped land, if that leaves out much of the grid; and else all of it."""
-        spans, step = [], overview_step(self.grid, self.side)
-        for axis, size in enumerate(self.grid.shape):
-            first, *_, last = np.repeat(np.flatnonzero(~np.isnan(self.elevation).all(axis=1 - axis)), 2).tolist() or [
-                0,
-                size,
-            ]
-            margin = 1 + (last - first) // 40
-            spans.append((max(first - margin, 0) * step, min((last + 1 + margin) * step, size)))
-        land = Window.from_slices(*spans)
-        return land if land.width * land.height < 0.75 * math.prod(self.grid.shape) else self.grid.whole
-
-    @cached_property
     def view(self) -> Grid:
-        """What the frame holds: the mapped land, widened if it is a strip too thin for a scale bar and a title."""
-        left, top, columns, rows = self._land.flatten()
+        """What the frame holds: the grid, widened if it is a strip too thin for a scale bar and a title."""
+        rows, columns = self.grid.shape
         above, beside = max(math.ceil((columns / 5 - rows) / 2), 0), max(math.ceil((rows / 3 - columns) / 2), 0)
-        return self.grid.part(Window(left - beside, top - above, columns + 2 * beside, rows + 2 * above))
+        return self.grid.part(Window(-beside, -above, columns + 2 * beside, rows + 2 * above))
 
     @cached_property
     def shade(self) -> np.ndarray:
-        """Light from the north-west, 0.55 to 1, on land stretched so that plains show their relief too."""
-        known = self.elevation[~np.isnan(self.elevation)]
-        if min(self.elevation.shape) < 2 or (known == known[:1]).all():
-            return np.ones(self.elevation.shape, np.float32)
-        heights = np.where(np.isnan(self.elevation), np.median(known), self.elevation)
-        steep = np.quantile(np.hypot(*np.gradient(heights))[~np.isnan(self.elevation)], 0.9)
-        light = LightSource(315, 45).hillshade(heights * 0.5 / (steep or 1))
-        return np.minimum(0.55 + 0.45 * light / max(np.nanmedian(light), 0.1) * 0.9, 1).astype(np.float32)
+        return hillshade(self.elevation)
 
     def sheet(
         self, count: int, columns: int = 3, *, beside: float = 0, below: float = 0, bar: float = 0
@@ -181,16 +169,17 @@ class Basemap:
     def hatch(self, axes: Axes, mask: xr.DataArray, reason: str = UNLIKE) -> Patch:
         """Hatch and outline the masked cells, so that even one shows, and return the legend's entry."""
         label, colour, pattern, pitch, width = HATCHES[reason]
-        own = Grid.of(mask) == self.grid
-        coarse = pooled(mask, overview_step(self.grid, min(self.side, 500)), np.fmax) if own else self.thin(mask)
+        part, step = self._cropped(mask), overview_step(self.grid, min(self.side, 700))
+        coarse = self.thin(mask) if part is None else pooled(part, step, np.fmax)
         zoom = math.ceil(min(2 * self.side, 1000) / max(coarse.shape))
         fine = (coarse == 1).repeat(zoom, 0).repeat(zoom, 1)
         rows, columns = np.ogrid[: fine.shape[0], : fine.shape[1]]
         around = np.pad(fine, 1)
         inner = around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
-        stripes = (rows + (columns if "/" in pattern else -columns)) % pitch < width
+        phase = (rows + (columns if "/" in pattern else -columns)) % pitch
         image = np.zeros((*fine.shape, 4), np.uint8)
-        image[fine & (stripes | ~inner)] = (*bytes.fromhex(colour[1:]), 255)
+        image[fine & (phase == width)] = (255, 255, 255, 190)  # which shows on the darkest class
+        image[fine & ((phase < width) | ~inner)] = (*bytes.fromhex(colour[1:]), 255)
         axes.imshow(image, extent=self._extent, interpolation="none")
         return Patch(facecolor="white", edgecolor=colour, hatch=pattern, label=label)
 
@@ -219,16 +208,14 @@ class Basemap:
 
     def free_corner(self) -> tuple[float, float, float, float] | None:
         """A corner in which an inset hides no land, nor the scale bar, in shares of the map's width and height."""
-        if self.view != self.grid.part(self._land):
+        if self.view != self.grid:
             return None
-        step = overview_step(self.grid, self.side)
-        elevation = self.elevation[*(slice(first // step, -(-end // step)) for first, end in self._land.toranges())]
-        rows, columns = elevation.shape
+        rows, columns = self.elevation.shape
         side = inset_inches() * max(columns / (style.page_width() - 0.33), rows * 25.4 / current().map_height_mm)
         wide, tall = side / columns, side / rows
         for left, bottom in ((0, 1 - tall), (1 - wide, 1 - tall), (1 - wide, 0)) if max(wide, tall) < 0.55 else ():
             top, start = int((1 - bottom - tall) * rows), int(left * columns)
-            if np.isnan(elevation[top : top + math.ceil(side) + 1, start : start + math.ceil(side) + 1]).all():
+            if np.isnan(self.elevation[top : top + math.ceil(side) + 1, start : start + math.ceil(side) + 1]).all():
                 return left, bottom, wide, tall
         return None
 
@@ -285,6 +272,28 @@ class Basemap:
 
 _LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
 _HALO = [withStroke(linewidth=2.5, foreground="white")]
+
+
+def hillshade(elevation: np.ndarray) -> np.ndarray:
+    """Light from the north-west, 0.55 to 1, on land stretched so that plains show their relief too."""
+    known = elevation[~np.isnan(elevation)]
+    if min(elevation.shape) < 2 or (known == known[:1]).all():
+        return np.ones(elevation.shape, np.float32)
+    heights = np.where(np.isnan(elevation), np.median(known), elevation)
+    steep = np.quantile(np.hypot(*np.gradient(heights))[~np.isnan(elevation)], 0.9)
+    light = LightSource(315, 45).hillshade(heights * 0.5 / (steep or 1))
+    return np.minimum(0.55 + 0.45 * light / max(np.nanmedian(light), 0.1) * 0.9, 1).astype(np.float32)
+
+
+def _land(elevation: np.ndarray, grid: Grid, step: int) -> Window | None:
+    """The cells around the mapped land, from every n-th of their heights; or None if they are most of the grid."""
+    spans = []
+    for axis, size in enumerate(grid.shape):
+        lines = np.flatnonzero(~np.isnan(elevation).all(axis=1 - axis)).tolist() or [0, size]
+        margin = 2 + (lines[-1] - lines[0]) // 40
+        spans.append((max(lines[0] - margin, 0) * step, min((lines[-1] + 1 + margin) * step, size)))
+    land = Window.from_slices(*spans)
+    return land if land.width * land.height < 0.75 * math.prod(grid.shape) else None
 
 
 def inset_inches() -> float:

@@ -58,6 +58,7 @@ def landmarks(shapes: "GeoDataFrame", ax: Axes) -> list[Artist]:
             corners, owners = shapely.get_coordinates(own, return_index=True)
             path = np.insert(corners, np.flatnonzero(np.diff(owners)) + 1, np.nan, axis=0)  # far quicker than many
             look: dict[str, Any] = {"linestyle": (0, dashes) if dashes else "-", "scalex": False, "scaley": False}
+            look["path_effects"] = [withStroke(linewidth=width + 0.8, foreground=(1, 1, 1, 0.6))]
             handles += ax.plot(*path.T, color=colour, linewidth=width, label=kind, **look)
     _name(shapes[shapes["name"] != ""], ax)
     return handles

@@ -16,7 +16,7 @@ from floodbook.grid import Grid, load, masked, overview, pooled
 from floodbook.io.coordinates import DEGREES, transformer
 from floodbook.mapping import CLASS_NAMES, WATER
 from floodbook.messages import FloodbookError
-from floodbook.plot.basemap import Basemap
+from floodbook.plot.basemap import hillshade
 from floodbook.webmap.legends import Legend
 
 if TYPE_CHECKING:
@@ -80,8 +80,8 @@ def patch(raster: xr.DataArray, legend: Legend, window: Window | None = None) ->
 def relief(dem: xr.DataArray) -> dict[str, Any]:
     """How much darker than level ground each place is drawn, in hundredths."""
     step = math.ceil(math.sqrt(dem.size / MOST_CELLS))
-    basemap = Basemap(overview(dem, step=step), max(dem.shape))
-    shadow = np.where(np.isnan(basemap.elevation), np.nan, np.round(50 * (1 - basemap.shade)) * 2)
+    heights = masked(overview(dem, step=step)).to_numpy()
+    shadow = np.where(np.isnan(heights), np.nan, np.round(50 * (1 - hillshade(heights))) * 2)
     return _packed(shadow, 0) | {"column": 0, "row": 0, "step": step}
 
 

@@ -78,6 +78,7 @@ function reliefLayers(grid, patch) {
 function doubtLayer(grid, patches, doubts) {
   const hatches = doubts.map(({ hatch: [, colour, pattern, pitch, width] }) =>
     ({ colour: pixel(colour), slant: pattern.includes("/") ? 1 : -1, pitch: pitch > 8 ? 16 : 8, width }));
+  const light = pixel("#ffffff", 190); // beside each stripe, so that it shows on the darkest class
   const bits = (patch) => {
     const of = [0, 1, 2, 3, 4].map((code) =>
       doubts.reduce((sum, { codes }, place) => sum | (codes.includes(patch.value(code)) << place), 0));
@@ -91,7 +92,8 @@ function doubtLayer(grid, patches, doubts) {
       const inner = codes[index] && codes[index - 1] & codes[index + 1] & codes[index - SPAN] & codes[index + SPAN];
       for (let place = hatches.length - 1; codes[index] && place >= 0; place--) {
         const { colour, slant, pitch, width } = hatches[place], bit = 1 << place;
-        if (codes[index] & bit && (!(inner & bit) || (TILE + x + slant * y) % pitch < width)) return colour;
+        const phase = codes[index] & bit ? inner & bit && (TILE + x + slant * y) % pitch : pitch;
+        if (phase <= width) return phase < width ? colour : light;
       }
       return 0;
     };

@@ -19,7 +19,7 @@ from floodbook.workflow.study import Study
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-PAGES_MM = (186, 200), (273, 132)
+PAGES_MM = (186, 200), (273, 140)
 """The width of the figure and the height of its map, on A4 either way up."""
 
 

@@ -4,7 +4,7 @@ figures/rises: >-
 tables/rises: >-
   All that each flood reaches, outside any permanent water that the study gives. A rise of 0 is the
   {{ "simulated" if next_flood.simulated else "recorded" }} flood, as its water surface was
-  fitted{{ " without the hold-out area's record" if next_flood.holdout }}.
+  fitted{{ " without the hold-out area's record" if next_flood.holdout }}; it leaves out low land that stayed dry.
 figures/annual_probability: >-
   The return period of flooding, interpolated between the {{ "simulated " if next_flood.simulated_periods }}floods of
   {% for years in next_flood.years %}{{ "%g" | format(years) }}{{ "" if loop.last else " and " if loop.revindex == 2 else ", " }}{% endfor %}

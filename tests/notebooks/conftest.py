@@ -52,6 +52,6 @@ def words_of():
     def read(run):
         """What the report says, without its pictures and its list of settings."""
         page = (run.folder / "report.html").read_text(encoding="utf-8")
-        return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<pre>.*?</pre>|<[^>]*>", " ", page)).split())
+        return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<script.*?</script>|<pre>.*?</pre>|<[^>]*>", " ", page)).split())
 
     return read

@@ -11,7 +11,7 @@ from floodbook.grid import Grid
 from floodbook.places import NOTEBOOKS
 from floodbook.runs import Run, run_study
 from floodbook.water.surface import LAYERS
-from floodbook.workflow.report.page import render_report
+from floodbook.workflow.runs.report.page import render_report
 from floodbook.workflow.runs.steps import NAMES
 from floodbook.workflow.steps.factors import open_factors
 from floodbook.workflow.steps.models import open_fits

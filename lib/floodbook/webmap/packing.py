@@ -56,7 +56,7 @@ def placement(grid: Grid) -> dict[str, Any]:
     }
 
 
-def _spread(box: np.ndarray, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spread(box: np.ndarray, u: np.ndarray, v: np.ndarray) -> Any:
     return np.interp(u, [-1, 1], box[:, 0]), np.interp(v, [-1, 1], box[:, 1])
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +20,12 @@ from floodbook.parallel import thread_map
 from floodbook.plot.basemap import HATCHES
 from floodbook.plot.courses import LANDMARKS
 from floodbook.webmap import packing
+from floodbook.webmap.assets import script, styles
 from floodbook.webmap.legends import Legend, legend_of
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-STATIC = Path(__file__).with_name("static")
 MOST_ASKED = 4
 
 
@@ -111,20 +111,6 @@ class WebMap:
         from floodbook.webmap.widget import MapWidget
 
         return MapWidget(lambda: self)._repr_mimebundle_(**options)
-
-
-@cache
-def styles() -> str:
-    """Leaflet's CSS, and the map's."""
-    return "".join((STATIC / name).read_text("utf-8") for name in ("leaflet/leaflet.css", "map.css"))
-
-
-@cache
-def script(entry: str) -> str:
-    """Leaflet, kept out of the page's own names; the map; and then the `entry`, which starts it."""
-    leaflet = (STATIC / "leaflet/leaflet.js").read_text("utf-8").partition("//# sourceMappingURL")[0]
-    own = ((STATIC / name).read_text("utf-8") for name in ("grid.js", "tiles.js", "places.js", "map.js", entry))
-    return f"const L = {{}}; ((exports, module) => {{{leaflet}\n}})(L, {{}}); L.noConflict();\n{''.join(own)}"
 
 
 def with_rivers(landmarks: "GeoDataFrame | None", rivers: "GeoDataFrame | None") -> "GeoDataFrame | None":

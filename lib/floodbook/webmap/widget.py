@@ -6,24 +6,24 @@ from typing import Any
 import anywidget
 
 from floodbook.messages import FloodbookError
-from floodbook.webmap.page import WebMap, script, styles
+from floodbook.webmap.assets import script, styles
 
 
 class MapWidget(anywidget.AnyWidget):
-    """Each view of it opens the map anew."""
+    """Each view of it calls `open_map` anew, for the `WebMap` that answers its questions."""
 
     _esm, _css = script("widget.js"), styles()
 
-    def __init__(self, open_map: Callable[[], WebMap]) -> None:
+    def __init__(self, open_map: Callable[[], Any]) -> None:
         super().__init__()
-        self._open_map, self._maps = open_map, dict[str, WebMap]()
+        self._open_map, self._maps = open_map, dict[str, Any]()
         self.on_msg(self._reply)
 
     def _reply(self, _: Any, asked: dict[str, Any], buffers: Any) -> None:
         try:
             if asked["question"] == "outline":
                 self._maps[asked["view"]] = self._open_map()
-            reply = {"answer": self._maps[asked["view"]].answer(asked["question"], asked.get("window"))}
+            reply: dict[str, Any] = {"answer": self._maps[asked["view"]].answer(asked["question"], asked.get("window"))}
         except Exception as error:  # which would else show nowhere, and leave the map waiting
             reply = {"error": str(error) if isinstance(error, FloodbookError) else repr(error)}
         self.send(reply | {"view": asked["view"], "number": asked["number"]})

@@ -67,7 +67,7 @@ def rise_slider(surface: xr.Dataset, dem: xr.DataArray, land: xr.DataArray) -> i
 def map_explorer(run: Run) -> ipywidgets.Widget:
     """The report's map, with every map and factor of the run as a layer, and every cell as you zoom in."""
     from floodbook.webmap.widget import MapWidget
-    from floodbook.workflow.report.maps import run_map
+    from floodbook.workflow.runs.report.maps import run_map
 
     return MapWidget(partial(run_map, run, every=True))
 

@@ -29,8 +29,8 @@ texts, facts, tables = {f"maps/{step.number}.txt": step.number}, {}, {}
 SAVE = "step.save(files={n: lambda p, t=t: p.write_text(t) for n, t in texts.items()}, facts=facts, tables=tables)"
 REPORT = """\
 import sys, types
-page = sys.modules["floodbook.workflow.report.page"] = types.ModuleType("page")
-page.render_report = lambda run: " ".join(run.steps)
+report = sys.modules["floodbook.workflow.runs.report.files"] = types.ModuleType("files")
+report.report_files = lambda run: {"report.html": " ".join(run.steps).encode()}
 """
 
 
@@ -91,7 +91,7 @@ class Valley:
 
 @pytest.fixture
 def valley(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "floodbook.workflow.report.page", None)
+    monkeypatch.setitem(sys.modules, "floodbook.workflow.runs.report.files", None)
     monkeypatch.setattr(folder, "LOCK_WAIT_SECONDS", 0)
     monkeypatch.setattr("floodbook.workflow.runs.kernel.WARM_UP", "pass")
     exec(REPORT)

@@ -135,7 +135,8 @@ def test_a_step_can_save_once_the_folder_is_free(valley):
 def test_a_report_that_cannot_be_written_costs_nothing(valley, monkeypatch):
     valley.do(*ALL)
     before, step = valley.results(), valley.start("08")
-    monkeypatch.setattr(sys.modules["floodbook.workflow.report.page"], "render_report", lambda run: run.facts["lead"])
+    report = sys.modules["floodbook.workflow.runs.report.files"]
+    monkeypatch.setattr(report, "report_files", lambda run: run.facts["lead"])
     with pytest.raises(KeyError):
         step.save()
     assert valley.results() == before

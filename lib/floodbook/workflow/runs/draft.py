@@ -138,7 +138,7 @@ class Draft(Folder):
         """Write the current steps' report; or mark the last one as out of date; or drop it with its steps."""
         manifest = self.manifest
         if any(map(manifest.stamp, steps.REPORT_STEPS)):
-            from floodbook.workflow.report.files import report_files
+            from floodbook.workflow.runs.report.files import report_files
 
             self.save()
             self._replace_reports(report_files(Run(self.path)))

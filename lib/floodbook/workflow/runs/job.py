@@ -30,7 +30,7 @@ from floodbook.workflow.study.plan import helper_factors, learns, main_model, ra
 
 DEFAULT_RUNS = "papermill_runs"
 
-LIBRARY_SUFFIXES = (".py", ".yml", ".html", ".css")
+LIBRARY_SUFFIXES = (".py", ".yml", ".html", ".css", ".js", ".typ", ".qgs", ".qml", ".xml")
 VERSION = "Floodbook's version"
 
 

@@ -35,7 +35,7 @@ from floodbook.workflow.study.open_data import borrowed_sources, map_credit, sou
 if TYPE_CHECKING:
     import pandas as pd
 
-CAPTIONS = PACKAGE / "workflow" / "report" / "captions"
+CAPTIONS = PACKAGE / "workflow" / "runs" / "report" / "captions"
 LABELS_USED = "figure_labels_used"
 Rasters = TypeVar("Rasters")
 

@@ -36,10 +36,11 @@ def heading(name: str) -> str:
 
 
 def labels(facts: Mapping[str, Any]) -> dict[str, dict[str, str]]:
-    """By the columns that hold them, the words for models and for factors."""
+    """By the columns that hold them, the words for models, metrics and factors."""
     models = {name: model.label for name, model in MODELS.items()} | facts.get("labels", {})
     factors = {factor["name"]: factor["label"] for factor in facts.get("factors", [])}
-    return {"model": models, "reference": models, "factor": factors, "against": factors}
+    named = {"model": models, "reference": models, "metric": _headings()}
+    return named | dict.fromkeys(("factor", "against", "input", "term"), factors)
 
 
 def readable(table: pd.DataFrame, words: Mapping[str, Mapping[str, str]]) -> pd.DataFrame:
@@ -117,7 +118,7 @@ def class_rows(run: Run) -> list[dict[str, Any]]:
     if run.has("tables/exposure.csv"):
         exposure = run.table("exposure")
         areas = areas.merge(exposure[exposure["district"] == WHOLE_AREA].filter(["class", "population"]), "left")
-    return sorted(areas.to_dict("records"), key=lambda row: -(row["class"] % 6))  # type: ignore[arg-type]
+    return sorted(areas.to_dict("records"), key=lambda row: -(row["class"] % 6))
 
 
 def district_table(run: Run) -> pd.DataFrame:
@@ -133,7 +134,7 @@ def site_table(run: Run) -> pd.DataFrame:
     """Each site's name and what the main map says of it, with the most exposed site first."""
     sites, source = run.table("sites"), run.study.exposure.points
     own = sites.iloc[:, : list(sites).index("longitude")] if "longitude" in sites else sites[[]]
-    column = name_column(own, source and source.columns.get("name")) or next(iter(own), None)
+    column = name_column(own, source.columns.get("name") if source else None) or next(iter(own), None)
     table = sites.filter(["class_name", "freeboard", "recorded_depth", "predicted_depth", "trust"])
     table = table.rename(columns={"class_name": "class"}).fillna({"class": "not on the map"})
     table.insert(0, "site", own[column] if column else sites.index + 1)

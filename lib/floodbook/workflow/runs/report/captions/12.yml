@@ -1,12 +1,12 @@
 figures/rises: >-
-  The depth of the {{ "simulated" if next_flood.simulated else "recorded" }} flood{% if next_flood.rises_m %}, and of
+  The depth (m) of the {{ "simulated" if next_flood.simulated else "recorded" }} flood{% if next_flood.rises_m %}, and of
   floods that stand higher, on the land that their water can reach{% endif %}.
 tables/rises: >-
   All that each flood reaches, outside any permanent water that the study gives. A rise of 0 is the
   {{ "simulated" if next_flood.simulated else "recorded" }} flood, as its water surface was
   fitted{{ " without the hold-out area's record" if next_flood.holdout }}; it leaves out low land that stayed dry.
 figures/annual_probability: >-
-  The return period of flooding, interpolated between the {{ "simulated " if next_flood.simulated_periods }}floods of
+  The return period (years) of flooding, interpolated between the {{ "simulated " if next_flood.simulated_periods }}floods of
   {% for years in next_flood.years %}{{ "%g" | format(years) }}{{ "" if loop.last else " and " if loop.revindex == 2 else ", " }}{% endfor %}
   years. Bare land lies above the rarest of them, and is not thereby safe.
 tables/return_periods: >-
@@ -15,7 +15,7 @@ tables/return_periods: >-
   floods{{ ", and is fitted to the hold-out area's record too" if next_flood.holdout }}, so it may differ from the same
   flood at a rise of 0.
 figures/long_profile: >-
-  The ground and the {{ "simulated" if next_flood.simulated else "recorded" }} flood along the main river or coast that
+  The heights (m) of the ground and the {{ "simulated" if next_flood.simulated else "recorded" }} flood along the main river or coast that
   has most flooding.
 figures/cross_section: >-
-  The ground and the water across it, at the place marked on the long profile. Heights are much exaggerated.
+  The heights (m) of the ground and the water across it, at the place marked on the long profile. They are much exaggerated.

@@ -14,7 +14,7 @@ from PIL import Image
 
 from floodbook.messages import note
 from floodbook.plot.fonts import family_with, spare_fonts
-from floodbook.workflow.report.blocks import Block, Runs, blocks_of
+from floodbook.workflow.runs.report.blocks import Block, Runs, blocks_of
 from floodbook.workflow.runs.run import PAGE_MAP, Run
 
 TEMPLATE = Path(__file__).with_name("templates") / "summary.typ"

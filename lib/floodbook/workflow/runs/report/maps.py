@@ -44,7 +44,7 @@ def _open(path: Path, name: str, attrs: dict[str, Any]) -> xr.DataArray:
     return open_raster(path, name, attrs)
 
 
-def _described(facts: dict[str, Any]) -> dict[str, tuple[str, str, str, dict[str, Any]]]:
+def _described(facts: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
     """By a map's name: its group and title, and any other name and attributes that choose its legend."""
     lead, later = facts.get("lead"), facts.get("next_flood", {})
     flood = "predicted" if facts.get("applied") or facts.get("unchecked") else "recorded"

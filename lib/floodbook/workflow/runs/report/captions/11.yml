@@ -1,9 +1,9 @@
-figures/flood_depth: The simulated peak and final depth.
-figures/flood_arrival: When the simulated water first stood deeper than {{ "%g" | format(depth_bounds[0]) }} m.
+figures/flood_depth: The simulated peak and final depth, in metres.
+figures/flood_arrival: The hour at which the simulated water first stood deeper than {{ "%g" | format(depth_bounds[0]) }} m.
 figures/flood_animation.gif: The simulated flood's rise and fall.
-figures/hydrographs: The mean rain, and the simulated discharge.
-figures/water_balance: Where the simulated water is, over the whole DEM.
-tables/water_balance: The water balance at the simulation's end.
+figures/hydrographs: The mean rain (mm/h), and the simulated discharge (m³/s).
+figures/water_balance: Where the simulated water is, over the whole DEM, by volume.
+tables/water_balance: The water balance at the simulation's end, in m³.
 tables/simulation_trials: Each run of the simulation's calibration.
 figures/simulation_trials: The calibration's runs.
 tables/depth_agreement: >-

@@ -2,6 +2,7 @@
 annual_probability: chance in any year
 area_km2: area (km²)
 auc: AUC
+average_precision: average precision
 best_fold: best fold's AUC
 brier: Brier score
 csi: CSI
@@ -10,10 +11,11 @@ cutoff: cut-off
 f1: F1
 final_vif: final VIF
 freeboard: freeboard (m)
+kge: KGE
+mae: MAE
 mcc: MCC
 mse: MSE
 nse: NSE
-kge: KGE
 p_adjusted: adjusted p
 p_value: p
 percent: share of the supply (%)

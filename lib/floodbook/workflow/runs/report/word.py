@@ -12,7 +12,7 @@ from docx.shared import Mm, Pt, RGBColor
 from lxml.html import HtmlElement
 from PIL import Image
 
-from floodbook.workflow.report.blocks import Block, Runs, blocks_of
+from floodbook.workflow.runs.report.blocks import Block, Runs, blocks_of
 from floodbook.workflow.runs.run import Run
 
 WIDTH_MM, HEIGHT_MM = 180, 225
@@ -72,11 +72,10 @@ def _blank(title: str) -> Any:
     page.left_margin = page.right_margin = Mm((210 - WIDTH_MM) / 2)
     page.top_margin = page.bottom_margin = Mm(20)
     footer = page.footer.paragraphs[0]
-    footer.alignment = 1  # type: ignore[assignment]
+    footer.alignment = 1
     footer._p.append(parse_xml(f'<w:fldSimple {nsdecls("w")} w:instr="PAGE"><w:r><w:t>1</w:t></w:r></w:fldSimple>'))
     figure, caution, cell, code = (
-        styles.add_style(name, 2 if name == "Code" else 1)  # type: ignore[arg-type]
-        for name in ("Figure", "Caution", "Cell", "Code")
+        styles.add_style(name, 2 if name == "Code" else 1) for name in ("Figure", "Caution", "Cell", "Code")
     )
     figure.paragraph_format.keep_with_next, figure.paragraph_format.alignment = True, 1
     caution.base_style = styles["Normal"]
@@ -101,7 +100,7 @@ def _parts(table: Block) -> list[list[int]]:
 def _table(table: Block, columns: list[int]) -> Any:
     """A table, as XML: python-docx takes seconds to fill thousands of cells one by one."""
     head, *rows = table["rows"]
-    longest = [max([*map(len, head[at].split()), *(min(len(row[at]), 45) for row in rows), 4]) + 3 for at in columns]
+    longest = [max([*map(len, head[at].split()), *(min(len(row[at]), 30) for row in rows), 4]) + 4 for at in columns]
     widths = [round(WIDTH_MM * 56.7 * size / sum(longest)) for size in longest]
 
     def line(row: list[str], colour: str | None, heads: bool) -> str:

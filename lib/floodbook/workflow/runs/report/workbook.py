@@ -13,8 +13,8 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 
-from floodbook.workflow.report import tables
-from floodbook.workflow.report.content import UNWRITABLE
+from floodbook.workflow.runs.report import tables
+from floodbook.workflow.runs.report.content import UNWRITABLE
 from floodbook.workflow.runs.run import Run
 
 MOST_BYTES, MOST_OTHER_BYTES = 20_000_000, 40_000

@@ -14,8 +14,8 @@ from PIL import Image
 from floodbook.messages import FloodbookError
 from floodbook.parallel import thread_map
 from floodbook.webmap.page import Layer
-from floodbook.workflow.report.content import content_of, render
-from floodbook.workflow.report.maps import run_map
+from floodbook.workflow.runs.report.content import content_of, render
+from floodbook.workflow.runs.report.maps import run_map
 from floodbook.workflow.runs.run import Run
 
 MAP = '<div id="map"></div>'

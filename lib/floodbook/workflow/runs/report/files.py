@@ -3,14 +3,14 @@
 from operator import call
 
 from floodbook.parallel import thread_map
-from floodbook.workflow.report.content import content_of
-from floodbook.workflow.report.maps import run_layers
-from floodbook.workflow.report.page import render_report
-from floodbook.workflow.report.pdf import summary_pdf
-from floodbook.workflow.report.qgis import qgis_files
-from floodbook.workflow.report.word import word_report
-from floodbook.workflow.report.workbook import workbook
 from floodbook.workflow.runs.folder import DOCUMENT, REPORT, SUMMARY, WORKBOOK
+from floodbook.workflow.runs.report.content import content_of
+from floodbook.workflow.runs.report.maps import run_layers
+from floodbook.workflow.runs.report.page import render_report
+from floodbook.workflow.runs.report.pdf import summary_pdf
+from floodbook.workflow.runs.report.qgis import qgis_files
+from floodbook.workflow.runs.report.word import word_report
+from floodbook.workflow.runs.report.workbook import workbook
 from floodbook.workflow.runs.run import Run
 
 

@@ -17,8 +17,8 @@ import yaml
 from lxml.html import HtmlElement
 
 from floodbook.mapping import FULL_KEY
-from floodbook.workflow.report import tables
-from floodbook.workflow.report.references import cite
+from floodbook.workflow.runs.report import tables
+from floodbook.workflow.runs.report.references import cite
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.study.models import MODELS
 from floodbook.workflow.study.papers import changed_settings, paper_of

@@ -8,9 +8,9 @@ from pyproj import CRS
 from floodbook.grid import Grid
 from floodbook.plot.courses import LANDMARKS as LOOKS
 from floodbook.webmap.page import Layer
-from floodbook.workflow.report.content import render, templates
-from floodbook.workflow.report.maps import TRUST, notices
 from floodbook.workflow.runs.folder import PROJECT, STYLE
+from floodbook.workflow.runs.report.content import render, templates
+from floodbook.workflow.runs.report.maps import TRUST, notices
 from floodbook.workflow.runs.run import LANDMARKS, RIVERS, Run, raster_name
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from floodbook.runs import Run
-from floodbook.workflow.report.page import render_report
+from floodbook.workflow.runs.report.page import render_report
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ TOPICS = {
     "Factors and simulation": ["terrain", "land_cover", "inundation"],
     "Samples and screening": ["sampling", "screening"],
     "Models": ["models"],
-    "Scores and maps": ["evaluation", "mapping"],
+    "Scores and maps": ["evaluation", "mapping", "webmap"],
     "Water levels": ["water"],
     "Studies": ["workflow", "messages"],
 }

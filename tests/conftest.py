@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -74,3 +76,70 @@ def valley():
         "distance_to_river": distance,
     }
     return (hand + random.normal(0, 0.5, hand.shape) < 4).astype(int), factors
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        yield browser
+
+
+class Tab:
+    """A page with a web map. Whatever it asks of another machine is listed in `requests`, and goes nowhere."""
+
+    def __init__(self, context, address):
+        self.page, self.requests, self.errors = context.new_page(), [], []
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), self._refuse)
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.goto(address)
+        self.map, self.view = self.page.locator(".fb-map"), self.page.locator(".fb-view")
+
+    def _refuse(self, route):
+        self.requests.append(route.request.url)
+        route.abort()
+
+    def wait(self):
+        self.map.get_by_label("Online base map").wait_for(timeout=120_000)
+        return self
+
+    def ask(self, action):
+        """The rows of the answer that an action brings, and its degrees as `where`."""
+        self.page.evaluate("document.querySelectorAll('.fb-answer').forEach(old => old.classList.add('old'))")
+        action()
+        (answer := self.map.locator(".fb-answer:not(.old)")).wait_for()
+        rows = dict(zip(*(answer.locator(tag).all_inner_texts() for tag in ("th", "td")), strict=True))
+        return rows | {"where": answer.locator("div").first.inner_text(), "name": answer.locator("b").text_content()}
+
+    def type(self, text):
+        self.map.get_by_label("Find a place").fill(text)
+        self.map.get_by_label("Find a place").press("Enter")
+
+    def find(self, text):
+        return self.ask(lambda: self.type(text))
+
+    def metres_a_pixel(self):
+        self.page.wait_for_timeout(600)  # for a zoom to end
+        bar = self.map.locator(".leaflet-control-scale-line")
+        number, unit = bar.inner_text().split()
+        return float(number) * (1000 if unit == "km" else 1) / bar.bounding_box()["width"]
+
+
+@pytest.fixture
+def open_tab(chromium):
+    """Opens a file or an address, as on a desktop or a phone. No script may fail there."""
+    tabs = []
+
+    def open_(address, phone=False, **options):
+        size = {"width": 390, "height": 844} if phone else {"width": 1366, "height": 768}
+        context = chromium.new_context(viewport=size, has_touch=phone, is_mobile=phone, **options)
+        tabs.append(Tab(context, address if isinstance(address, str) else address.as_uri()))
+        return tabs[-1]
+
+    yield open_
+    for tab in tabs:
+        tab.page.context.close()
+    assert [error for tab in tabs for error in tab.errors] == []

@@ -146,7 +146,7 @@ def test_sites_keep_their_names_through_the_saved_table(classes, tmp_path, form,
     saved = tmp_path / "saved.csv"
     sites = read_table(saved, write_table(site_scores(Source(path=path, crs="EPSG:32617"), {"class": classes}), saved))
     assert list(sites["name"]) == names and list(sites["beds"].fillna("")) == ["1554000", "", "7"]
-    assert [line.split(",")[2] for line in saved.read_text().splitlines()[1:]] == names
+    assert [line.split(",")[0] for line in saved.read_text().splitlines()[1:]] == names
 
 
 def test_sites_with_lists_or_undecoded_names(classes, tmp_path):

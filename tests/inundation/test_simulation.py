@@ -41,6 +41,13 @@ def test_water_runs_over_the_surroundings_of_an_area():
     np.testing.assert_array_equal(part, whole.where(area))
 
 
+def test_the_sea_of_a_dem_is_an_edge_and_holds_no_water_back():
+    shore = COLUMNS >= 30
+    dems = DEM.where(~shore, 0).assign_attrs(sea=0), DEM.where(~shore)
+    with_sea, cut = (fb.simulate_flood(dem, 100, 1, channels=False).peak_depth for dem in dems)
+    np.testing.assert_array_equal(with_sea, cut)
+
+
 def test_a_triangular_storm_has_its_depth_and_peaks_midway():
     flood = fb.simulate_flood(DEM, 60, 1, rain_hours=0.7, rain_shape="triangular")
     assert fallen_mm(flood).iloc[-1] == pytest.approx(60, rel=1e-5)

@@ -1,6 +1,6 @@
-import html
 import re
 
+import lxml.html
 import numpy as np
 import pytest
 import rasterio
@@ -49,9 +49,12 @@ def raster():
 
 @pytest.fixture(scope="session")
 def words_of():
-    def read(run):
-        """What the report says, without its pictures and its list of settings."""
-        page = (run.folder / "report.html").read_text(encoding="utf-8")
-        return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<script.*?</script>|<pre>.*?</pre>|<[^>]*>", " ", page)).split())
+    def read(run, part=None):
+        """What the report or a part of it says, without its pictures and its settings. Its summary has no jargon."""
+        page = lxml.html.parse(run.folder / "report.html").getroot()
+        texts = ".//text()[not(ancestor::style or ancestor::script or ancestor::pre)]"
+        said = " ".join(" ".join((page.get_element_by_id(part) if part else page.body).xpath(texts)).split())
+        assert part != "summary" or not re.search(r"(?i)\b(AUC|CSI|folds?|precision|recall|applicability)\b", said)
+        return said
 
     return read

@@ -2,6 +2,7 @@
 
 import re
 
+import lxml.html
 import nbformat
 import numpy as np
 import pytest
@@ -128,12 +129,27 @@ def test_class_areas_add_up(run):
     assert run.table("class_areas").groupby("model").area_km2.sum().to_numpy() == pytest.approx(run.facts["area_km2"])
 
 
-def test_the_report_is_whole_and_calls_the_flood_simulated(run):
+def test_the_report_is_whole_and_calls_the_flood_simulated(run, words_of):
     page = (run.folder / "report.html").read_text(encoding="utf-8")
-    figures = [path for path in run.outputs if path.endswith((".png", ".gif"))]
-    assert page.count('<img src="data:') == len(figures) > 40
-    assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert "The flood record is simulated" in page and run.facts["verdict"] in page
+    figures = {path for path in run.outputs if path.endswith((".png", ".gif"))} - {"figures/full_page_map.png"}
+    tree = lxml.html.fromstring(page)
+    assert set(tree.xpath("//figure[.//img]/figcaption/code/text()")) == figures and len(figures) > 40
+    assert all(address.startswith(("data:", "#")) for address in tree.xpath("//@src | //@href"))
+    assert words_of(run, "summary").startswith("The flood record is simulated") and run.facts["verdict"] in page
+    assert len(tree.xpath("//figure[@data-path='tables/ebf_classes.csv']//tbody/tr")) == len(run.table("ebf_classes"))
+
+
+def test_the_report_of_experiments_gives_their_range(run, words_of):
+    sizes = run.table("experiment_sizes").query("split == 'spatial'")
+    few, many = sizes[sizes.model == sizes.model.iloc[0]].sort_values("auc").itertuples()
+    said = words_of(run).partition("By the number of training points, the mean AUC of")[2][:150]
+    assert f"from {few.auc:.3f} ({few.variant}) to {many.auc:.3f} ({many.variant})" in said
+
+
+def test_the_report_of_a_simulation_says_what_was_simulated_and_not_fitted(run, words_of):
+    said, agreement = words_of(run, "planners"), run.table("depth_agreement").set_index("model")
+    assert "A flood was simulated for 2 h" in said and "It was not fitted to any observation" in said
+    assert f"The main model calls flooded {agreement.hit_rate['recommended']:.0%} of the land that floods" in said
 
 
 def methods_of(page):

@@ -68,7 +68,7 @@ def test_the_report_names_the_floods_and_the_limits(run):
         "floods of 10 and 1000 years",
         "land of the more frequent floods, so it may differ",
         "defences that fail",
-        "small.tif <code>",
+        "<code>small.tif</code> has the SHA-256",
     ):
         assert words in page
 

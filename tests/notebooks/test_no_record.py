@@ -54,11 +54,11 @@ def test_a_dem_alone_gives_scores_an_extent_and_classes(run, valley, raster):
 
 
 def test_the_report_opens_by_saying_that_nothing_has_checked_the_maps(run, words_of):
-    top = words_of(run).split("Summary")[2].split("What the classes mean")[0]
-    assert top.strip().startswith("Nothing local has checked these maps.") and "To check them" in top
-    elsewhere = fb.NoRecord.scores_elsewhere
+    top, elsewhere = words_of(run, "summary"), fb.NoRecord.scores_elsewhere
+    assert top.startswith("Nothing local has checked these maps.") and "That is unknown here" in top
+    assert f"overlapped by only {elsewhere['worst_csi']:.0%}" in top and "How to check these maps" in words_of(run)
     for score in ("average_precision", "csi"):
-        assert f"{elsewhere[score]:.2f} {elsewhere[f'worst_{score}']:.2f}" in top
+        assert f"{elsewhere[score]:.2f} {elsewhere[f'worst_{score}']:.2f}" in words_of(run)
     assert re.search("goes without what needs one: the models logistic, .*; and the setting `rises_m`.", words_of(run))
 
 

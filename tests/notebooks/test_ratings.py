@@ -31,7 +31,7 @@ def test_from_a_matrix_in_a_file_to_the_map_and_the_report(make_valley, tmp_path
     np.testing.assert_allclose(raster(run, "maps/ahp.tif"), (total - lowest) / (highest - lowest), atol=1e-6)
     first = run.table("ratings").iloc[0]
     assert [first.area_km2, first.weight] == pytest.approx([(ranks[0] == 5).sum() * 0.03**2, 4 / 7], rel=2e-3)
-    assert "ranked by the study&#39;s own ratings" in (run.folder / "report.html").read_text(encoding="utf-8")
+    assert "ranked by the study's own ratings" in (run.folder / "report.html").read_text(encoding="utf-8")
 
     (study / "ahp.csv").write_text(MATRIX.replace("2;4", "3;4"))
     prints = Fingerprints(Job.load(study, tmp_path / "runs"), Folder(run.folder))

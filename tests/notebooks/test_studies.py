@@ -44,12 +44,13 @@ def run(valley):
     return run_study(valley, valley.parent / "runs")
 
 
-def test_york_holds_on_unseen_ground(shared_data, raster, tmp_path):
+def test_york_holds_on_unseen_ground(shared_data, raster, tmp_path, words_of):
     run = run_study("york", tmp_path, "quick", {"models": {"recommended": {}}})
     assert run.table("ranking").set_index("model").auc["recommended"] >= 0.97
     assert raster(run, "maps/hand_classes.tif")[raster(run, "maps/hand.tif") > run.facts["cutoffs"]["hand"]].min() == 4
-    summary = (run.folder / "report.html").read_text(encoding="utf-8").split("Methods</h2>")[0]
-    assert "simulated" not in summary and "The model found <b>flooding from main rivers" in summary
+    said = f"{words_of(run, 'summary')} {words_of(run, 'planners')}"
+    assert "simulated" not in said and "The model found flooding from main rivers" in said
+    assert "The flood record says nothing of 27% of the area" in said
 
 
 def test_a_record_of_southern_york_does_not_call_the_north_safe(shared_data, raster, tmp_path):
@@ -99,24 +100,33 @@ def test_a_cluster_gives_the_same_maps_though_a_worker_is_killed(valley, run, ra
     pd.testing.assert_frame_equal(remote.table("metrics"), run.table("metrics"))
 
 
-def test_models_transfer_to_a_valley_800_metres_higher(run):
+def test_models_transfer_to_a_valley_800_metres_higher(run, words_of):
     across = run.table("transfer").query("trained_on != tested_on")
     assert set(across.trained_on) == {"valley", "upland"}
     assert across.csi.min() > 0.5
+    shown = across[across.model.map(run.facts["labels"]) == run.facts["transfer_model"]]
+    assert f"a mean AUC of {shown.auc.mean():.3f} over 2 pairs, and {shown.auc.min():.3f} at worst" in words_of(run)
+    assert "dem of upland, where models were trained" in words_of(run)
 
 
-def test_apply_maps_an_area_with_no_inventory(valley, run, raster, tmp_path):
+def test_apply_maps_an_area_with_no_inventory(valley, run, raster, tmp_path, words_of):
     upland = valley.parent / "upland"
     applied = apply_run(run.folder, upland, tmp_path, {"inventory": None})
     called, flooded = raster(applied, "maps/logistic_extent.tif") == 1, raster(upland, "flood.tif") == 1
     assert (called & flooded).sum() / (called | flooded).sum() > 0.5
-    assert "No flood here has tested them" in (applied.folder / "report.html").read_text(encoding="utf-8")
+    said = words_of(applied, "summary")
+    assert said.startswith("These models were trained elsewhere, on the floods of valley")
+    assert "That is unknown. No flood has tested the model here" in said and "the main model predicts here" in said
+    assert "dem of valley, where models were trained" in words_of(applied)
+    assert raster(applied, "maps/trust.tif").min() == 2 and applied.has("summary.pdf")
 
 
-def test_a_wetter_scenario_raises_the_scores_and_leaves_the_run_alone(valley, run, raster):
+def test_a_wetter_scenario_raises_the_scores_and_leaves_the_run_alone(valley, run, raster, words_of):
     applied = apply_run(run.folder, valley, run.folder.parent, {"layers.rainfall.path": "wetter.tif"})
     change = raster(applied, "maps/logistic_difference.tif")
     assert applied.folder != run.folder and run.has("report.html")
+    said = words_of(applied, "summary")
+    assert said.startswith("This is a scenario.") and "No flood has tested this scenario" in said
     assert not any("other way" in text for text in applied.steps["apply"].notes)
     assert change.min() >= 0 and change.max() > 0.1
     assert np.allclose(change, raster(applied, "maps/logistic.tif") - raster(run, "maps/logistic.tif"))
@@ -190,7 +200,7 @@ def test_apply_refuses_an_unfinished_run(valley, tmp_path):
         apply_run(unfinished.folder, valley, tmp_path)
 
 
-def test_flood_points_and_hostile_names(make_valley, raster, tmp_path):
+def test_flood_points_and_hostile_names(make_valley, raster, tmp_path, words_of):
     name, layer = "../<script>alert(1)</script> {é}", "=1+1 <b>$x$"
     layers = {layer: {"path": "rain.tif", "kind": "continuous", "direction": "rising"}}
     inventory = {"path": "floods.csv", "crs": "EPSG:32617"}
@@ -202,14 +212,17 @@ def test_flood_points_and_hostile_names(make_valley, raster, tmp_path):
     page = (run.folder / "report.html").read_text(encoding="utf-8")
     assert run.folder.parent == tmp_path / "runs"
     assert str(tmp_path) not in page
-    assert "<script" not in page and "<b>$x$" not in page and "&lt;script&gt;" in page
+    assert "<script>alert" not in page and "<b>$x$" not in page and "&lt;script&gt;" in page
+    said = words_of(run, "summary")
+    assert re.search(r"found \S+ of the flooded places, and also flagged \S+ of the land around them", said)
+    assert "did flood" not in said and "says nothing of" not in said
     assert "scores, not probabilities" in page and run.table("boyce").boyce.item() > 0
     classes = raster(run, "maps/random_forest_classes.tif")
     assert (classes[rows, columns] == 5).all() and (classes[raster(folder, "flood.tif") == 1] >= 4).mean() > 0.9
     assert (classes == 1).mean() > 0.2 and "The water level comes from flooded points" in page
     tables = [path.read_text(encoding="utf-8") for path in (run.folder / "tables").glob("*.csv")]
     figures = [path.read_text(encoding="utf-8") for path in (run.folder / "figures").glob("*.svg")]
-    for text in (page, *tables, *figures):
+    for text in (words_of(run), *tables, *figures):
         text = re.sub(r'"data:[^"]*"', "", text)
         assert not re.search(r"(?i)precision\b|\bcsi\b|critical success|brier", text.replace("geometricPrecision", ""))
     assert "\n'=1+1" in (run.folder / "tables" / "factors.csv").read_text(encoding="utf-8-sig")

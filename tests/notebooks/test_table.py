@@ -49,6 +49,9 @@ def test_a_table_with_no_coordinates_is_scored_and_said_to_flatter(valley, words
     assert not list(run.folder.rglob("*.tif")) and run.has("figures/importance.png")
     said = words_of(run)
     assert "These scores flatter the models" in said and "number (an identifier)" in said
+    summary = words_of(run, "summary")
+    assert "Tested on rows of the table" in summary and "There is no map, since the study has no rasters" in summary
+    assert run.has("summary.pdf") and run.has("tables.xlsx") and not run.has("project.qgs")
     assert "spatial" not in said and "unseen area" not in said
 
     before = open_fits(run)["random_forest"]["fold 2"].scores["shuffled"]

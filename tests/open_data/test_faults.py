@@ -157,7 +157,7 @@ def test_a_server_that_ignores_ranges_gives_the_same_extract(serve, monkeypatch,
     expected, mirror.ranges = fetch(name, folder="ranged").read_bytes(), False
     monkeypatch.setenv("FLOODBOOK_CACHE", "other")
     assert fetch(name, say=(said := []).append).read_bytes() == expected
-    assert f"Fetching {(mirror.sent[-1][1]) / 1e6:.1f} MB" in said[1]
+    assert f"Fetching {np.ceil(mirror.sent[-1][1] / 1e5) / 10:.1f} MB" in said[1]
 
 
 def test_a_killed_fetch_goes_on_from_the_blocks_that_it_had(serve, monkeypatch):

@@ -87,6 +87,8 @@ def test_sources_join_a_dem_of_ones_own_and_radar_is_its_record(serve):
         (AREA + "dem: {source: worldcover}", "It takes copernicus or 3dep"),
         (AREA + "dem: {source: copernicus, path: dem.tif}", "`path` or `source`, not both"),
         (AREA + "dem: {source: copernicus, resolution: 10}", "copernicus has 30 or 90"),
+        (AREA + "dem: {source: copernicus, units: ft}", "`units`"),
+        ("dem: copernicus", "{source: copernicus}"),
         (AREA + "dem: {path: dem.tif, resolution: 10}", "set `grid.cell_size`"),
         (AREA + "dem: {source: 3dep}\ninventory: {source: gfm}", "first and last day"),
         (AREA + "dem: {source: 3dep}\ninventory: {source: gfm, dates: [2024-05-09, 2024-05-01]}", "first and last"),
@@ -140,6 +142,23 @@ def test_new_chooses_sources_that_cover_the_area(serve, bounds, dem, left_out):
     }
     text = Path("town/study.yml").read_text("utf-8")
     assert len(study(re.sub(r"(?m)^# (.*\{source: )", r"\1", text)).sources()) == len(loaded.sources()) + 3
+
+
+@pytest.mark.parametrize(
+    ("option", "given", "words"),
+    [
+        ("--bounds", "0,0,40,1", "over the limit of 3,000 km"),
+        ("--bounds", "0,0,0.001,1", "111 m across"),
+        ("--place", " ", "empty"),
+        ("--area", "line.gpkg", "must hold polygons"),
+    ],
+)
+def test_new_writes_nothing_for_an_area_that_cannot_be_mapped(serve, option, given, words):
+    serve(HOME)
+    geopandas.GeoSeries([shapely.box(*HOME).exterior], crs=4326).to_file("line.gpkg")
+    with pytest.raises(fb.FloodbookError, match=words):
+        command("new", "town", option, given)
+    assert not Path("town").exists()
 
 
 def test_a_boundary_is_copied_with_its_parts_wherever_it_lies(serve):

@@ -14,9 +14,9 @@ from rasterio.crs import CRS
 import floodbook as fb
 from floodbook.grid import Grid, overview, values_at, with_classes
 from floodbook.io.geotiff import open_raster, write_rasters
-from floodbook.mapping import CLASS_NAMES, flood_extent
+from floodbook.mapping import CLASS_NAMES, UNLIKE, flood_extent
 from floodbook.messages import FloodbookError
-from floodbook.plot.basemap import OUTSIDE, Basemap
+from floodbook.plot.basemap import HATCHES, Basemap
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -24,6 +24,7 @@ GRID = Grid(CRS.from_epsg(32632), Affine(10, 0, 500_000, 0, -10, 5_000_000), 600
 ROWS, COLUMNS = np.indices(GRID.shape, np.float32)
 DEM = GRID.raster(np.where(ROWS < 50, np.nan, np.hypot(ROWS, COLUMNS)), "elevation")
 SCORES = GRID.raster(COLUMNS / 1099).where(DEM.notnull())
+OUTSIDE = HATCHES[UNLIKE][0]
 PRICE = r"$5 or \frac$"  # as mathematics, it would fail to draw
 
 

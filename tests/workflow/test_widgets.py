@@ -31,6 +31,7 @@ def run(tmp_path):
     run = SimpleNamespace(
         folder=tmp_path, outputs={}, save=save, path=lambda name, kind: tmp_path / kind / f"{name}.tif"
     )
+    run.has, run.study = run.outputs.__contains__, SimpleNamespace(sources=dict)
     run.facts = {"lead": "b", "factors": [asdict(FACTORS["elevation"])]}
     save({"factors/elevation.tif": SCORES * 9, "maps/a.tif": SCORES, "maps/b_classes.tif": classify_map(SCORES)})
     figures = plt.get_fignums()
@@ -38,22 +39,19 @@ def run(tmp_path):
     assert plt.get_fignums() == figures
 
 
-def test_the_explorer_follows_its_controls_and_a_later_run(run):
-    explorer = map_explorer(run)
-    explorer.children[0].click()
-    layer, zoom, *_, refresh = explorer.children[0].children
-    assert layer.value == "maps/b_classes.tif"
-    seen = {bytes(explorer.children[-1].value)}
-    for control, value in ((zoom, 4), (layer, "factors/elevation.tif"), (layer, "maps/a.tif")):
-        control.value = value
-        seen.add(bytes(explorer.children[-1].value))
-    run.save({"maps/a.tif": 1 - SCORES, "maps/new.tif": SCORES})
-    refresh.click()
-    assert len(seen | {bytes(explorer.children[-1].value)}) == 5
-    assert layer.value == "maps/a.tif" and "maps/new.tif" in layer.options
-    run.facts.clear()
-    refresh.click()
-    assert "no current maps" in explorer.children[-1].value
+def test_each_view_of_the_explorer_opens_the_run_as_it_then_is(run):
+    explorer, replies = map_explorer(run), []
+    explorer.send = replies.append
+
+    def titles():
+        explorer._handle_custom_msg({"view": "v", "number": 0, "question": "outline"}, [])
+        return replies[-1].get("error") or [layer["title"] for layer in replies[-1]["answer"]["layers"]]
+
+    assert titles() == ["Flood susceptibility", "A", "Elevation"]
+    run.save({"maps/new.tif": SCORES})
+    assert "New" in titles()
+    run.outputs.clear()
+    assert "no current maps" in titles()
 
 
 def test_the_slider_counts_and_never_shows_a_replaced_map(run):

@@ -31,7 +31,7 @@ figures/confusion: Confusion matrices, as counts of test {{ "cells" if design.ki
 figures/thresholds: Counts and rates (0 to 1) against the threshold of the score, in the {{ facts.get("folds_kind", "spatial") }} folds.
 figures/densities: Scores (0 to 1) of floods and of the rest, in the {{ facts.get("folds_kind", "spatial") }} folds.
 figures/rates: Success and prediction rate curves of the random split's fits, as shares of the floods and of the area.
-tables/calibration: Brier scores of the probabilities on the spatial split: 0 is perfect, as is a skill of 1.
+tables/calibration: Brier scores of the probabilities on the spatial split, where 0 is perfect, as is a skill of 1.
 figures/reliability: Reliability of the probabilities (0 to 1) on the spatial split.
 tables/boyce: The Boyce index (−1 to 1) of {{ "{:,}".format(boyce_floods) }} floods that the random split held out.
 figures/boyce: >-

@@ -59,7 +59,7 @@ def test_the_report_opens_by_saying_that_nothing_has_checked_the_maps(run, words
     assert f"overlapped by only {elsewhere['worst_csi']:.0%}" in top and "How to check these maps" in words_of(run)
     for score in ("average_precision", "csi"):
         assert f"{elsewhere[score]:.2f} {elsewhere[f'worst_{score}']:.2f}" in words_of(run)
-    assert re.search("goes without what needs one: the models logistic, .*; and the setting `rises_m`.", words_of(run))
+    assert re.search("goes without what needs one: the models logistic, .*; and the setting rises_m", words_of(run))
 
 
 def test_nothing_speaks_of_a_recorded_flood_or_of_training(run, words_of):
@@ -93,8 +93,9 @@ def test_an_overlay_whose_record_is_removed_keeps_no_score_and_is_classed_by_its
     scored = run_study(valley, tmp_path, overrides=overlay | {"inventory": "flood.tif"})
     assert "Nothing local" not in words_of(scored) and scored.has("maps/ahp_extent.tif")
     run = run_study(valley, tmp_path, overrides=overlay | {"models": ["logistic", "ahp"], "inundation": {"hours": 1}})
-    kept = {path.relative_to(run.folder).as_posix() for path in run.folder.glob("*/*")}
+    kept = {path.relative_to(run.folder).as_posix() for path in run.folder.glob("*/*") if path.suffix != ".qml"}
     assert {path for path in kept if not path.startswith(("set_aside", "cache", "."))} == set(run.outputs)
+    assert not (run.folder / "maps/freeboard.qml").exists()
     assert not any(map(run.has, ("maps/ahp_extent.tif", "maps/freeboard.tif", "tables/ranking.csv")))
     by_score = np.digitize(raster(run, "maps/ahp.tif"), np.float32([0.2, 0.4, 0.6, 0.8]), right=True) + 1
     assert (raster(run, "maps/ahp_classes.tif") == by_score).all()

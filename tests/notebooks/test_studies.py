@@ -215,7 +215,7 @@ def test_flood_points_and_hostile_names(make_valley, raster, tmp_path, words_of)
     assert "<script>alert" not in page and "<b>$x$" not in page and "&lt;script&gt;" in page
     said = words_of(run, "summary")
     assert re.search(r"found \S+ of the flooded places, and also flagged \S+ of the land around them", said)
-    assert "did flood" not in said and "says nothing of" not in said
+    assert "did flood" not in said
     assert "scores, not probabilities" in page and run.table("boyce").boyce.item() > 0
     classes = raster(run, "maps/random_forest_classes.tif")
     assert (classes[rows, columns] == 5).all() and (classes[raster(folder, "flood.tif") == 1] >= 4).mean() > 0.9

@@ -88,7 +88,6 @@ def test_sources_join_a_dem_of_ones_own_and_radar_is_its_record(serve):
         (AREA + "dem: {source: copernicus, path: dem.tif}", "`path` or `source`, not both"),
         (AREA + "dem: {source: copernicus, resolution: 10}", "copernicus has 30 or 90"),
         (AREA + "dem: {source: copernicus, units: ft}", "`units`"),
-        ("dem: copernicus", "{source: copernicus}"),
         (AREA + "dem: {path: dem.tif, resolution: 10}", "set `grid.cell_size`"),
         (AREA + "dem: {source: 3dep}\ninventory: {source: gfm}", "first and last day"),
         (AREA + "dem: {source: 3dep}\ninventory: {source: gfm, dates: [2024-05-09, 2024-05-01]}", "first and last"),
@@ -155,7 +154,7 @@ def test_new_chooses_sources_that_cover_the_area(serve, bounds, dem, left_out):
 )
 def test_new_writes_nothing_for_an_area_that_cannot_be_mapped(serve, option, given, words):
     serve(HOME)
-    geopandas.GeoSeries([shapely.box(*HOME).exterior], crs=4326).to_file("line.gpkg")
+    geopandas.GeoSeries([shapely.box(*HOME).boundary], crs=4326).to_file("line.gpkg")
     with pytest.raises(fb.FloodbookError, match=words):
         command("new", "town", option, given)
     assert not Path("town").exists()

@@ -49,8 +49,10 @@ def trust_map(
         return [np.where(own["classes"] < WATER, trust, np.float32(np.nan))]
 
     beyond = UNRECORDED if outlined else "unchecked"
-    names = ["within the record" if outlined else "like the training data", beyond, UNLIKE, f"{beyond}, and {UNLIKE}"]
+    best = "within the record" if outlined else "no known doubt" if applicability is None else "like the training data"
+    names = [best, beyond, UNLIKE, f"{beyond}, and {UNLIKE}"]
     key = dict(enumerate(zip(names, ("#f7f7f7", "#969696", "#d55e00", "#7f2704"), strict=True), 1))
-    possible = [1, 2, 3, 4] if outlined else [2, 4] if record is False else [1, 3]
+    possible = [1, 2] if outlined else [2] if record is False else [1]
+    possible += [] if applicability is None else [code + 2 for code in possible]
     trust = map_blocks(codes, [*rasters.values()], ["trust"])["trust"].assign_attrs(long_name="Trust")
     return with_classes(trust, {code: key[code] for code in possible})

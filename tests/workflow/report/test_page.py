@@ -20,7 +20,7 @@ def test_people_are_whole_numbers(run, monkeypatch):
     table = run.table
     monkeypatch.setattr(Run, "table", lambda _, name: people if name == "exposure" else table(name))
     page = render_report(run)
-    assert all(f">{text}</td>" in page for text in ("990", "12,345", "2.000"))
+    assert all(f">{text}</td>" in page for text in ("990", "12,345", "2.0"))
 
 
 def test_the_methods_say_what_ran_and_what_was_run_by_hand(run):

@@ -1,8 +1,10 @@
 """`run_study`, which takes a study through its notebooks."""
 
+import importlib
 import shutil
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -207,7 +209,7 @@ class Runner:
 
         The report is not written just before the last step, which is brief, unless that step fails.
         """
-        held_back = False
+        held_back, warming = False, ThreadPoolExecutor(1)
         try:
             for number, code in self._codes.items():
                 if self._draft().manifest.stamp(number):
@@ -215,6 +217,8 @@ class Runner:
                     continue
                 self._run_step(number, code, reasons[number] or "an earlier step changed")
                 later = [other for other in self._codes if other > number]
+                if set(later) & set(steps.REPORT_STEPS):  # this process would else sit idle while they run
+                    warming.submit(_prepare_report)
                 held_back = not cautious and later == [steps.BRIEF] and number in steps.REPORT_STEPS
                 if later and not cautious and not held_back:
                     self._draft().publish()
@@ -307,3 +311,13 @@ def _why_not_from(record: Record, number: str, code: str) -> str:
 
 def _executed(number: str) -> str:
     return f"notebooks/{steps.NAMES[number]}.ipynb"
+
+
+def _prepare_report() -> None:
+    """Import the report's libraries and compile its templates, which takes as long as writing it."""
+    from floodbook.workflow.runs.report import content
+
+    for library in f"{content.__package__}.files", "dask.array", "geopandas", "pyogrio", "rioxarray":
+        importlib.import_module(library)
+    for name in content.templates().list_templates(["html", "qgs", "qml", "xml"]):
+        content.templates().get_template(name)

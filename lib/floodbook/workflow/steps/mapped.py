@@ -43,12 +43,12 @@ def map_files(
     classes: xr.DataArray, dem: xr.DataArray, landmarks: "GeoDataFrame", **drawn: Any
 ) -> dict[str, Callable[[Path], object] | None]:
     """The writers of the landmarks and of the full-page map. `drawn` is passed to `plot.susceptibility`."""
-
-    def write_page(path: Path) -> None:
-        rows, columns = Grid.of(classes).shape
-        width, height = max(PAGES_MM, key=lambda page: min((page[0] - 10) / columns, page[1] / rows))
-        with plot.settings(width_mm=width, map_height_mm=height):
-            axes = plot.susceptibility(classes, dem, landmarks=landmarks, **drawn)
-        path.write_bytes(printed(axes.figure).result())  # type: ignore[arg-type]
-
-    return {LANDMARKS: partial(write_landmarks, landmarks) if len(landmarks) else None, PAGE_MAP: write_page}
+    rows, columns = Grid.of(classes).shape
+    width, height = max(PAGES_MM, key=lambda page: min((page[0] - 10) / columns, page[1] / rows))
+    with plot.settings(width_mm=width, map_height_mm=height):
+        axes = plot.susceptibility(classes, dem, landmarks=landmarks, **drawn)
+    picture = printed(axes.figure)  # type: ignore[arg-type]
+    return {
+        LANDMARKS: partial(write_landmarks, landmarks) if len(landmarks) else None,
+        PAGE_MAP: lambda path: path.write_bytes(picture.result()),
+    }

@@ -17,6 +17,7 @@ from floodbook import workflow
 from floodbook.grid import Grid
 from floodbook.io.geotiff import open_raster, write_rasters
 from floodbook.workflow.runs.report.files import report_files
+from floodbook.workflow.runs.report.page import render_report
 from floodbook.workflow.runs.run import PAGE_MAP
 
 
@@ -32,12 +33,13 @@ def page_map(run, folder):
 
 
 def study(name, folder):
-    """The page is counted too. Its libraries are not: a run imports them while its notebooks work."""
+    """Imports are not counted: a run makes them while its notebooks work."""
     run, whole = timed(lambda: fb.run_study(name, folder, say=lambda _: None))
     page_map(run, folder)
-    files, seconds = timed(report_files, run)
-    seconds += timed(page_map, run, folder)[1]
-    print(f"{name}: {seconds:.1f} of {whole:.0f} s ({seconds / whole:.1%}); {len(files['report.html']) / 1e6:.1f} MB")
+    report_files(run)
+    page, alone = timed(render_report, run)
+    handed = timed(report_files, run)[1] - alone + timed(page_map, run, folder)[1]
+    print(f"{name}, {whole:.0f} s: page {alone / whole:.1%} ({len(page) / 1e6:.1f} MB), others {handed / whole:.1%}")
 
 
 def large(folder, side=10_000):

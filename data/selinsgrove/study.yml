@@ -34,6 +34,7 @@ water:
   credit: USGS and PASDA, through Hosseini-Shakib et al. (2022)
 roads:
   path: https://raw.githubusercontent.com/imshakib/Hosseini-Shakib_etal_2022_preprint/99397442e1831fec09dfb5be7fb704f2d8f824ac/Inputs/Roads/roads.shp
+  columns: {name: ST_RT_NO}
   sha256: 2064a72c768e1462d77dc84368f328101eafdeda1a60f42b395a78f55304b6c2
   sidecars:
     shx: 260f2643ca571a84b86c1ff6938ddd32f2b85e1faf9cbb8651404f047f6fe384

@@ -5,5 +5,5 @@ tables/frequency_ratio_classes: Frequency ratio, by factor class in the factor's
 tables/weights_of_evidence_classes: Weights of evidence, in log odds, by factor class in the factor's unit.
 figures/class_evidence: >
   {% if "model ebf" in facts %}EBF{% elif "model frequency_ratio" in facts %}Frequency ratio{% else %}Weights of evidence{% endif %},
-  by factor class, in the factor's unit.
+  by factor class. Classes are in the factor's unit.
 figures/ebf_maps: The four maps of the EBF, each from 0 to 1.

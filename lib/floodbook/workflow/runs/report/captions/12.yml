@@ -18,4 +18,4 @@ figures/long_profile: >-
   The heights (m) of the ground and the {{ "simulated" if next_flood.simulated else "recorded" }} flood along the main river or coast that
   has most flooding.
 figures/cross_section: >-
-  The heights (m) of the ground and the water across it, at the place marked on the long profile. They are much exaggerated.
+  The heights (m) of the ground and the water across it, at the place marked on the long profile. The vertical scale is much exaggerated.

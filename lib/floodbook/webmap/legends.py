@@ -69,6 +69,8 @@ def legend_of(raster: xr.DataArray) -> Legend:
         return _chances(usual_periods(given))
     if name in ("susceptibility", "agreement"):
         return Legend(_bands(list(np.arange(1, 10) / 10), _ramp(SCORES, 10)), digits=3, worst=1)
+    if percentiles := listed(raster.attrs, "percentiles"):  # the 1st, 50th and 99th, which spare a pass over the cells
+        return _of_values(factor, np.interp(np.linspace(0, 100, 301), [1, 50, 99], percentiles))
     return _of_values(factor, overview(raster, SAMPLE_SIDE).to_numpy().astype(np.float32).ravel())
 
 

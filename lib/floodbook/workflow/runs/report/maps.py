@@ -32,12 +32,21 @@ def run_layers(run: Run) -> dict[str, Layer]:
             asked |= name in ("annual_probability", "flood_depth")
             layers[path] = Layer(title, partial(_open, run.folder / path, shown_as or name, attrs), group, asked)
     factors = {raster_name(own["name"], "factors"): Factor.of(own) for own in facts.get("factors", [])}
+    spreads = _percentiles(run)
     for path in (path for path in paths if path not in layers):
         factor = factors.get(path) or Factor(Path(path).stem, Path(path).stem.replace("_", " ").capitalize())
-        opened = partial(_open, run.folder / path, factor.name, factor.attrs)
+        opened = partial(_open, run.folder / path, factor.name, factor.attrs | {"percentiles": spreads.get(path, [])})
         layers[path] = Layer(factor.label, opened, FACTORS if path in factors else CHECKS)
     order = [MAIN, WATER, CHECKS, OTHERS, FACTORS]
     return dict(sorted(layers.items(), key=lambda item: order.index(item[1].group)))
+
+
+def _percentiles(run: Run) -> dict[str, list[float]]:
+    """Those of notebook 01's table, by the path of each factor that has a spread."""
+    if not run.has("tables/factors.csv"):
+        return {}
+    rows = run.table("factors").reindex(columns=["factor", "percentile_1", "median", "percentile_99"]).to_numpy()
+    return {raster_name(name, "factors"): own for name, *own in rows.tolist() if own[0] < own[-1]}
 
 
 def _open(path: Path, name: str, attrs: dict[str, Any]) -> xr.DataArray:

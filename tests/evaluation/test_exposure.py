@@ -8,9 +8,11 @@ from affine import Affine
 from pyproj import Transformer
 from rasterio.crs import CRS
 
-from floodbook.evaluation.exposure import exposure_table, site_scores
+from floodbook.evaluation.exposure import exposure_table
+from floodbook.evaluation.sites import site_scores
 from floodbook.grid import Grid
 from floodbook.io.geotiff import open_raster
+from floodbook.io.landmarks import read_landmarks
 from floodbook.io.sources import Source
 from floodbook.messages import FloodbookError, FloodbookWarning
 from floodbook.workflow.runs.tables import read_table, write_table
@@ -157,3 +159,45 @@ def test_sites_with_lists_or_undecoded_names(classes, tmp_path):
     (tmp_path / "sites.csv").write_bytes("name,lon,lat\nŁódź,-80.99,40.65\n".encode("cp1250"))
     with pytest.raises(FloodbookError, match="`encoding`"):
         site_scores(Source(path=tmp_path / "sites.csv"), {"class": classes})
+
+
+def test_land_in_two_districts_counts_in_both(classes, tmp_path):
+    spans = {"Town": (0, 5000), "Centre": (3000, 4500), "Twin": (3000, 4500), "East": (4995, 5500), "Far": (8000, 9000)}
+    west, east = zip(*spans.values(), strict=True)
+    districts = vectors(tmp_path / "districts.gpkg", shapely.box(west, 0, east, 1000), name=list(spans))
+    houses = vectors(tmp_path / "houses.gpkg", shapely.points([(15, 55), (4205, 55)]))
+    table = exposure_table(classes, districts=districts, buildings=houses)
+    sums = table.groupby("district", sort=False)[["area_km2", "buildings"]].sum().round(1)
+    assert dict(zip(sums.index, sums.to_numpy().tolist(), strict=True)) == {
+        "whole area": [6, 2],
+        "Town": [5, 2],
+        "Centre": [1.5, 1],
+        "Twin": [1.5, 1],
+        "East": [0.5, 0],
+        "in no district": [0.5, 0],
+    }
+    assert list(sums.index[[0, -1]]) == ["whole area", "in no district"]
+
+
+def test_a_site_with_an_outline_is_read_at_its_worst_cell_and_every_site_has_one_row(classes, tmp_path):
+    shapes = {
+        "campus": shapely.box(3000, 100, 4002, 200),
+        "unplaced": None,
+        "road": shapely.LineString([(-900, 55), (100, 55), (4505, 55)]),
+        "pumps": shapely.MultiPoint([(15, 55), (4205, 55)]),
+        "field": shapely.box(12, 12, 14, 14),
+        "well": shapely.MultiPoint([(17, 55)]),
+        "beyond": shapely.box(8000, 0, 8100, 100),
+    }
+    path = vectors(tmp_path / "sites.gpkg", list(shapes.values()), name=list(shapes), recorded_depth=9.9)
+    freeboard = GRID.raster(np.tile(400 - np.arange(700, dtype=np.float32), (100, 1))).where(classes.notnull())
+    with pytest.warns(FloodbookWarning, match="no usable coordinates"), pytest.warns(match="1 of the sites"):
+        table = site_scores(Source(path=path), {"class": classes, "freeboard": freeboard})
+    assert list(table["name"]) == list(shapes) and list(table["class"].fillna(0)) == [5, 0, 5, 5, 1, 1, 0]
+    np.testing.assert_array_equal(table["freeboard"], [0, np.nan, -50, -20, 399, 399, np.nan])
+    assert list(table["x"][[0, 5]] - WEST) == [4005, 17]
+    assert "recorded_depth_given" in table and "recorded_depth" not in table
+    assert read_landmarks(classes, sites=path).groupby("kind")["name"].agg(set).to_dict() == {
+        "site": {"pumps", "well"},
+        "site outline": {"campus", "road", "field"},
+    }

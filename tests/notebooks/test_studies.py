@@ -127,6 +127,9 @@ def test_a_wetter_scenario_raises_the_scores_and_leaves_the_run_alone(valley, ru
     assert applied.folder != run.folder and run.has("report.html")
     said = words_of(applied, "summary")
     assert said.startswith("This is a scenario.") and "No flood has tested this scenario" in said
+    today, then = (900e-6 * (raster(own, "maps/logistic_extent.tif") == 1).sum() for own in (run, applied))
+    assert f"calls {then:.2f} km² of land flooded, against {today:.2f} km² today" in said and then > today
+    assert "differs from today in: Rainfall" in said and "Do not compare these classes" in said
     assert not any("other way" in text for text in applied.steps["apply"].notes)
     assert change.min() >= 0 and change.max() > 0.1
     assert np.allclose(change, raster(applied, "maps/logistic.tif") - raster(run, "maps/logistic.tif"))

@@ -20,7 +20,6 @@ from .experiments import size_variants as size_variants
 from .experiments import transfer_matrix as transfer_matrix
 from .explanations import response_curves as response_curves
 from .explanations import shap_table as shap_table
-from .exposure import site_scores as site_scores
 from .scores import COMPARED as COMPARED
 from .scores import baseline_verdict as baseline_verdict
 from .scores import confusion_table as confusion_table
@@ -32,6 +31,7 @@ from .scores import rank_models as rank_models
 from .scores import relative_decrease as relative_decrease
 from .scores import score_all as score_all
 from .scores import split_table as split_table
+from .sites import site_scores as site_scores
 from .validation import final_fits as final_fits
 from .validation import final_scores as final_scores
 from .validation import fold_tests as fold_tests

@@ -1,4 +1,4 @@
-"""What lies in each class of a map: land, people, buildings and roads, and the user's own sites."""
+"""What lies in each class of a map: land, people, buildings and roads."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +10,11 @@ import xarray as xr
 
 from floodbook.catalogue import Factor
 from floodbook.factors.distance import line_pieces
-from floodbook.grid import Grid, each_block, same_grid, values_at
-from floodbook.io.coordinates import DEGREES, transformer
+from floodbook.grid import Grid, each_block, values_at
 from floodbook.io.files import file_name, form_of
-from floodbook.io.geotiff import class_key
-from floodbook.io.layers import read_layer, read_population
+from floodbook.io.layers import overlapping_sets, read_layer, read_population
 from floodbook.io.sources import Mask, Source, reading
-from floodbook.io.tables import read_points, read_sites
+from floodbook.io.tables import read_points
 from floodbook.io.vectors import read_shapes
 from floodbook.mapping import CLASS_NAMES, class_meanings, named_classes
 from floodbook.messages import FloodbookError, note
@@ -41,7 +39,7 @@ def exposure_table(
     roads : path or GeoDataFrame, optional
         Lines.
     districts : path or GeoDataFrame, optional
-        Polygons with one column of names, or a raster of codes.
+        Polygons with one column of names, or a raster of codes. Land that lies in two districts counts in both.
 
     Returns
     -------
@@ -59,64 +57,45 @@ def exposure_table(
     >>> (table.area_km2 / table.area_km2.sum()).round(1).tolist()
     [0.2, 0.2, 0.2, 0.2, 0.2]
     """
-    grid, zones = Grid.of(classes), {"class": classes}
-    if districts is not None:
-        zones["district"] = read_layer(districts, grid, kind="class", name="district")
-    rasters = zones if population is None else zones | {"population": read_population(population, classes)}
-    blocks = each_block(list(rasters.values()))
-    parts = (_by_zone(dict(zip(rasters, map(np.ravel, own), strict=True)) | {"area_km2": 1}) for _, own in blocks)
-    sums = pd.concat(parts).groupby(["district", "class"]).sum()
-    table = pd.DataFrame({"area_km2": sums.pop("area_km2") * grid.cell_km2, **sums})
-
-    def tally(rows: np.ndarray, columns: np.ndarray, amounts: Any) -> pd.Series:
-        found = values_at(xr.Dataset(zones), rows, columns)[list(zones)]
-        return _by_zone(dict(found, amount=amounts))["amount"].reindex(table.index, fill_value=0)
-
+    grid, things = Grid.of(classes), {}
+    people = {} if population is None else {"population": read_population(population, classes)}
     if buildings is not None:
-        table["buildings"] = tally(*_building_cells(buildings, grid), 1)
+        things["buildings"] = *_building_cells(buildings, grid), 1
     if roads is not None and len(lines := _road_lines(roads, grid)):
         rows, columns, lengths = line_pieces(lines, grid)
-        table["road_km"] = tally(rows, columns, lengths * grid.cell_size / 1000)
+        things["road_km"] = rows, columns, lengths * grid.cell_size / 1000
 
-    by_district = [(WHOLE_AREA, table)]
+    named = _by_district(classes, districts, people, things)
+    by_district = [(WHOLE_AREA, whole := pd.concat(named.values()))]
     if districts is not None:
-        names = Factor.named("district", zones["district"].attrs).labels | {NO_CODE: NO_DISTRICT}
-        by_district += [(names.get(code, str(code)), own) for code, own in table.groupby("district")]
-    codes = sorted({*CLASS_NAMES, *table.index.unique("class")})
+        for apart in overlapping_sets(districts, grid):  # a cell holds one district, so each set is summed alone
+            own = _by_district(classes, apart, people, things)
+            named |= {name: sums for name, sums in own.items() if name != NO_DISTRICT}
+        by_district += sorted(named.items(), key=lambda item: item[0] == NO_DISTRICT)
+    codes = sorted({*CLASS_NAMES, *whole.index.unique("class")})
     by_class = [own.groupby("class").sum().reindex(codes, fill_value=0) for _, own in by_district]
     table = pd.concat(by_class, keys=[name for name, _ in by_district], names=["district", "class"]).reset_index()
     return named_classes(table, classes) if class_meanings(classes) else table
 
 
-def site_scores(path: Source, maps: Mapping[str, xr.DataArray]) -> pd.DataFrame:
-    """The sites of a file with their own columns, as written; their degrees; each map's value; and their x and y.
-
-    Values are blank off the map. The map `class` gets a `class_name` too, and `trust` is given in words. A column of
-    the user's that has one of these names, and other values, gains `_given`.
-    """
-    grid = same_grid(*maps.values())
-    sites = read_sites(path, grid)
-    x, y = sites.pop("x").to_numpy(), sites.pop("y").to_numpy()
-    rows, columns = grid.cells(x, y)
-    on_grid = grid.contains(rows, columns)
-    scores = np.full((len(sites), len(maps)), np.nan, np.float32)
-    scores[on_grid] = values_at(xr.Dataset(maps), rows[on_grid], columns[on_grid])[list(maps)]
-    if blank := int((np.isnan(scores).all(axis=1) & np.isfinite(x)).sum()):
-        note(f"{blank:,} of the sites in {file_name(path)} lie off the map, and have no score.")
-    degrees = np.round(transformer(grid.crs, DEGREES).transform(x.tolist(), y.tolist()), 7)
-    added: dict[str, Any] = dict(zip(("longitude", "latitude"), np.where(np.isfinite(x), degrees, np.nan), strict=True))
-    for name, values in pd.DataFrame(scores, columns=list(maps)).items():
-        words = {code: word.partition(": ")[0] for code, (word, _) in class_key(maps[str(name)]).items()}
-        added[str(name)] = values.map(words) if name == "trust" else values.astype("Int64") if words else values
-        added |= {"class_name": values.map(words)} if name == "class" and words else {}
-    added |= {"x": x, "y": y}
-    sites = sites.rename(columns={"x (own)": "x", "y (own)": "y"})
-    for name in {"longitude", "latitude", "x", "y"}.intersection(sites):
-        own = pd.to_numeric(sites[name], errors="coerce")
-        if own.count() == sites[name].count() and np.allclose(own, added[name], rtol=0, atol=1e-6, equal_nan=True):
-            added[name] = own
-            del sites[name]
-    return sites.join(pd.DataFrame(added), suffixes=("_given", ""))
+def _by_district(
+    classes: xr.DataArray, districts: Any, people: dict[str, xr.DataArray], things: dict[str, Any]
+) -> dict[str, pd.DataFrame]:
+    """Each district's sums by class. `things` have rows, columns and amounts."""
+    grid, zones, names = Grid.of(classes), {"class": classes}, {NO_CODE: NO_DISTRICT}
+    if districts is not None:
+        zones["district"] = read_layer(districts, grid, kind="class", name="district")
+        names |= Factor.named("district", zones["district"].attrs).labels
+    rasters = zones | people
+    blocks = each_block(list(rasters.values()))
+    parts = (_by_zone(dict(zip(rasters, map(np.ravel, own), strict=True)) | {"area_km2": 1}) for _, own in blocks)
+    sums = pd.concat(parts).groupby(["district", "class"]).sum()
+    table = pd.DataFrame({"area_km2": sums.pop("area_km2") * grid.cell_km2, **sums})
+    for name, (rows, columns, amounts) in things.items():
+        found = values_at(xr.Dataset(zones), rows, columns)[list(zones)]
+        table[name] = _by_zone(dict(found, amount=amounts))["amount"].reindex(table.index, fill_value=0)
+    by_code = table.index.get_level_values("district")
+    return dict(list(table.groupby(by_code.map(lambda code: names.get(code, str(code))), sort=False)))
 
 
 def _by_zone(columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from floodbook.io.files import file_name, form_of
 from floodbook.io.rivers import write_rivers
 from floodbook.io.sources import Layer, Mask, Source, reading
 from floodbook.io.tables import read_sites
-from floodbook.io.vectors import place_shapes, read_features
+from floodbook.io.vectors import holds_shapes, place_shapes, read_features
 from floodbook.messages import collected, note
 
 if TYPE_CHECKING:
@@ -39,12 +39,13 @@ def read_landmarks(
     rivers, roads, railways, districts : str, Path or GeoDataFrame, optional
         Lines, or polygons, whose outlines are taken.
     sites : str, Path or GeoDataFrame, optional
-        Points, or a table of them.
+        Points or a table of them; or lines and polygons, whose outlines are taken.
 
     Returns
     -------
     geopandas.GeoDataFrame
-        The `kind` ("river", "road", "railway", "district" or "site"), the `name`, which may be "", and the `geometry`.
+        The `kind` ("river", "road", "railway", "district", "site" or "site outline"), the `name`, which may be "",
+        and the `geometry`.
 
     Examples
     --------
@@ -85,7 +86,7 @@ def name_column(table: pd.DataFrame, chosen: str | None = None) -> str | None:
 
 def _landmarks(kind: str, source: Source, grid: Grid) -> pd.DataFrame:
     with collected(any_thread=False):  # whatever uses the file in the study says all this
-        if kind == "site":
+        if kind == "site" and not holds_shapes(source):
             table = read_sites(source, grid).dropna(subset="x")
             table["geometry"] = shapely.points(table.pop("x"), table.pop("y"))
         else:
@@ -98,5 +99,7 @@ def _landmarks(kind: str, source: Source, grid: Grid) -> pd.DataFrame:
     shapes = np.asarray(table["geometry"], object)
     shapes = np.where(shapely.get_dimensions(shapes) == 2, shapely.boundary(shapes), shapes)
     parts, owners = shapely.get_parts(shapely.clip_by_rect(shapes, *grid.bounds), return_index=True)
-    found = pd.DataFrame({"kind": kind, "name": np.where(garbled, "", names)[owners], "geometry": parts})
-    return found[~shapely.is_empty(parts) & (shapely.get_dimensions(parts) == (kind != "site"))]
+    is_line = shapely.get_dimensions(parts) == 1
+    kinds = np.where(is_line, "site outline", kind) if kind == "site" else kind
+    found = pd.DataFrame({"kind": kinds, "name": np.where(garbled, "", names)[owners], "geometry": parts})
+    return found[~shapely.is_empty(parts) & (is_line | (kind == "site"))]

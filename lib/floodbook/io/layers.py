@@ -1,12 +1,14 @@
 """Users' rasters and polygons as factors on the analysis grid."""
 
 import math
+import threading
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import count, product
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,13 +44,19 @@ from floodbook.io.warping import Method, Warped
 from floodbook.messages import FloodbookError, note
 from floodbook.parallel import thread_map
 
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
 Kind = Literal["continuous", "class"]
 
 DENSEST_KM2 = 100_000
 COVER_SIDE = 300
 MOST_CLASSES = 1000
+SLIVER = 0.01
+"""The share of the smaller of two polygons that careless borders may put in both."""
 MEASURED = 100
 """Whole numbers with more distinct values than this are measurements, unless `kind` says otherwise."""
+_BURNING = threading.Lock()
 
 
 def read_layer(
@@ -273,10 +281,38 @@ def _open_polygons(source: Layer, grid: Grid, kind: Kind | None, quantity: Quant
         near = np.sort(tree.query(shapely.box(*part.bounds)))
         pieces = zip(shapely.clip_by_rect(shapes[near], *part.bounds), burned[near], strict=True)
         drawn = [(piece, value) for piece, value in pieces if not (piece.is_empty or np.isnan(value))]
-        empty = np.full(part.shape, np.nan, np.float32)
-        return rasterize(drawn, out=empty, transform=part.transform) if drawn else empty
+        return _burned(drawn, part)
 
     return Opened(read, kind, labels, unit)
+
+
+def _burned(shapes: list[tuple[Any, float]], grid: Grid) -> np.ndarray:
+    empty = np.full(grid.shape, np.nan, np.float32)
+    with _BURNING:  # rasterio mutes a warning here, which two threads at once would let through
+        return rasterize(shapes, out=empty, transform=grid.transform) if shapes else empty
+
+
+def overlapping_sets(path: Any, grid: Grid) -> list["GeoDataFrame"]:
+    """The named polygons that overlap others by more than a sliver, in sets within which none does."""
+    with reading(path, LandCover, {}) as source:
+        if form_of(source) == "raster":
+            return []
+        features = read_features(source, grid)
+        codes, _, labels = _polygon_values(features.drop(columns="geometry"), source, "class")
+        placed = place_shapes(features[["geometry"]].assign(name=codes.map(labels)), source, grid).dropna()
+    shapes, names = shapely.clip_by_rect(placed.geometry.to_numpy(), *grid.bounds), placed["name"].to_numpy()
+    shapes = shapely.make_valid(shapes)
+    pairs = shapely.STRtree(shapes).query(shapes, "intersects")
+    pairs = pairs[:, names[pairs[0]] < names[pairs[1]]]
+    shared = shapely.area(shapely.intersection(*shapes[pairs])) > SLIVER * shapely.area(shapes[pairs]).min(axis=0)
+    rivals: dict[str, set[str]] = defaultdict(set)
+    for one, other in names[pairs[:, shared]].T:
+        rivals[one].add(other)
+        rivals[other].add(one)
+    sets: dict[int, set[str]] = defaultdict(set)
+    for name, own in rivals.items():
+        sets[next(number for number in count() if not sets[number] & own)].add(name)
+    return [placed[placed["name"].isin(own)] for own in sets.values()]
 
 
 def _polygon_values(table: pd.DataFrame, source: Layer, kind: Kind | None) -> tuple[pd.Series, Kind, dict[int, str]]:

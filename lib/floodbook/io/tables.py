@@ -81,7 +81,7 @@ def read_points(source: Source, like: Like, whole: bool = False) -> pd.DataFrame
     """
     grid = grid_of(like)
     is_table = form_of(source) == "table"
-    table, x, y, crs = _table_points(source, grid, whole) if is_table else _vector_points(source, grid)
+    table, x, y, crs = _table_points(source, grid, whole) if is_table else _vector_points(source, grid, whole)
     east, north = onto_grid(source, grid, x, y, crs)
     placed = np.isfinite(east) & np.isfinite(north)
     if not placed.all():
@@ -116,13 +116,11 @@ def read_sites(source: Source, like: Like) -> pd.DataFrame:
     return sites.apply(lambda column: column if column.name in ("x", "y") else as_written(column))
 
 
-def _vector_points(source: Source, grid: Grid) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, CRS]:
-    """Points, with a point inside each line or polygon."""
-    features = read_features(source, grid).reset_index(drop=True)
-    features = pd.concat(
-        [features[features.geom_type != "MultiPoint"], features[features.geom_type == "MultiPoint"].explode()]
-    )
-    features = features.sort_index(kind="stable").reset_index(drop=True)
+def _vector_points(source: Source, grid: Grid, whole: bool) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, CRS]:
+    """Points, with a point inside each line or polygon. Unless the rows are wanted `whole`, multi-points are split."""
+    features = read_features(source, grid, whole).reset_index(drop=True)
+    split = (features.geom_type == "MultiPoint") & (not whole)
+    features = pd.concat([features[~split], features[split].explode()]).sort_index(kind="stable").reset_index(drop=True)
     places = features.representative_point()
     return features.drop(columns="geometry"), places.x.to_numpy(), places.y.to_numpy(), features.crs
 
@@ -141,7 +139,7 @@ def _table_points(source: Source, grid: Grid, whole: bool) -> tuple[pd.DataFrame
     table = read_table(source)
     names = coordinate_columns(table, source)
     if "geometry" in source.columns or (not names and shape_column(table, source)):
-        return _vector_points(source, grid)
+        return _vector_points(source, grid, whole)
     if not names:
         check_decoded(table.head(0), source)
         raise FloodbookError(

@@ -153,18 +153,19 @@ def shape_column(table: pd.DataFrame, source: Source) -> str | None:
     return found[0] if found else None
 
 
-def read_features(source: Source, grid: Grid | None = None) -> "GeoDataFrame":
+def read_features(source: Source, grid: Grid | None = None, whole: bool = False) -> "GeoDataFrame":
     """The features that have a shape and meet `where`, in their own CRS. KML folders are named in `folder`.
 
     A table's shapes are WKT, EWKT or GeoJSON. If they are projected and name no CRS, they may be in that of `grid`.
+    If the file is wanted `whole`, features with no shape stay.
     """
     features = open_features(source, grid)
     blank = shapely.is_missing(features.geometry.array) | features.is_empty.to_numpy()
     if blank.all():
         raise FloodbookError(f"{file_name(source)} holds no shapes. Check the file and its `layer`.")
-    if blank.any():
+    if blank.any() and not whole:
         note(f"{blank.sum():,} features of {file_name(source)} have no shape, and are left out.")
-    features = features[~blank].set_crs(settle_crs(source, features.crs), allow_override=True)
+    features = features[~blank | whole].set_crs(settle_crs(source, features.crs), allow_override=True)
     check_degrees(source, features.crs, features.total_bounds)
     return features
 

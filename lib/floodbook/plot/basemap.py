@@ -34,7 +34,7 @@ SMALLEST = 1.0  # inches along a map's longer side, below which a sheet runs pas
 SCORES = "YlGnBu"
 HATCHES = {
     UNRECORDED: (f"{UNRECORDED}: nothing tested it", "#303030", "\\\\", 15, 1),
-    UNLIKE: (f"{UNLIKE}: do not trust", "#d55e00", "////", 7, 2),
+    UNLIKE: (f"{UNLIKE}: do not trust", "#d55e00", "////", 12, 2),
 }
 """For each reason not to trust a map: its legend, colour and pattern, and its stripes' pitch and width in pixels."""
 

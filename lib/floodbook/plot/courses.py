@@ -21,6 +21,7 @@ LANDMARKS: dict[str, tuple[str, float, tuple[int, ...]]] = {
     "road": ("#4d3b2f", 0.5, ()),
     "main river": ("#e7298a", 0.8, ()),
     "coast": ("#e7298a", 0.8, (4, 2)),
+    "site outline": ("#b58900", 1.2, ()),
     "site": ("#ffd400", 4, ()),
 }
 """The colour, the width in points and the dashes of each kind, from the bottom up, on every sort of map."""

@@ -16,8 +16,9 @@ from floodbook.catalogue import describe
 from floodbook.evaluation.applicability import AreaOfApplicability
 from floodbook.evaluation.experiments import MAP_SIDE, near_training, note_cell_sizes, portable
 from floodbook.evaluation.explanations import permutation_importance
-from floodbook.evaluation.exposure import exposure_table, site_scores
+from floodbook.evaluation.exposure import exposure_table
 from floodbook.evaluation.scores import COMPARED, score_all, supported
+from floodbook.evaluation.sites import ANSWERS, site_scores
 from floodbook.evaluation.trust import trust_map
 from floodbook.evaluation.validation import Fit, final_fits, training_rows, validate
 from floodbook.grid import Grid, overview, values_at
@@ -140,13 +141,17 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     rivers = main_rivers(read_study_dem(study), **surface_options(study)) if study.dem else None
     rises = source.facts.get("freeboard_m") if scenario else study.classes.freeboard_m  # a scenario keeps its legend
     record = False if scenario else study_record(study, backdrop(factors))
-    maps, figures, areas, of_water = _map(step, source.study, fits, factors, rivers, rises, samples, record)
+    maps, figures, areas, of_water = _map(step, source.study, fits, factors, rivers, rises, samples, record, scenario)
     tables = {"class_areas": areas, **_exposure(study, maps, main, fits)}
     if changed is not None:
         differences = step.cache(scenarios.differences(maps, fits, today))
         maps |= {f"{name}_difference": raster for name, raster in differences.items()}
         figures["differences"] = scenarios.difference_sheet(differences, backdrop(today))
-        scenarios.note_contrary_models(fits, predictors, background, changed)
+        facts["scenario"] = {
+            "changes": scenarios.changes(background, changed),
+            "contrary": scenarios.contrary_models(fits, predictors, background, changed),
+            **scenarios.flooded(fits[main], maps[main], maps[f"{main}_classes"], today, study.exposure.population),
+        }
     elif study.inventory:
         tables["transfer"] = _scores(study, fits, factors, points, cells, split, Grid.of(today))
     groups = {"trained on": background, "applied to": _lattice(factors)}
@@ -179,6 +184,7 @@ def _map(
     rises: list[float] | None,
     samples: pd.DataFrame,
     record: xr.DataArray | bool,
+    scenario: bool,
 ) -> tuple[dict[str, xr.DataArray], dict[str, Any], pd.DataFrame, dict[str, Any]]:
     """The maps as notebook 08 names them, their figures, the classes' areas, and the facts of any water surface.
 
@@ -204,7 +210,7 @@ def _map(
 
     areas, labels = mapping.class_areas(classes), class_labels(labels_of(fits), classes)
     maps["trust"] = trust = step.cache(trust_map(classes[main], maps["applicability"], record))
-    title = map_title(main, source.simulated_record, method, "predicted")
+    title = map_title(main, source.simulated_record, method, "predicted") + " (scenario)" * scenario
     figures |= {
         "susceptibility": plot.susceptibility(classes[main], dem, trust=trust, rivers=rivers, title=title),
         "classes": plot.class_sheet({labels[name]: classes[name] for name in fits}, dem, label="Susceptibility"),
@@ -217,7 +223,7 @@ def _exposure(study: Study, maps: Mapping[str, xr.DataArray], main: str, models:
     """What lies in each class, and the study's sites, as notebook 08 gives them."""
     given, classes = study.exposure, maps[f"{main}_classes"]
     at_stake = {"population": given.population, "buildings": given.buildings, "districts": given.districts}
-    asked = {name: maps[name] for name in ("freeboard", "predicted_depth", "trust", *models) if name in maps}
+    asked = {name: maps[name] for name in (*ANSWERS, *models) if name in maps}
     return {
         "exposure": exposure_table(classes, roads=study.roads, **at_stake),
         "sites": site_scores(given.points, {"class": classes} | asked) if given.points else None,

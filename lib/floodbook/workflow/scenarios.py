@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from matplotlib.figure import Figure
 from floodbook import plot
 from floodbook.catalogue import describe
 from floodbook.evaluation.experiments import MAP_SIDE
+from floodbook.evaluation.exposure import exposure_table
 from floodbook.evaluation.validation import Fit
 from floodbook.grid import Grid, overview
+from floodbook.mapping import WATER, flood_extent
 from floodbook.messages import FloodbookError, note
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import Split
@@ -36,16 +39,22 @@ def changed_shares(background: pd.DataFrame, changed: pd.DataFrame) -> pd.Series
     return (new.ne(old) & (new.notna() | old.notna())).mean()
 
 
+def changes(background: pd.DataFrame, changed: pd.DataFrame) -> dict[str, float]:
+    """Each factor that the scenario changes, and over what share of the area."""
+    shares = changed_shares(background, changed)
+    return {name: float(shares[name]) for name in describe(changed) if shares.get(name)}
+
+
 def with_changed_factors(
     split: Split, predictors: Sequence[str], background: pd.DataFrame, changed: pd.DataFrame
 ) -> Split:
     """The split with any of the predictors that the scenario changes, even one that screening dropped."""
     if missing := [name for name in predictors if name not in changed]:
         raise FloodbookError(f"A scenario needs all of the run's factors. Add the inputs of: {', '.join(missing)}.")
-    shares, kept = changed_shares(background, changed), split.factors or predictors
-    listed = [f"{name} ({100 * shares[name]:.3g}% of the area)" for name in describe(changed) if shares.get(name)]
+    shares, kept = changes(background, changed), split.factors or predictors
+    listed = [f"{name} ({100 * share:.3g}% of the area)" for name, share in shares.items()]
     note(f"The scenario differs from the run in: {', '.join(listed) or 'no factor'}.")
-    if restored := [name for name in predictors if shares[name] and name not in kept]:
+    if restored := [name for name in predictors if name in shares and name not in kept]:
         note(f"The scenario changes {', '.join(restored)}, which screening had dropped. The models take it again.")
     return replace(split, factors=[name for name in predictors if name in (*kept, *restored)])
 
@@ -56,6 +65,19 @@ def differences(
     """Each model's map less what the same fit says of today's factors."""
     before = model_maps(fits, today)
     return {name: Grid.of(today).raster(maps[name].data - before[name].data) for name in fits}
+
+
+def flooded(
+    fit: Fit, scores: xr.DataArray, classes: xr.DataArray, today: xr.Dataset, population: Any
+) -> dict[str, dict[str, float]]:
+    """The land and people that one fit calls flooded: by today's factors, and by the scenario's `scores`."""
+    found = {}
+    for when, own in {"today": model_maps({"main": fit}, today)["main"], "then": scores}.items():
+        on_land = flood_extent(own, fit.cutoff)
+        on_land = on_land.copy(data=on_land.data * (classes.data != WATER))
+        table = exposure_table(on_land, population=population).set_index("class")
+        found[when] = table.filter(["area_km2", "population"]).loc[1].to_dict()
+    return found
 
 
 def difference_sheet(maps: Mapping[str, xr.DataArray], dem: xr.DataArray) -> Figure:
@@ -69,17 +91,19 @@ def difference_sheet(maps: Mapping[str, xr.DataArray], dem: xr.DataArray) -> Fig
     return plot.score_sheet(small, dem, "Scenario less today", "RdBu", CenteredNorm(halfrange=limit))
 
 
-def note_contrary_models(
+def contrary_models(
     fits: Mapping[str, Fit], predictors: Sequence[str], background: pd.DataFrame, changed: pd.DataFrame
-) -> None:
-    """Name the models whose mean score falls where the changed factors all favour floods, or the reverse."""
+) -> list[str]:
+    """The models whose mean score falls where the changed factors all favour floods, or the reverse; with a note."""
     old, new, factors = background[::10], changed[::10], describe(background)
     pushes = {SIGNS[factors[name].direction] * np.sign((new[name] - old[name]).mean()) for name in predictors} - {0}
-    if len(pushes) == 1:
-        (push,) = pushes
-        moves = {name: push * np.mean(fit.predict(new) - fit.predict(old)) for name, fit in fits.items()}
-        if contrary := [label_of(name) for name, move in moves.items() if move < -1e-6]:
-            note(
-                f"The scenario should make floods {'more' if push > 0 else 'less'} likely, but these models move the "
-                f"other way, so do not use their differences: {', '.join(contrary)}."
-            )
+    if len(pushes) != 1:
+        return []
+    (push,) = pushes
+    contrary = [name for name, fit in fits.items() if push * np.mean(fit.predict(new) - fit.predict(old)) < -1e-6]
+    if contrary:
+        note(
+            f"The scenario should make floods {'more' if push > 0 else 'less'} likely, but these models move the "
+            f"other way, so do not use their differences: {', '.join(map(label_of, contrary))}."
+        )
+    return contrary

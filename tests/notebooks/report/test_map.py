@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 WIDTHS = pytest.mark.parametrize("phone", [False, True], ids=["desktop", "phone"])
 CLASS, FREEBOARD = "Flood susceptibility", "Height above the recorded flood (freeboard)"
+ERROR = "Freeboard's margin of error, taken off for the class"
 
 
 def work_the_map(tab, town, phone):
@@ -19,6 +20,7 @@ def work_the_map(tab, town, phone):
         for told in tab.find(site.name), tab.find(f"{site.latitude}, {site.longitude}"):
             assert told[CLASS].startswith(f"{site.class_name}:") and told["Trust"] == site.trust
             assert float(told[FREEBOARD][:-2].replace("−", "-")) == pytest.approx(site.freeboard, abs=0.006)
+            assert float(told[ERROR][:-2]) == pytest.approx(site.freeboard_error, abs=0.006)
             assert (told["Depth of the recorded flood"] == "dry") == (site.recorded_depth < 0.005)
     tab.type("eglise")
     expect(tab.map.locator(".fb-label", has_text="Rue de l'Église")).to_have_count(1)
@@ -140,6 +142,6 @@ def test_the_map_in_jupyterlab(town, lab, open_tab, phone):
             tab.page.locator(".jp-Cell .cm-content").first.click()
             tab.page.keyboard.press("Control+Enter")
             tab.page.wait_for_timeout(1000)
-    work_the_map(tab.wait(), town, phone)
-    tab.map.get_by_label("Layer", exact=True).select_option(label="Slope")
-    expect(tab.map.locator(".fb-legend")).to_contain_text("Slope (°)")
+    tab.map.get_by_label("Layer", exact=True).select_option(label="Slope", timeout=120_000)  # before it has loaded
+    expect(tab.wait().map.locator(".fb-legend")).to_contain_text("Slope (°)", timeout=60_000)
+    work_the_map(tab, town, phone)

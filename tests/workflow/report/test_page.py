@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from floodbook.runs import Run
+from floodbook.workflow.runs.report.content import content_of
 from floodbook.workflow.runs.report.page import render_report
 
 
@@ -31,3 +32,13 @@ def test_the_methods_say_what_ran_and_what_was_run_by_hand(run):
     run.steps["08"].facts |= {"bootstrap": 17, "class_method": "quantile"}
     page = render_report(run)
     assert all(text in page for text in ("held out 50%", "777 m", "17 bootstrap", "by quantiles", "by hand: 02."))
+
+
+@pytest.mark.parametrize("split", ["independent", "holdout"])
+def test_a_further_test_that_failed_opens_the_summary(run, monkeypatch, split):
+    scores = {"metric": ["auc", "recall", "specificity"], "value": [0.3, 0.05, 0.8], "low": 0.01}
+    failed, table = pd.DataFrame({"model": run.facts["lead"], "split": split, **scores}), run.table
+    assert "not clearly better than chance" not in content_of(run).text_content()
+    monkeypatch.setattr(Run, "table", lambda _, name: pd.concat([table(name), failed][: 1 + (name == "metrics")]))
+    said = " ".join(content_of(run).get_element_by_id("summary").text_content().split())
+    assert "not clearly better than chance. Do not plan by it." in said[:400] and "it found 5.0% of the" in said

@@ -56,6 +56,7 @@ async function showMap(home, ask, live) {
 
   /** Write the legend of what is drawn, and say where that is coarser than the study. */
   function describe() {
+    if (!shown.patches.length) return; // it is on its way, and is described when it comes
     const [patch] = shown.patches, { entries, unit, worst } = patch.legend;
     const item = (label, style) => {
       const swatch = element("i");
@@ -134,7 +135,7 @@ async function showMap(home, ask, live) {
     if (place) await goTo(place);
     else if (pair) say(`That is outside the mapped area. Give the latitude and then the longitude, as in ${example}.`);
     else if (found.length === 1) await visit(found[0]);
-    else if (found.length) say(`${found.length} places match: `, ...found.slice(0, 8).map((each) => button(each.name, () => visit(each))));
+    else if (found.length) say(`${found.length} places match: `, ...found.slice(0, 8).map((each) => button(`${each.name} (${each.kind})`, () => visit(each))));
     else say(`Nothing on this map has that name. Give a latitude and longitude, as in ${example}.`);
   }
 

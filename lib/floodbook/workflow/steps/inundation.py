@@ -208,7 +208,7 @@ def reference_depth(study: Study, simulated: xr.DataArray) -> xr.DataArray:
         name, depth = "the given depth raster", read_modelled_depths(given, land, dem_of(study))
         if (beyond := np.isnan(depth.to_numpy()[land.to_numpy()]).mean()) > 0.01:
             note(f"`inundation.depth` does not cover {beyond:.0%} of the area, which is left out of the comparison.")
-    caveat = "Agreement between two models shows that they are consistent, not that either is right."
+    caveat = "Even where two models agree, that does not show that either is right."
     if reason := shared_origin(study):
         caveat = f"This agreement is not validation: {reason}."
         note(f"The maps' agreement with the flood depths is not validation: {reason}.")

@@ -16,6 +16,7 @@ import lxml.html
 import yaml
 from lxml.html import HtmlElement
 
+from floodbook.evaluation.scores import FEWEST_FLOODS
 from floodbook.mapping import FULL_KEY
 from floodbook.workflow.runs.report import tables
 from floodbook.workflow.runs.report.references import cite
@@ -120,6 +121,7 @@ def content_of(run: Run) -> HtmlElement:
         tables=tables,
         words=tables.labels(facts),
         most_rows=MOST_ROWS,
+        fewest_floods=FEWEST_FLOODS,
         settings=yaml.safe_dump(
             _shareable(study.model_dump(mode="json")), sort_keys=False, allow_unicode=True, default_flow_style=None
         ),

@@ -11,6 +11,7 @@ cutoff: cut-off
 f1: F1
 final_vif: final VIF
 freeboard: freeboard (m)
+freeboard_error: its error (m)
 kge: KGE
 mae: MAE
 mcc: MCC

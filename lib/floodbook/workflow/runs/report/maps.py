@@ -59,9 +59,11 @@ def _described(facts: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
     flood = "predicted" if facts.get("applied") or facts.get("unchecked") else "recorded"
     said = "simulated" if flood == "recorded" and facts.get("simulated_record") else flood
     simulated = {"flooded_m": facts.get("depth_bounds", [0])[0]}
+    error = "Freeboard's margin of error" + ", taken off for the class" * bool(facts.get("freeboard_m"))
     found: dict[str, Any] = {
         f"{lead}_classes": (MAIN, "Flood susceptibility"),
         "freeboard": (MAIN, f"Height above the {said} flood (freeboard)"),
+        "freeboard_error": (MAIN, error, "", {"units": "m", "colours": "Purples"}),
         f"{flood}_depth": (MAIN, f"Depth of the {said} flood"),
         f"{lead}": (MAIN, "The main model's score", "susceptibility"),
         f"{lead}_difference": (MAIN, "Its score in the scenario, less today's", "difference"),
@@ -72,7 +74,6 @@ def _described(facts: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
         "final_depth": (WATER, "Final depth in the simulation", "", simulated),
         "arrival_hours": (WATER, "Arrival in the simulation", "", {"units": "hours", "colours": "plasma"}),
         "water_level": (WATER, f"Water level of the {said} flood", "", {"units": "m", "colours": "Blues"}),
-        "freeboard_error": (CHECKS, "Standard error of the freeboard", "", {"units": "m", "colours": "Purples"}),
         f"{lead}_extent": (CHECKS, "Called flooded by the main model"),
         f"{lead}_probability": (CHECKS, "The main model's probability", "susceptibility"),
         "applicability": (CHECKS, "Like the training data"),

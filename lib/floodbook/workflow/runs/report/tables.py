@@ -11,12 +11,13 @@ import pandas as pd
 import yaml
 
 from floodbook.evaluation.exposure import WHOLE_AREA
+from floodbook.evaluation.sites import ANSWERS
 from floodbook.io.landmarks import name_column
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.study.models import MODELS
 
 PEOPLE = "people"
-DECIMALS = {"longitude": 5, "latitude": 5, PEOPLE: 0, "freeboard (m)": 2, "depth (m)": 2}
+DECIMALS = {"longitude": 5, "latitude": 5, PEOPLE: 0, "freeboard (m)": 2, "its error (m)": 2, "depth (m)": 2}
 
 
 @cache
@@ -111,6 +112,18 @@ def share(value: float) -> str:
     return f"{value:.1%}" if 0 < value < 0.0995 else f"{value:.0%}"
 
 
+def unknown_share(counts: Mapping[str, int]) -> float:
+    """The share of the land of which a record says nothing."""
+    land = sum(counts.get(f"{label} cells", 0) for label in ("flooded", "dry", "background", "unknown"))
+    return counts["unknown cells"] / land
+
+
+def lead_scores(run: Run, split: str) -> pd.DataFrame:
+    """The main model's scores in one test, by metric. A test that was not made has none."""
+    metrics = run.table("metrics")
+    return metrics[(metrics["split"] == split) & (metrics["model"] == run.facts["lead"])].set_index("metric")
+
+
 def class_rows(run: Run) -> list[dict[str, Any]]:
     """The main map's classes from the highest, each with its land and any people and buildings; and then water."""
     areas = run.table("class_areas")
@@ -126,7 +139,7 @@ def district_table(run: Run) -> pd.DataFrame:
     table = run.table("exposure").filter(["district", "class", "area_km2", "population", "buildings", "road_km"])
     table = table[table["district"] != WHOLE_AREA]
     high = table[table["class"].isin([4, 5])].drop(columns="class").groupby("district").sum()
-    high.insert(1, "share of its area (%)", 100 * high["area_km2"] / table.groupby("district")["area_km2"].sum())
+    high.insert(1, "share of its mapped land (%)", 100 * high["area_km2"] / table.groupby("district").area_km2.sum())
     return high.sort_values("population" if "population" in high else "area_km2", ascending=False).reset_index()
 
 
@@ -135,7 +148,7 @@ def site_table(run: Run) -> pd.DataFrame:
     sites, source = run.table("sites"), run.study.exposure.points
     own = sites.iloc[:, : list(sites).index("longitude")] if "longitude" in sites else sites[[]]
     column = name_column(own, source.columns.get("name") if source else None) or next(iter(own), None)
-    table = sites.filter(["class_name", "freeboard", "recorded_depth", "predicted_depth", "trust"])
+    table = sites.drop(columns=own.columns).filter(ANSWERS)
     table = table.rename(columns={"class_name": "class"}).fillna({"class": "not on the map"})
     table.insert(0, "site", own[column] if column else sites.index + 1)
     order = pd.DataFrame({"class": sites["class"], "height": sites.get("freeboard", 0)})

@@ -60,6 +60,8 @@ def legend_of(raster: xr.DataArray) -> Legend:
     if name == "freeboard":
         colours = [to_hex(FREEBOARD(share)) for share in (0, 0.2, 0.45, 0.51, 0.6, 0.7, 0.82, 0.95)]
         return Legend(_bands(FREEBOARDS_M, [*colours, None]), "m", digits=2, worst=-1)
+    if name == "freeboard_error":
+        return Legend(_bands([0.1, 0.25, 0.5, 1, 2], _ramp("Purples", 6)), "m", digits=2, worst=1)
     if re.fullmatch(r"(recorded|predicted|flood|final)_depth|depth_rise_.*", name):
         dry = raster.attrs.get("flooded_m", 0)
         deep = (Entry(DEPTHS_M[code] if code < 5 else math.inf, own[1], own[0]) for code, own in DEPTH_KEY.items())

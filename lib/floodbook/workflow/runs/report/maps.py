@@ -63,7 +63,7 @@ def _described(facts: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
     found: dict[str, Any] = {
         f"{lead}_classes": (MAIN, "Flood susceptibility"),
         "freeboard": (MAIN, f"Height above the {said} flood (freeboard)"),
-        "freeboard_error": (MAIN, error, "", {"units": "m", "colours": "Purples"}),
+        "freeboard_error": (MAIN, error),
         f"{flood}_depth": (MAIN, f"Depth of the {said} flood"),
         f"{lead}": (MAIN, "The main model's score", "susceptibility"),
         f"{lead}_difference": (MAIN, "Its score in the scenario, less today's", "difference"),

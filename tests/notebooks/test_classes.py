@@ -93,7 +93,7 @@ def test_every_legend_says_the_metres(run):
     main, sheet = ((run.folder / f"figures/{name}.svg").read_text("utf-8") for name in ("susceptibility", "classes"))
     assert all(text in main for text in (low, "How much higher", "permanent water", "main river"))
     assert low not in sheet and "by freeboard" in sheet
-    said = "stand 2 to 5 m higher", "not return periods", "do not test the water level", "found from the elevation"
+    said = "2 to 5 m higher could", "not return periods", "do not test the water level", "found from the elevation"
     assert all(text in text_of(run) for text in said)
 
 

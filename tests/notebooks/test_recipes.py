@@ -47,6 +47,6 @@ def test_a_recipe_makes_its_papers_results(recipe, make_valley, raster, tmp_path
     scores, method = raster(run, f"maps/{run.facts['lead']}.tif").data, CLASSES.get(recipe, "equal")
     bounds = np.asarray(class_breaks([0, 1] if method == "equal" else scores, 5, method), float)
     assert (raster(run, f"maps/{run.facts['lead']}_classes.tif") == classify(scores, bounds)).all()
-    assert run.has("maps/freeboard.tif") and "would have to stand" not in page and "Least like it" in page
+    assert run.has("maps/freeboard.tif") and "m higher could reach" not in page and "Least like it" in page
     if recipe == "ontario":
         assert run.facts["probability"] == "ann_probability"

@@ -61,8 +61,8 @@ def test_the_referee_has_contents_numbers_settings_and_sources(town, page, words
 
 def test_sites_keep_their_own_columns_and_rows(town, raster):
     sites = pd.read_csv(town.folder / "tables/sites.csv", dtype={"code": str})
-    added = ["longitude", "latitude", "class", "class_name", "freeboard", "recorded_depth", "trust"]
-    assert list(sites)[:10] == ["code", "name", "class_given", *added]
+    added = ["longitude", "latitude", "class", "class_name", "freeboard", "freeboard_error", "recorded_depth", "trust"]
+    assert list(sites)[:11] == ["code", "name", "class_given", *added]
     assert sites.code.tolist() == ["007", "1e3", "03", "4", "5"] and sites.name[0].startswith("'=")
     placed = sites[:4]
     degrees = Transformer.from_crs(32617, 4326, always_xy=True).transform(placed.x, placed.y)

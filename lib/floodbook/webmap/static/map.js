@@ -112,7 +112,8 @@ async function showMap(home, ask, live) {
       ? element("table", {}, ...rows.map(({ cells }) => element("tr", {}, ...cells)))
       : element("div", {}, "This is outside the mapped area. The map says nothing of it.");
     const content = element("div", { className: "fb-answer" }, element("b", { dir: "auto" }, name), element("div", {}, degreesText(at)), told);
-    L.popup({ maxWidth: Math.min(340, view.clientWidth - 70), minWidth: Math.min(240, view.clientWidth - 70), autoPanPaddingTopLeft: [50, 8] }).setLatLng(at).setContent(content).openOn(map);
+    const wide = Math.min(380, view.clientWidth - 95);
+    L.popup({ maxWidth: wide, minWidth: wide, autoPanPaddingTopLeft: [50, 8] }).setLatLng(at).setContent(content).openOn(map);
     spoken.textContent = content.innerText;
   }
 

@@ -201,3 +201,10 @@ def test_a_site_with_an_outline_is_read_at_its_worst_cell_and_every_site_has_one
         "site": {"pumps", "well"},
         "site outline": {"campus", "road", "field"},
     }
+
+
+@pytest.mark.parametrize("head, place", [("x,y", "500015,4499945"), ("wkt", "POINT (500015 4499945)")])
+def test_a_site_with_nothing_but_a_name_is_named(classes, tmp_path, head, place):
+    (path := tmp_path / "sites.csv").write_text(f"name,{head}\nMill,{place}\nNew school,\nInn,{place}\n")
+    with pytest.warns(FloodbookWarning, match="left out as remarks: New school"):
+        assert list(site_scores(Source(path=path, crs="EPSG:32617"), {"class": classes})["name"]) == ["Mill", "Inn"]

@@ -189,9 +189,8 @@ def read_rows(source: Source) -> pd.DataFrame:
             break
         names = names.combine(row, _with_unit)
         rows = rows[(rows.fillna("") != row.fillna("")).any(axis=1)]
-    if names.count() > 1:
-        rows = _without_remarks(rows, measured, source)
-    table = _named(rows, names, source)
+    table = _named(_without_remarks(rows, measured, source) if names.count() > 1 else rows, names, source)
+    table.attrs["remarks"] = listing(row.dropna().iloc[0] for _, row in rows.drop(table.index)[:HEAD].iterrows())
     table.attrs["decimal_marks"] = decimal_marks(table, separator)
     table.attrs["unnamed"] = [f"column {place}" for place, name in enumerate(names, 1) if pd.isna(name)]
     return table

@@ -113,6 +113,8 @@ def read_sites(source: Source, like: Like) -> pd.DataFrame:
     """As `read_points`, with every row, and every column as the text that the user wrote, to be shown again."""
     sites = read_points(source, like, whole=True).reset_index(drop=True)
     check_decoded(sites, source)
+    if remarks := sites.attrs.get("remarks"):  # a site with nothing but a name looks the same as a footnote
+        note(f"These rows of {file_name(source)} have no coordinates, and are left out as remarks: {remarks}.")
     return sites.apply(lambda column: column if column.name in ("x", "y") else as_written(column))
 
 

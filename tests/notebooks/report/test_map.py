@@ -136,6 +136,8 @@ def lab(town, tmp_path_factory):
 @WIDTHS
 def test_the_map_in_jupyterlab(town, lab, open_tab, phone):
     tab = open_tab(lab.format(phone), phone)
+    asking = tab.page.locator(".jp-Dialog")  # on a busy machine, JupyterLab may open one before any cell has run
+    tab.page.add_locator_handler(asking, lambda: asking.locator(".jp-mod-accept").click())
     tab.page.locator(".jp-Notebook-ExecutionIndicator[data-status='idle']").wait_for(state="attached", timeout=120_000)
     for _ in range(20):  # a page that is still loading may lose the keys
         if tab.page.locator(".jp-InputPrompt").first.inner_text() == "[ ]:":

@@ -180,7 +180,7 @@ class Exposure(Settings):
     districts: Layer | None = None
     """Polygons to sum by, named by their `field`."""
     points: Source | None = None
-    """Your own sites, which get their class, freeboard and depth, and every model's score."""
+    """Your own sites, of any shape, which get their class, freeboard and depth, and every model's score."""
     polygons: bool = False
     """Also write the classes as polygons, in a GeoPackage."""
 

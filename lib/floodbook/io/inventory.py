@@ -128,6 +128,12 @@ def count_points(inventory: Inventory) -> int:
     return 0 if shapely.get_dimensions(shapes).any() else int(shapely.get_num_geometries(shapes).sum())
 
 
+def unknown_share(counts: dict[str, int]) -> float:
+    """The share of the land of which a record says nothing, from its `counts`."""
+    land = sum(counts.get(f"{label} cells", 0) for label in ("flooded", "dry", "background", "unknown"))
+    return counts["unknown cells"] / land
+
+
 def _with_events(flood: xr.DataArray, events: dict[str, np.ndarray]) -> xr.DataArray:
     """Events travel as a coordinate, so that they stay with their cells when the raster is cut."""
     codes = np.full(flood.shape, -1, np.min_scalar_type(-len(events)))

@@ -144,13 +144,16 @@ def _apply(source: Run, step: Step, keep_elevation: bool) -> Run:
     maps, figures, areas, of_water = _map(step, source.study, fits, factors, rivers, rises, samples, record, scenario)
     tables = {"class_areas": areas, **_exposure(study, maps, main, fits)}
     if changed is not None:
-        differences = step.cache(scenarios.differences(maps, fits, today))
+        before = step.cache(model_maps(fits, today))
+        differences = scenarios.differences(maps, before)
         maps |= {f"{name}_difference": raster for name, raster in differences.items()}
         figures["differences"] = scenarios.difference_sheet(differences, backdrop(today))
+        counted = fits[main].cutoff, maps[f"{main}_classes"], study.exposure.population
         facts["scenario"] = {
             "changes": scenarios.changes(background, changed),
             "contrary": scenarios.contrary_models(fits, predictors, background, changed),
-            **scenarios.flooded(fits[main], maps[main], maps[f"{main}_classes"], today, study.exposure.population),
+            "today": scenarios.flooded(before[main], *counted),
+            "then": scenarios.flooded(maps[main], *counted),
         }
     elif study.inventory:
         tables["transfer"] = _scores(study, fits, factors, points, cells, split, Grid.of(today))

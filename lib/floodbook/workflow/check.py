@@ -16,7 +16,7 @@ from floodbook.grid import Grid, load, overview
 from floodbook.io.coordinates import crs_name
 from floodbook.io.dem import pixel_metres
 from floodbook.io.files import file_name, form_of
-from floodbook.io.inventory import read_inventory
+from floodbook.io.inventory import read_inventory, unknown_share
 from floodbook.io.layers import read_layer, read_population
 from floodbook.io.rasters import Raster
 from floodbook.io.rivers import read_coarse, read_main_rivers
@@ -305,7 +305,6 @@ def _read_record(inventory: Inventory, study: Study, area: xr.DataArray, grid: G
 
 def _describe_record(flood: xr.DataArray) -> dict[str, str]:
     kind, counts = flood.attrs["record"], json.loads(flood.attrs["counts"])
-    known = sum(counts.get(f"{label} cells", 0) for label in ("flooded", "dry", "background"))
-    coverage = f"{known / (known + counts['unknown cells']):.1%}" if kind != "points" else ""
+    coverage = f"{1 - unknown_share(counts):.1%}" if kind != "points" else ""
     contents = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     return {"coverage": coverage, "contents": f"{kind}: {contents}"}

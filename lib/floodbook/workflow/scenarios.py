@@ -20,7 +20,8 @@ from floodbook.mapping import WATER, flood_extent
 from floodbook.messages import FloodbookError, note
 from floodbook.sampling.samples import with_factors
 from floodbook.sampling.splits import Split
-from floodbook.workflow.steps.models import label_of, model_maps
+from floodbook.workflow.steps.models import label_of
+from floodbook.workflow.steps.water import without
 
 SIGNS = {"rising": 1, "falling": -1, None: 0}
 
@@ -59,25 +60,15 @@ def with_changed_factors(
     return replace(split, factors=[name for name in predictors if name in (*kept, *restored)])
 
 
-def differences(
-    maps: Mapping[str, xr.DataArray], fits: Mapping[str, Fit], today: xr.Dataset
-) -> dict[str, xr.DataArray]:
-    """Each model's map less what the same fit says of today's factors."""
-    before = model_maps(fits, today)
-    return {name: Grid.of(today).raster(maps[name].data - before[name].data) for name in fits}
+def differences(maps: Mapping[str, xr.DataArray], before: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Each model's map less what the same fit said `before`, of today's factors."""
+    return {str(name): Grid.of(own).raster(maps[str(name)].data - own.data) for name, own in before.items()}
 
 
-def flooded(
-    fit: Fit, scores: xr.DataArray, classes: xr.DataArray, today: xr.Dataset, population: Any
-) -> dict[str, dict[str, float]]:
-    """The land and people that one fit calls flooded: by today's factors, and by the scenario's `scores`."""
-    found = {}
-    for when, own in {"today": model_maps({"main": fit}, today)["main"], "then": scores}.items():
-        on_land = flood_extent(own, fit.cutoff)
-        on_land = on_land.copy(data=on_land.data * (classes.data != WATER))
-        table = exposure_table(on_land, population=population).set_index("class")
-        found[when] = table.filter(["area_km2", "population"]).loc[1].to_dict()
-    return found
+def flooded(scores: xr.DataArray, cutoff: float, classes: xr.DataArray, population: Any) -> dict[str, float]:
+    """The land and people where scores reach their cut-off, outside the permanent water of `classes`."""
+    table = exposure_table(without(flood_extent(scores, cutoff), classes == WATER), population=population)
+    return table.set_index("class").filter(["area_km2", "population"]).loc[1].to_dict()
 
 
 def difference_sheet(maps: Mapping[str, xr.DataArray], dem: xr.DataArray) -> Figure:

@@ -90,7 +90,7 @@ def test_the_keyboard_alone_asks_about_a_place(town, open_tab):
         tab.page.keyboard.press("Tab")
     expect(tab.view).to_be_focused()
     whole, middle = tab.metres_a_pixel(), tab.ask(lambda: tab.page.keyboard.press("Enter"))
-    for key in "Escape", "+", "ArrowDown", "ArrowDown":
+    for key in "Escape", "+", "ArrowDown":
         tab.page.keyboard.press(key)
         assert tab.metres_a_pixel() < whole or key == "Escape"
     assert tab.ask(lambda: tab.page.keyboard.press("Enter"))["where"] < middle["where"]

@@ -17,6 +17,7 @@ import yaml
 from lxml.html import HtmlElement
 
 from floodbook.evaluation.scores import FEWEST_FLOODS
+from floodbook.io.inventory import unknown_share
 from floodbook.mapping import FULL_KEY
 from floodbook.workflow.runs.report import tables
 from floodbook.workflow.runs.report.references import cite
@@ -119,6 +120,7 @@ def content_of(run: Run) -> HtmlElement:
         cited=cited,
         table=cache(lambda path: run.table(Path(path).stem)),
         tables=tables,
+        unknown_share=unknown_share,
         words=tables.labels(facts),
         most_rows=MOST_ROWS,
         fewest_floods=FEWEST_FLOODS,

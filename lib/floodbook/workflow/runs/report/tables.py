@@ -112,16 +112,9 @@ def share(value: float) -> str:
     return f"{value:.1%}" if 0 < value < 0.0995 else f"{value:.0%}"
 
 
-def unknown_share(counts: Mapping[str, int]) -> float:
-    """The share of the land of which a record says nothing."""
-    land = sum(counts.get(f"{label} cells", 0) for label in ("flooded", "dry", "background", "unknown"))
-    return counts["unknown cells"] / land
-
-
-def lead_scores(run: Run, split: str) -> pd.DataFrame:
-    """The main model's scores in one test, by metric. A test that was not made has none."""
-    metrics = run.table("metrics")
-    return metrics[(metrics["split"] == split) & (metrics["model"] == run.facts["lead"])].set_index("metric")
+def model_scores(metrics: pd.DataFrame, model: str, split: str) -> pd.DataFrame:
+    """A model's scores in one test, by metric. A test that was not made has none."""
+    return metrics[(metrics["split"] == split) & (metrics["model"] == model)].set_index("metric")
 
 
 def class_rows(run: Run) -> list[dict[str, Any]]:
@@ -148,7 +141,7 @@ def site_table(run: Run) -> pd.DataFrame:
     sites, source = run.table("sites"), run.study.exposure.points
     own = sites.iloc[:, : list(sites).index("longitude")] if "longitude" in sites else sites[[]]
     column = name_column(own, source.columns.get("name") if source else None) or next(iter(own), None)
-    table = sites.drop(columns=own.columns).filter(ANSWERS)
+    table = sites.filter(ANSWERS)
     table = table.rename(columns={"class_name": "class"}).fillna({"class": "not on the map"})
     table.insert(0, "site", own[column] if column else sites.index + 1)
     order = pd.DataFrame({"class": sites["class"], "height": sites.get("freeboard", 0)})

@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +20,21 @@ def shared_data():
     if not os.environ.get("FLOODBOOK_DATA"):
         pytest.skip("FLOODBOOK_DATA does not name the folder of real study areas")
     return Path(os.environ["FLOODBOOK_DATA"]).absolute()
+
+
+@pytest.fixture
+def tiled():
+    """Within it, grids are cut into tiles of this side, and wait on disk however small they are."""
+
+    @contextmanager
+    def in_tiles(side, on_disk=True, threads=2):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("floodbook.tiles.cells.SIDE", int(side))
+            patch.setattr("floodbook.tiles.cells.MEMORY_CELLS", 0 if on_disk else 2**22)
+            patch.setattr("floodbook.parallel.cores", lambda: threads)
+            yield
+
+    return in_tiles
 
 
 @pytest.fixture(scope="session")

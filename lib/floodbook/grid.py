@@ -2,6 +2,7 @@
 
 import json
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -15,6 +16,7 @@ from rasterio.windows import Window
 
 from floodbook.messages import FloodbookError
 from floodbook.parallel import compute, compute_groups, thread_map
+from floodbook.tiles.cells import Cells, filled, is_large, kept
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +28,7 @@ NO_CLASS = 255  # nodata, where classes are stored as bytes
 
 Rasters = TypeVar("Rasters", "xr.DataArray", "xr.Dataset")
 Reader = Callable[[Window], np.ndarray]
+_backing: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # by the name of a Dask array
 Key = Mapping[int, tuple[str, str]]
 """Each class code's name and `#rrggbb` colour."""
 
@@ -83,6 +86,14 @@ class Grid:
 
         with dask.annotate(local=local):
             return self.raster(_chunked(self, read, [], dtype), name, attrs)
+
+    def of_cells(self, values: Cells) -> Any:
+        """A raster's data: an array as it is, and a lazy grid as a Dask array, which `cells_of` turns back."""
+        if _in_memory(values):
+            return values
+        data = self.lazy(partial(_cut, values), dtype=values.dtype).data
+        _backing[data.name] = values
+        return data
 
     def gather(self, read: Reader, dtype: DTypeLike = np.float32) -> np.ndarray:
         """What `read` gives for each block, as one array in memory."""
@@ -278,6 +289,22 @@ def load(rasters: Rasters) -> Rasters:
     arrays = _filled(grid, [layer.dtype for layer in layers.values()], blocks)
     data: Any = dict(zip(layers, arrays, strict=True)) if hasattr(rasters, "data_vars") else arrays[0]
     return rasters.copy(deep=False, data=data)
+
+
+def cells_of(raster: "xr.DataArray") -> Cells:
+    """A raster's values as a grid of tiles: in memory if it is small, and else on disk."""
+    if not raster.chunks:
+        return kept(raster.transpose("y", "x").to_numpy())
+    stored = _backing.get(raster.data.name)
+    return cells_from(np.asarray, [raster], raster.dtype) if stored is None else stored
+
+
+def cells_from(function: Callable[..., np.ndarray], rasters: Sequence["xr.DataArray"], dtype: DTypeLike) -> Cells:
+    """The grid of tiles that a function gives for the blocks of some rasters."""
+    grid, blocks = same_grid(*rasters), (function(*values) for _, values in each_block(rasters, local=True))
+    if is_large(grid.shape):
+        return filled(grid.shape, dtype, BLOCK, blocks)
+    return _filled(grid, [dtype], ([block] for block in blocks))[0]
 
 
 def with_classes(raster: "xr.DataArray", key: Key) -> "xr.DataArray":

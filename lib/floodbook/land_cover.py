@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from floodbook.catalogue import FACTORS, Factor
 from floodbook.factors import cover
 from floodbook.factors.area import Area, held, known_names
-from floodbook.grid import Reader, load, same_grid
+from floodbook.grid import Reader, cells_of, load, same_grid
 from floodbook.io.files import file_name
 from floodbook.io.layers import read_layer
 from floodbook.io.legends import LEGENDS
@@ -112,7 +112,7 @@ def _check_needs(names: list[str], **given: Any) -> None:
 
 
 def _held(name: str, raster: xr.DataArray) -> Made:
-    return held(load(raster).to_numpy()), Factor.named(name, raster.attrs)
+    return held(cells_of(raster)), Factor.named(name, raster.attrs)
 
 
 def _derived(name: str, *inputs: Factor) -> Factor:

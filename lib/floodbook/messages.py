@@ -79,18 +79,21 @@ class ProgressLine:
         self._shown, self._begun = text, True
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
-    """Yield the items under a progress bar, which appears only if the work takes over two seconds."""
+def progress(items: Iterable[Item], label: str, total: int | None = None, earlier: int = 0) -> Iterator[Item]:
+    """Yield the items under a bar with the time left, which appears only if the work takes over two seconds.
+
+    `earlier` of the `total` were done before these.
+    """
     from tqdm import tqdm
 
     line, began = ProgressLine(), time.monotonic()
     total = len(items) if total is None and isinstance(items, Sized) else total
     due = began + 2
     try:
-        for done, item in enumerate(items, 1):
+        for done, item in enumerate(items, earlier + 1):
             yield item
             if (now := time.monotonic()) >= due:
-                line.show(tqdm.format_meter(done, total, now - began, ncols=79, prefix=label))
+                line.show(tqdm.format_meter(done, total, now - began, ncols=79, prefix=label, initial=earlier))
                 due = now + 1
     finally:
         line.show("")

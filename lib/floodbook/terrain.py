@@ -16,14 +16,14 @@ from floodbook.catalogue import FACTORS, Factor
 from floodbook.factors import routing as flows
 from floodbook.factors import slopes
 from floodbook.factors.area import Area, find_sea, held, known_names, level_sea, whole_dem
-from floodbook.factors.coarse import Coarse
+from floodbook.factors.coarse import Coarse, square_cells
 from floodbook.factors.courses import centre_lines
 from floodbook.factors.distance import Features
-from floodbook.factors.relief import RELIEF, Relief, valley_cells
+from floodbook.factors.relief import RELIEF, Relief
 from floodbook.factors.river_size import channel_width
 from floodbook.factors.rivers import Rivers
 from floodbook.factors.streams import Network, catchment
-from floodbook.grid import Grid, Reader
+from floodbook.grid import Grid, Reader, cells_of
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
 from floodbook.io.rivers import read_coarse, read_main_rivers, read_rivers, width_of_area
@@ -31,6 +31,8 @@ from floodbook.io.sources import Mask, Source, as_source
 from floodbook.io.units import HEIGHT, tagged_unit
 from floodbook.io.vectors import is_raster, read_area, read_mask, read_shapes
 from floodbook.messages import FloodbookError
+from floodbook.tiles.cells import Cells, kept, local
+from floodbook.tiles.picking import count, lowest, take
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -218,10 +220,12 @@ def main_rivers(
     if main_rivers is not None:
         given = read_main_rivers(main_rivers, dem)
         rows += [("river", "given", line) for line in given.lines]
-        untraced = untraced & (given.stray | (network.coarse.pool(given.areas, np.maximum) > 0))
+        untraced = untraced & (given.stray | network.coarse.holds(given.areas))
     for kind, mask in ("river", untraced & ~network.coast), ("coast", untraced & network.coast):
-        for squares in centre_lines(mask, network.upslope_km2 if kind == "river" and main_rivers is None else None):
-            reason = next(reason for reason, cells in network.reasons.items() if cells[*squares[0]])
+        courses = centre_lines(mask, network.upslope_km2 if kind == "river" and main_rivers is None else None)
+        heads = np.array([np.ravel_multi_index(squares[0], mask.shape) for squares in courses], int)
+        reasons = np.array(list(network.reasons))[np.argmax([take(own, heads) for own in network.reasons.values()], 0)]
+        for squares, reason in zip(courses, reasons.tolist(), strict=True):
             rows.append((kind, reason, shapely.linestrings(*grid.centres(*network.coarse.centres(*squares.T)))))
     lines = geopandas.GeoDataFrame(rows, columns=["kind", "chosen_by", "geometry"], crs=grid.crs)
     lines.insert(1, "length_km", lines.length * grid.metres_per_unit / 1000)
@@ -237,66 +241,65 @@ def river_network(
     area: Any = None,
     sea_level: SeaLevel = None,
     valley_cells: int | None = None,
-) -> tuple[xr.DataArray, xr.DataArray, np.ndarray | None, Rivers]:
+) -> tuple[xr.DataArray, xr.DataArray, Cells | None, Rivers]:
     """What `prepare_dem` gives, and the rivers that `terrain_factors` measures from."""
     _check_squares(valley_cells)
     dem, inside, sea = prepare_dem(dem, area=area, water=water, sea_level=sea_level)
     return dem, inside, sea, _find_rivers(dem, sea, valley_cells, rivers, water, main_rivers)
 
 
-def _find_rivers(
-    dem: xr.DataArray, sea: np.ndarray | None, step: int | None, rivers: Any, water: Any, main: Any
-) -> Rivers:
+def _find_rivers(dem: xr.DataArray, sea: Cells | None, step: int | None, rivers: Any, water: Any, main: Any) -> Rivers:
     grid = Grid.of(dem)
-    place, step = grid.transform, valley_cells(grid, step)
+    place, step = grid.transform, step or square_cells(grid.cell_size)
     corner = math.floor(0.01 - place.f / place.a), math.floor(0.01 + place.c / place.a)
     mapped, sizes = (None, None) if rivers is None else read_rivers(rivers, grid)
     stray = mapped is None and sizes is not None
     if water is not None:
-        mapped = read_mask(water, grid).to_numpy() | (False if mapped is None else mapped)
+        mapped = cells_of(read_mask(water, grid)) | (False if mapped is None else mapped)
     given = None if main is None else read_main_rivers(main, dem)
-    coarse = Coarse(dem.to_numpy(), grid.cell_size, step, corner)
+    coarse = Coarse(cells_of(dem), grid.cell_size, step, corner)
     return Rivers(coarse, mapped, sea, given and given.cells, sizes, bool(given and given.stray), stray)
 
 
 def prepare_dem(
     dem: xr.DataArray, *, area: Any = None, water: Any = None, sea_level: SeaLevel = None
-) -> tuple[xr.DataArray, xr.DataArray, np.ndarray | None]:
+) -> tuple[xr.DataArray, xr.DataArray, Cells | None]:
     """The whole DEM in float32 with the sea at its surface, the cells to map, and the sea's mask if there is one."""
     if isinstance(sea_level, str) and sea_level != "none":
         raise FloodbookError(f"`sea_level` must be a height in metres or 'none', not '{sea_level}'.")
     dem, land = whole_dem(dem, _plain_unit)
     if area is not None:
-        land = read_area(area, Grid.of(dem)).to_numpy() & (True if land is None else land)
-    heights, sea = dem.to_numpy(), None
+        land = cells_of(read_area(area, Grid.of(dem))) & (True if land is None else land)
+    grid, heights, sea = Grid.of(dem), cells_of(dem), None
     valid = ~np.isnan(heights) & (True if land is None else land)
-    if not valid.any():
+    if not count(valid):
         raise FloodbookError("No cell with a height is left inside `area`. Check that it overlaps the DEM.")
     if sea_level == "none":
         dem = dem.drop_attrs(deep=False).assign_attrs({key: own for key, own in dem.attrs.items() if key != "sea"})
     level = "sea" in dem.attrs
     if level and (sea := level_sea(heights, valid)) is not None:
         valid &= ~sea
-    elif sea_level != "none" and not (level and sea_level is None) and np.nanmin(heights) < (sea_level or 0):
+    elif sea_level != "none" and not (level and sea_level is None) and lowest(heights) < (sea_level or 0):
         dry = land
         if water is not None and (land is not None or sea_level is None):
-            dry = ~read_mask(water, Grid.of(dem)).to_numpy() & (True if land is None else land)
+            dry = ~cells_of(read_mask(water, grid)) & (True if land is None else land)
         sea = find_sea(heights, dry, sea_level, dem.attrs.get("file", "the DEM"))
     if sea is not None:
-        dem = dem.copy(data=np.where(sea, np.float32(sea_level or 0), heights))
+        dem = dem.copy(data=grid.of_cells(kept(np.where(sea, np.float32(sea_level or 0), heights))))
         if land is None and sea_level is not None:
             valid &= ~sea
-    if not valid.any():
+    if not count(valid):
         raise FloodbookError(f"All of the DEM lies under the `sea_level` of {sea_level} m. Check that, and its unit.")
-    return dem, xr.DataArray(valid, dem.coords, dem.dims, "area"), sea
+    return dem, xr.DataArray(grid.of_cells(kept(valid)), dem.coords, dem.dims, "area"), sea
 
 
 def within_catchment(area: xr.DataArray, flow: flows.Flow, outlet: tuple[float, float], snap_m: float) -> xr.DataArray:
     """The cells of the mask `area` that drain to a point."""
-    inside = area & catchment(flow, Grid.of(area), *outlet, snap_m)
-    if not inside.any():
+    grid = Grid.of(area)
+    inside = kept(cells_of(area) & catchment(flow, grid, *outlet, snap_m))
+    if not count(inside):
         raise FloodbookError("No cell with a height is left inside `area` and `outlet`. Check that they overlap.")
-    return inside
+    return area.copy(data=grid.of_cells(inside))
 
 
 @dataclass(eq=False)
@@ -308,7 +311,7 @@ class _Terrain:
 
     dem: xr.DataArray
     inside: xr.DataArray
-    sea: np.ndarray | None
+    sea: Cells | None
     sea_level: SeaLevel
     maps: dict[str, Any]
     routing: str
@@ -319,7 +322,7 @@ class _Terrain:
     readers: dict[str, Reader] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.grid, self.heights = Grid.of(self.dem), self.dem.to_numpy()
+        self.grid, self.heights = Grid.of(self.dem), cells_of(self.dem)
 
     def describe(self, name: str) -> Factor:
         """A factor is simulated if anything that it is made from is."""
@@ -331,9 +334,9 @@ class _Terrain:
     def reader(self, name: str) -> Reader:
         if name == "channel_width" and self.given_upslope is not None:
             least = width_of_area(self.relief.coarse.pool(self.upslope_km2, np.fmax))
-            return self.relief.reader(channel_width(self.relief.rivers, least))
+            return held(self.relief.coarse.enlarge(channel_width(self.relief.rivers, least)))
         if name in RELIEF:
-            return RELIEF[name](self.relief)
+            return held(RELIEF[name](self.relief))
         if name in WETNESS:
             return partial(_wetness, WETNESS[name], self.reader("upslope_area"), self.heights, self.grid.cell_size)
         if name in (*slopes.OF_NEIGHBOURS, "elevation"):
@@ -342,14 +345,14 @@ class _Terrain:
             self.readers[name] = held(self.whole_grid(name))
         return self.readers[name]
 
-    def whole_grid(self, name: str) -> np.ndarray:
+    def whole_grid(self, name: str) -> Cells:
         """A factor that cannot be made window by window."""
         if name in WAYS:
             return self.features(WAYS[name]).distance(self.grid)
-        makers: dict[str, Callable[[], np.ndarray]] = {
+        makers: dict[str, Callable[[], Cells]] = {
             "gfi": self.gfi,
-            "hand": self.hand,
-            "flow_direction": lambda: flows.ESRI_CODES[self.flow.directions],
+            "hand": lambda: self.hand,
+            "flow_direction": lambda: local(flows.ESRI_CODES.take, self.flow.directions),
             "flow_distance": lambda: flows.flow_distance(self.flow, self.streams.mask),
             "distance_to_river": lambda: self.streams.distance(),
             "river_density": lambda: self.streams.density(),
@@ -362,13 +365,14 @@ class _Terrain:
         return flows.route(self.heights, self.grid.cell_size)
 
     @cached_property
-    def upslope_km2(self) -> np.ndarray:
+    def upslope_km2(self) -> Cells:
         if self.given_upslope is not None:
-            return read_upslope_area(self.given_upslope, self.dem.where(self.inside)).to_numpy()
+            return cells_of(read_upslope_area(self.given_upslope, self.dem.where(self.inside)))
         flow, cell_km2 = self.flow, self.grid.cell_km2
         cells = flow.upslope if self.routing == "d8" else flows.spread_upslope(flow, self.heights, self.routing)
-        km2 = np.multiply(cells, cell_km2, dtype=np.float32)
-        return np.maximum(km2, cell_km2, out=km2)  # nodata too, which logarithms pass over
+        return np.maximum(
+            np.multiply(cells, cell_km2, dtype=np.float32), cell_km2
+        )  # nodata too, which logarithms pass over
 
     @cached_property
     def coarse_rivers(self) -> bool:
@@ -387,20 +391,19 @@ class _Terrain:
         level = None if self.sea_level == "none" else self.sea_level or 0
         return Relief(self.heights, _find_rivers(self.dem, self.sea, self.valley_cells, *maps), self.sea, level)
 
-    def hand(self) -> np.ndarray:
+    @cached_property
+    def hand(self) -> Cells:
         if self.given_hand is not None:
-            return read_hand(self.given_hand, self.dem.where(self.inside)).to_numpy()
+            return cells_of(read_hand(self.given_hand, self.dem.where(self.inside)))
         return flows.hand(self.flow, self.heights, self.streams.mask)
 
-    def gfi(self) -> np.ndarray:
-        values = flows.stream_value(self.flow, self.streams.mask, self.streams.area_km2())
-        for window in self.grid.blocks():
-            values[window.toslices()] = slopes.gfi(values[window.toslices()], self.reader("hand")(window))
-        return values
+    def gfi(self) -> Cells:
+        areas = flows.stream_value(self.flow, self.streams.mask, self.streams.area_km2())
+        return local(slopes.gfi, areas, self.hand)
 
-    def marked(self, kind: str) -> np.ndarray | None:
+    def marked(self, kind: str) -> Cells | None:
         """The cells that a map marks; None if it is not given."""
-        return None if self.maps[kind] is None else read_mask(self.maps[kind], self.grid).to_numpy()
+        return None if self.maps[kind] is None else cells_of(read_mask(self.maps[kind], self.grid))
 
     def features(self, kind: str) -> Features:
         """A map, to measure distances to."""
@@ -410,13 +413,13 @@ class _Terrain:
         return Features(file_name(source), shapes=read_shapes(self.maps[kind], self.grid).to_numpy())
 
 
-def _of_neighbours(name: str, heights: np.ndarray, cell_size: float, window: Window) -> np.ndarray:
+def _of_neighbours(name: str, heights: Cells, cell_size: float, window: Window) -> np.ndarray:
     return (
         heights[window.toslices()] if name == "elevation" else getattr(slopes.Patch(heights, window, cell_size), name)()
     )
 
 
-def _wetness(index: Callable, upslope_km2: Reader, heights: np.ndarray, cell_size: float, window: Window) -> np.ndarray:
+def _wetness(index: Callable, upslope_km2: Reader, heights: Cells, cell_size: float, window: Window) -> np.ndarray:
     return index(upslope_km2(window) * (1e6 / cell_size), slopes.Patch(heights, window, cell_size).gradient())
 
 

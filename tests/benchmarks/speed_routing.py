@@ -5,12 +5,10 @@ import warnings
 import numpy as np
 from affine import Affine
 from harness import Comparison, real_dem, timed
-from rasterio.crs import CRS
 from scipy import ndimage
 
-from floodbook.factors.distance import cell_segments, distance_to
+from floodbook.factors.distance import distance_to
 from floodbook.factors.routing import hand, route
-from floodbook.grid import Grid
 
 CELLS = {"small": 250_000, "large": 4_000_000}
 CELL_SIZE = 30
@@ -80,8 +78,7 @@ def compare(size):
 
 
 def compare_distances(streams, work):
-    grid = Grid(CRS.from_epsg(32643), TRANSFORM, *streams.shape)
-    seconds, ours = timed(lambda: distance_to(cell_segments(streams), streams, grid), repeats=3)
+    seconds, ours = timed(lambda: distance_to(streams, CELL_SIZE), repeats=3)
     peer_seconds, theirs = timed(lambda: ndimage.distance_transform_edt(~streams, CELL_SIZE))
     gap = float(np.abs(ours - theirs).max())
     return Comparison("Distance to streams", work, "SciPy", peer_seconds, seconds, 1, f"within {gap:.0e} m", gap < 0.01)

@@ -1,23 +1,21 @@
 import numpy as np
 import pytest
 from affine import Affine
-from rasterio.crs import CRS
 from rasterio.windows import Window
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 from shapely import LineString
 
 from floodbook.factors.coarse import Coarse, square_cells
-from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Relief, valley_cells
+from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Relief
 from floodbook.factors.rivers import Rivers
-from floodbook.grid import Grid
-from floodbook.messages import FloodbookError
+from floodbook.factors.spreading import spread
 from floodbook.terrain import terrain_factors
 
 
 def read(dem, name, cell_size=30):
     rivers = Rivers(Coarse(dem, cell_size, square_cells(cell_size)))
-    return RELIEF[name](Relief(dem, rivers))(Window(0, 0, *dem.shape[::-1]))
+    return np.asarray(RELIEF[name](Relief(dem, rivers)))
 
 
 @pytest.mark.parametrize("side", [101, 701])
@@ -33,7 +31,7 @@ def test_land_behind_a_ridge_is_low_but_the_river_spills_in_only_at_its_crest():
     across = np.abs(np.indices((90, 90))[1] - 20)
     dem = np.float32(100 + np.select([across == 0, across < 10, across < 13, across < 40], [0, 2, 6, 1], 30))
     relief = Relief(dem, Rivers(Coarse(dem, 100), given=across == 0))
-    found = {name: RELIEF[name](relief)(Window(0, 45, 90, 1))[0] for name in ("river_height", "spill_height")}
+    found = {name: RELIEF[name](relief)[45:46, :][0] for name in ("river_height", "spill_height")}
     np.testing.assert_allclose(found["river_height"][[25, 31, 45, 80]], [2, 6, 1, 30], atol=1e-3)
     np.testing.assert_allclose(found["spill_height"][[25, 31, 45, 80]], [2, 6, 6, 30], atol=1e-3)
 
@@ -52,7 +50,7 @@ def test_runoff_deepens_with_upslope_area_and_fills_a_pit():
     dem = np.float32(500 - rows + 5 * np.abs(columns - 30))
     dem[20, 10] -= 20
     rivers = Rivers(Coarse(dem, 100))
-    found = RELIEF["runoff_height"](Relief(dem, rivers))(Window(0, 0, 61, 61))
+    found = RELIEF["runoff_height"](Relief(dem, rivers))[:, :]
     assert found[40, 15] == pytest.approx(-(rivers.upslope_km2[40, 15] ** 0.35), abs=1e-3)
     assert found[50, 30] == pytest.approx(-(rivers.upslope_km2[50, 30] ** 0.35), abs=1e-3)
     assert -15 < found[20, 10] < -14  # its outlet lies 6 m below where it would be
@@ -127,7 +125,7 @@ def awkward_land():
 def test_every_cell_with_a_height_gets_every_factor(dem):
     relief = Relief(np.float32(dem), Rivers(Coarse(np.float32(dem), 30, 3)))
     for name, make in RELIEF.items():
-        assert np.isfinite(make(relief)(Window(0, 0, *dem.shape[::-1]))[~np.isnan(dem)]).all(), name
+        assert np.isfinite(make(relief)[:, :][~np.isnan(dem)]).all(), name
 
 
 def test_the_studys_rivers_reach_the_factor(files):
@@ -153,16 +151,8 @@ def test_a_cells_factors_do_not_change_with_the_dems_extent(files, hills):
         np.testing.assert_allclose(found, values, atol=1e-4 if exact else 0.2 if "brook" in name else 0.1, err_msg=name)
 
 
-def test_squares_follow_the_cell_size_alone_and_too_many_are_refused(monkeypatch):
-    def step(size, side, asked=None):
-        return valley_cells(Grid(CRS.from_epsg(32617), Affine.scale(size, -size), side, side), asked)
-
-    monkeypatch.setattr("floodbook.factors.relief.memory_bytes", lambda: 8e9)
-    for side in 100, 10_000:
-        assert [step(size, side) for size in (1, 5, 10, 30, 50)] == [15, 3, 3, 3, 2]
-    with pytest.raises(FloodbookError, match=r"`valley_cells` to 2"):
-        step(90, 10_000)
-    assert (step(90, 100), step(90, 10_000, 2)) == (1, 2)
+def test_squares_follow_the_cell_size_alone():
+    assert [square_cells(size) for size in (1, 5, 10, 30, 50, 90)] == [15, 3, 3, 3, 2, 1]
 
 
 @pytest.fixture(scope="module")
@@ -185,10 +175,10 @@ def test_squares_hold_the_lowest_and_mean_of_their_known_cells(plane):
 @pytest.mark.parametrize("corner", [(0, 0), (-7, 4)])
 def test_enlarging_restores_a_plane_whatever_the_window(plane, corner):
     coarse = Coarse(plane, 10, 3, corner)
-    whole = coarse.enlarge(coarse.mean, Window(0, 0, 1001, 1100))
+    whole = coarse.enlarge(coarse.mean)[:, :]
     np.testing.assert_allclose(whole[4:-4, 4:-4], plane[4:-4, 4:-4], atol=1e-3)
     for window in Window(500, 511, 77, 100), Window(1000, 1099, 1, 1):
-        np.testing.assert_array_equal(coarse.enlarge(coarse.mean, window), whole[window.toslices()])
+        np.testing.assert_array_equal(coarse.enlarge(coarse.mean)[window.toslices()], whole[window.toslices()])
 
 
 def test_average_skips_gaps_and_the_outside(hills):
@@ -197,8 +187,14 @@ def test_average_skips_gaps_and_the_outside(hills):
     np.testing.assert_allclose(Coarse(hills, 30).average(hills[:30, :30], 210), expected, rtol=1e-6)
 
 
-def test_spread_equals_inverse_distance_weighting(hills):
-    known = np.random.default_rng(0).random(hills.shape) < 0.002
-    weights = (cdist(np.argwhere(np.ones_like(known)), np.argwhere(known), "sqeuclidean") + 0.5) ** -1.5
-    spread = Coarse(hills, 30).spread(np.where(known, hills, np.nan))
-    np.testing.assert_allclose(spread.ravel(), weights @ hills[known] / weights.sum(axis=1), atol=1e-4)
+@pytest.mark.parametrize("count", [2, 5, 40])
+def test_spread_equals_inverse_distance_weighting(count, tiled):
+    """To a five-hundredth of the values' range, which is what the lattice costs far from them all."""
+    random, values = np.random.default_rng(count), np.full((230, 310), np.nan, np.float32)
+    values.flat[random.choice(values.size, count)] = random.uniform(500, 510, count)
+    known, worth = ~np.isnan(values), random.uniform(1, 3, values.shape)
+    weights = worth[known] * (cdist(np.argwhere(np.ones_like(known)), np.argwhere(known), "sqeuclidean") + 0.5) ** -1.5
+    (whole,) = spread(values, weights=worth)
+    np.testing.assert_allclose(whole.ravel(), weights @ values[known] / weights.sum(axis=1), atol=0.02, rtol=0)
+    with tiled(70):
+        np.testing.assert_allclose(np.asarray(spread(values, weights=worth)[0]), whole, atol=1e-4, rtol=0)

@@ -3,16 +3,18 @@ import warnings
 import numpy as np
 import pytest
 from affine import Affine
+from scipy import ndimage
 
 from floodbook._kernels.flow import OUTLET, OUTSIDE
 from floodbook.factors.routing import (
     ESRI_CODES,
     accumulate,
+    back_up,
     draining_surface,
     flow_distance,
     hand,
+    pass_heights,
     route,
-    shore,
     spread_upslope,
     stream_value,
 )
@@ -32,7 +34,6 @@ def test_every_cell_of_any_land_drains_over_the_rim(seed):
     dem[random.random(dem.shape) < random.choice([0, 0.05, 0.3])] = np.nan
     flow = route(dem, random.choice([2, 30]))
     outlets, land = flow.directions == OUTLET, flow.directions != OUTSIDE
-    assert np.array_equal(np.sort(flow.order), np.flatnonzero(land))
     assert flow.upslope[outlets].sum() == np.isfinite(dem).sum()
     assert np.array_equal(accumulate(flow, np.isfinite(dem)), flow.upslope)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(land, 1), (3, 3))
@@ -100,8 +101,70 @@ def test_a_hillside_that_the_edge_cuts_off_is_measured_from_the_nearest_stream()
     assert hand(route(dem, 30), dem, streams)[3, -2] == 50
 
 
-def test_the_shore_of_a_block():
-    assert shore(np.pad(np.ones((4, 5), bool), 1)).sum() == 14
+@pytest.mark.parametrize("seed", range(6))
+def test_pass_heights_are_the_levels_at_which_water_first_joins_a_source(seed):
+    random = np.random.default_rng(seed)
+    heights, sources = np.float32(random.integers(0, 12, (25, 30))), random.random((25, 30)) < 0.004
+    heights[:, 20] = np.nan
+    expected = heights.copy()
+    for level in range(11, -1, -1):
+        expected[ndimage.binary_propagation(sources & (heights <= level), np.ones((3, 3)), heights <= level)] = level
+    np.testing.assert_array_equal(pass_heights(heights, sources), expected)
+
+
+def routed(dem, cell_size, outlets=None):
+    flow = route(dem, cell_size, outlets)
+    streams = flow.upslope > 8
+    grids = hand(flow, dem, streams), flow_distance(flow, streams), back_up(flow, np.nan_to_num(dem))
+    return [
+        np.asarray(grid) for grid in (flow.directions, flow.upslope, *grids, pass_heights(dem, np.asarray(streams)))
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_result_depends_on_the_tiles(seed, tiled):
+    """Rough or smooth land in whole metres, so full of flats, pits and ties, with holes and a ragged rim."""
+    random = np.random.default_rng(seed)
+    dem = np.float32(random.integers(-3, random.integers(-2, 30), random.integers(1, 70, 2)))
+    if seed % 2:
+        dem = np.round(ndimage.gaussian_filter(dem, random.choice([1, 3, 6])) * random.choice([0.5, 2, 10]))
+    dem[random.random(dem.shape) < random.choice([0, 0.05, 0.3])] = np.nan
+    given = dem, random.choice([5, 30]), None if seed % 3 else random.random(dem.shape) < 0.002
+    whole = routed(*given)
+    with tiled(random.choice([9, 16, 31]), on_disk=seed % 4 > 1, threads=1 + seed % 3):
+        np.testing.assert_equal(routed(*given), whole)
+
+
+def winding_flat():
+    """A level channel that winds to and fro through high ground, and is lower only at its end."""
+    dem = np.full((81, 120), 20, np.float32)
+    dem[1::8, 1:-1] = 10
+    for turn, row in enumerate(range(1, 73, 8)):
+        dem[row : row + 8, (-2, 1)[turn % 2]] = 10
+    dem[73, 0] = 9
+    return dem, (73, 0)
+
+
+def wide_pit():
+    dem = np.float32(np.hypot(*(np.indices((101, 101)) - 50)))
+    dem[50, 90:] = 39.5
+    return dem, (50, 100)
+
+
+def river_through_a_hole_and_a_dam():
+    rows, columns = np.indices((120, 101))
+    dem = np.float32(100 - 0.3 * rows + 3 * np.abs(columns - 50))
+    dem[35:60, 35:66], dem[95:97] = np.nan, np.maximum(dem[95:97], 105)
+    return dem, (119, 50)
+
+
+@pytest.mark.parametrize("land", [winding_flat, wide_pit, river_through_a_hole_and_a_dam])
+def test_all_water_reaches_the_mouth_across_many_tiles(land, tiled):
+    dem, mouth = land()
+    whole = routed(dem, 30)
+    with tiled(24):
+        np.testing.assert_equal(routed(dem, 30), whole)
+    assert whole[1][mouth] >= 0.9 * np.isfinite(dem).sum()
 
 
 def test_d8_equals_pysheds_on_land_without_pits_or_flats(hills):

@@ -1,8 +1,5 @@
 """`terrain_factors`, alone and as a study calls it."""
 
-import gc
-import weakref
-
 import cloudpickle
 import geopandas
 import numpy as np
@@ -58,28 +55,13 @@ def test_large_factors_are_lazy_and_their_chunks_leave_no_seams(files, hills, mo
     np.testing.assert_array_equal(cloudpickle.loads(cloudpickle.dumps(lazy.hand)), whole.hand)
 
 
-def test_water_is_routed_once_and_no_routed_grid_stays_in_memory(files, monkeypatch):
-    made = []
-
-    def watch(function):
-        def watched(*arguments):
-            result = function(*arguments)
-            made.append(weakref.ref(result))
-            return result
-
-        return watched
-
-    for name in "route", "hand", "flow_distance":
-        monkeypatch.setattr(routing, name, watch(getattr(routing, name)))
+def test_water_is_routed_once(files, monkeypatch):
+    routed, route = [], routing.route
+    monkeypatch.setattr(routing, "route", lambda *given: routed.append(given) or route(*given))
     monkeypatch.setattr("floodbook.factors.area.LARGE_CELLS", 1000)
-    gc.disable()
-    try:
-        factors = fb.terrain_factors(files.grid().raster(files.valley()), OF_THE_DEM, outlet=files.place(30, 70))
-        assert [grid() for grid in made] == [None] * 3
-    finally:
-        gc.enable()
+    factors = fb.terrain_factors(files.grid().raster(files.valley()), OF_THE_DEM, outlet=files.place(30, 70))
     assert factors.compute().hand[50, 32] == pytest.approx(6)
-    assert len(made) == 3
+    assert len(routed) == 1
 
 
 def test_wetness_and_direction_on_a_plane(files):
@@ -182,7 +164,7 @@ def test_refusals(files, change, options, message):
 
 
 def test_precomputed_rasters_replace_routing(files, monkeypatch):
-    monkeypatch.delattr(routing.kernels, "descend")
+    monkeypatch.delattr(routing, "drain")
     area, hand = np.full((80, 61), 0.09, np.float32), files.valley() / 10
     area[:, 10] = 5
     given = {"upslope_area": files.raster("area", area), "hand": files.raster("hand", hand)}

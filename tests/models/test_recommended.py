@@ -3,7 +3,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from rasterio.windows import Window
 from scipy import ndimage
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -31,7 +30,7 @@ def valley():
     bumps = ndimage.gaussian_filter(random.normal(size=rows.shape), 3)
     dem = np.float32(100 - 0.03 * rows + 0.25 * np.abs(columns - 55) + 4 * bumps)
     relief = Relief(dem, Rivers(Coarse(dem, 30)))
-    layers = {name: make(relief)(Window(0, 0, 110, 110)) for name, make in RELIEF.items()}
+    layers = {name: make(relief)[:, :] for name, make in RELIEF.items()}
     layers |= {"elevation": dem, "slope": np.hypot(*np.gradient(dem))}
     layers |= {"soil": random.choice([7, 3, 5], dem.shape), "roughness": random.random(dem.shape)}
     table = pd.DataFrame({name: values.ravel() for name, values in layers.items()}, dtype=np.float32)

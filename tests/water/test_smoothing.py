@@ -21,9 +21,9 @@ def test_a_level_runs_straight_between_two_readings_round_a_hairpin():
     mask = np.zeros((3, 10), bool)
     mask[0], mask[2], mask[1, -1] = True, True, True
     field = Field(mask)
-    levels = field.raster(field.solve(Readings(np.array([0, 20]), np.array([20.0, 0.0]), np.full(2, 1e9)), 1))
-    assert levels[0] == pytest.approx(np.arange(20, 10, -1), abs=1e-4)
-    assert levels[2] == pytest.approx(np.arange(10), abs=1e-4)
+    levels = field.solve(Readings(np.array([0, 20]), np.array([20.0, 0.0]), np.full(2, 1e9)), 1)
+    assert levels[:10] == pytest.approx(np.arange(20, 10, -1), abs=1e-4)
+    assert levels[11:] == pytest.approx(np.arange(10), abs=1e-4)
 
 
 def test_a_known_fall_carries_on_past_the_last_reading():

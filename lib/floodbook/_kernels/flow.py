@@ -1,12 +1,12 @@
-"""D8 directions under which every cell drains, found without filling the DEM, and what is carried along them.
+"""D8 directions under which every cell of a tile drains, found without filling the DEM.
 
 Steepest descent settles most cells. Flats then drain to their nearest lower edge, pits are cut through narrow
-barriers such as embankments, and what remains spills over its lowest pass. No step sorts all cells.
+barriers such as embankments, and what remains spills over its lowest pass. No step sorts all cells, and every tie is
+broken by the cells' places in the whole grid, so a cell's direction does not depend on the tile that holds it.
 
-The kernels work on flattened arrays with a border of NaN, so a neighbour is `cell + steps[direction]`.
+The kernels work on flattened arrays with a margin, so a neighbour is `cell + steps[direction]`.
 """
 
-import heapq
 import math
 
 import numpy as np
@@ -16,13 +16,18 @@ from numba import njit
 ROW_STEPS = np.array([-1, -1, 0, 1, 1, 1, 0, -1])
 COLUMN_STEPS = np.array([0, 1, 1, 1, 0, -1, -1, -1])
 STEP_LENGTHS = np.hypot(ROW_STEPS, COLUMN_STEPS)
-OUTLET, UNDECIDED, OUTSIDE = 8, 9, 255
+OUTLET, PIT, OUTSIDE = 8, 9, 255
+"""A cell that is to be cut through to lower land holds `PIT` plus the cut's length."""
+
+# The key of a flat's cell holds, from the highest bits: the rank of its way out, that way's cell, and the steps to it.
+# Rank 0 is lower land, 1 the rim, 2 and up a cut of that length, and `_CLOSED` none.
+_RANK, _CELL, _CLOSED = 57, 22, 62
+UNREACHED = np.int64(63) << _RANK
+
+REJECTED, ONE_SPILLS, OTHER_SPILLS, DEFERRED = range(4)
 
 _PAIR_SLOTS = 1 << 14
-
 _STRAIGHT_FIRST = np.array([0, 2, 4, 6, 1, 3, 5, 7])
-
-LEAST_DROP = 1e-6
 
 
 def neighbour_steps(width: int) -> np.ndarray:
@@ -31,314 +36,254 @@ def neighbour_steps(width: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def label_basins(directions: np.ndarray, steps: np.ndarray, pits: np.ndarray, basins: np.ndarray) -> None:
-    """Number each cell by its pit, from 1; cells that already drain get 0, and nodata -1."""
-    for cell in range(basins.size):
-        basins[cell] = -1 if directions[cell] == OUTSIDE else 0 if directions[cell] == OUTLET else -2
-    for index in range(len(pits)):
-        basins[pits[index]] = index + 1
-    for start in range(basins.size):
-        cell = start
-        while basins[cell] == -2:
-            cell += steps[directions[cell]]
-        basin, cell = basins[cell], start
-        while basins[cell] == -2:
-            basins[cell] = basin
-            cell += steps[directions[cell]]
-
-
-@njit(cache=True, nogil=True)
-def find_passes(
-    heights: np.ndarray, basins: np.ndarray, steps: np.ndarray, open_rim: bool, start: int, stop: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The level, cell and direction of the lowest pass between neighbouring basins. A pair may be listed twice."""
-    room = 8 * (stop - start)
-    levels, cells, ways = np.empty(room, np.float32), np.empty(room, np.int32), np.empty(room, np.uint8)
-    pairs, places = np.zeros(_PAIR_SLOTS, np.int64), np.zeros(_PAIR_SLOTS, np.int64)
-    count = 0
-    for cell in range(start, stop):
-        basin = basins[cell]
-        if basin <= 0:
-            continue
+def descend(heights: np.ndarray, directions: np.ndarray, margin: int) -> None:
+    """Point each cell within the margin down its steepest slope, or else mark it as a `PIT`."""
+    width = heights.shape[1] - 2 * margin
+    for row in range(margin, heights.shape[0] - margin):
+        own, ways = heights[row, margin : margin + width], directions[row, margin : margin + width]
+        steepest, best = np.zeros(width, np.float32), np.full(width, PIT, np.int32)
         for way in range(8):
-            other = np.uint64(cell + steps[way])
-            beyond = basins[other]
-            if beyond >= basin or (beyond < 0 and not open_rim):
-                continue
-            level = heights[cell] if beyond < 0 else max(heights[cell], heights[other])
-            pair, slot = (np.int64(basin) << 32) + beyond, (basin * 40503 + beyond) & (_PAIR_SLOTS - 1)
-            if pairs[slot] != pair:
-                pairs[slot], places[slot], levels[count] = pair, count, np.inf
-                count += 1
-            place = places[slot]
-            if level < levels[place]:
-                levels[place], cells[place], ways[place] = level, cell, way
-    return levels[:count].copy(), cells[:count].copy(), ways[:count].copy()
-
-
-@njit(cache=True, nogil=True)
-def spill(
-    directions: np.ndarray,
-    steps: np.ndarray,
-    basins: np.ndarray,
-    count: int,
-    cells: np.ndarray,
-    ways: np.ndarray,
-    lowest_first: np.ndarray,
-) -> None:
-    """Join basins by Kruskal's method, reversing the path from each pass down to the smaller side's pit."""
-    leaders, sizes = np.arange(count + 1), np.ones(count + 1, np.int64)
-    sizes[0] = count + 1  # what already drains is never reversed
-    for index in lowest_first:
-        cell, way = np.int64(cells[index]), np.int64(ways[index])
-        other = cell + steps[way]
-        near, far = basins[cell], max(basins[other], 0)
-        while leaders[near] != near:
-            near = leaders[near]
-        while leaders[far] != far:
-            far = leaders[far]
-        if near == far:
-            continue
-        if basins[other] < 0:
-            way = np.int64(OUTLET)
-        elif sizes[near] > sizes[far]:
-            cell, way, near, far = other, (way + 4) % 8, far, near
-        leaders[near] = far
-        sizes[far] += sizes[near]
-        while directions[cell] != OUTLET:
-            former = directions[cell]
-            directions[cell] = way
-            cell, way = cell + steps[former], (former + 4) % 8
-        directions[cell] = way
-
-
-@njit(cache=True, nogil=True)
-def fill_enclosed(heights: np.ndarray, steps: np.ndarray, queue: np.ndarray) -> None:
-    seen = np.zeros(heights.size, np.bool_)
-    seen[0], queue[0], head, tail = True, 0, 0, 1
-    while head < tail:  # the nodata that is joined to the border
-        for step in steps:
-            other = queue[head] + step
-            if 0 <= other < heights.size and np.isnan(heights[other]) and not seen[other]:
-                seen[other], queue[tail] = True, other
-                tail += 1
-        head += 1
-    head = tail = 0
-    for cell in range(heights.size):  # the shores of the holes, which stay unseen until all are found
-        if np.isnan(heights[cell]) and not seen[cell]:
-            for way in range(0, 8, 2):
-                other = cell + steps[way]
-                if not seen[other] and not np.isnan(heights[other]) and not heights[cell] <= heights[other]:
-                    heights[cell] = heights[other]
-            if not np.isnan(heights[cell]):
-                seen[cell], queue[tail] = True, cell
-                tail += 1
-    while head < tail:
-        for way in range(0, 8, 2):
-            other = queue[head] + steps[way]
-            if np.isnan(heights[other]):
-                heights[other], queue[tail] = heights[queue[head]], other
-                tail += 1
-        head += 1
-
-
-@njit(cache=True, nogil=True)
-def descend(heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, start: int, stop: int) -> None:
-    for cell in range(start, stop):
-        height = np.float64(heights[cell])
-        if not np.isnan(height):
-            steepest, best = 0.0, UNDECIDED
-            for way in range(8):
-                gradient = (height - heights[np.uint64(cell + steps[way])]) * (1 / STEP_LENGTHS[way])
-                best = way if gradient > steepest else best
-                steepest = gradient if gradient > steepest else steepest
-            directions[cell] = best
-
-
-@njit(cache=True, nogil=True)
-def _spread(heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, tail: np.int64) -> None:
-    """Point the undecided cells that are level with the queued ones at them, breadth first."""
-    head = 0
-    while head < tail:
-        cell = queue[head]
-        head += 1
-        for way in _STRAIGHT_FIRST:
-            other = cell + steps[way]
-            if directions[other] == UNDECIDED and heights[other] == heights[cell]:
-                directions[other], queue[tail] = (way + 4) % 8, other
-                tail += 1
+            first, scale = margin + COLUMN_STEPS[way], np.float32(1 / STEP_LENGTHS[way])
+            others = heights[row + ROW_STEPS[way], first : first + width]
+            for column in range(width):
+                gradient = (own[column] - others[column]) * scale
+                steeper = gradient > steepest[column]
+                best[column] = way if steeper else best[column]
+                steepest[column] = gradient if steeper else steepest[column]
+        for column in range(width):
+            ways[column] = best[column] if own[column] == own[column] else OUTSIDE
 
 
 @njit(cache=True, nogil=True)
 def drain_flats(
-    heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, open_rim: bool
+    heights: np.ndarray,
+    directions: np.ndarray,
+    steps: np.ndarray,
+    flats: np.ndarray,
+    corner: int,
+    grid_width: int,
+    reach: int,
+    open_rim: bool,
+    given: np.ndarray,
+    given_keys: np.ndarray,
 ) -> np.ndarray:
-    """Drain flats to lower land or, failing that, over the rim. Return the cells of closed pits and flats."""
-    tail = np.int64(0)
-    for cell in range(heights.size):
-        if directions[cell] == UNDECIDED:
-            for way in _STRAIGHT_FIRST:
-                other = cell + steps[way]
-                if heights[other] == heights[cell] and directions[other] <= OUTLET:
-                    directions[cell], queue[tail] = UNDECIDED + 1 + way, cell  # not yet a way out for its neighbours
-                    tail += 1
-                    break
-    for index in range(tail):
-        directions[queue[index]] -= UNDECIDED + 1
-    _spread(heights, directions, steps, queue, tail)
-    tail = np.int64(0)
-    for cell in range(heights.size if open_rim else 0):
-        if directions[cell] == UNDECIDED:
-            for way in range(8):
-                if directions[cell + steps[way]] == OUTSIDE:
-                    directions[cell], queue[tail] = OUTLET, cell
-                    tail += 1
-                    break
-    _spread(heights, directions, steps, queue, tail)
-    tail = np.int64(0)
-    for cell in range(heights.size):
-        if directions[cell] == UNDECIDED:
-            queue[tail] = cell
-            tail += 1
-    return queue[:tail].copy()
+    """Point the `flats`, which have no lower neighbour, along the shortest way to the best way out of their flat.
 
-
-@njit(cache=True, nogil=True)
-def cut_culverts(
-    heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, cells: np.ndarray, reach: int
-) -> None:
-    """Join pits, and the shores of closed flats, to lower land within `reach` cells: shortest cuts first."""
-    width, count = steps[4], len(cells)
-    for radius in range(1, reach + 1):
-        waiting = 0
-        for cell in cells[:count]:
-            if directions[cell] != UNDECIDED:
-                continue
-            row, column = divmod(cell, width)
-            level, shore = heights[cell], radius > 1
-            steepest, best_down, best_right = 0.0, 0, 0
-            for down in range(max(-radius, -row), min(radius + 1, heights.size // width - row)):
-                for right in range(-radius, radius + 1, 1 if abs(down) == radius else 2 * radius):
-                    if 0 <= column + right < width:
-                        drop = level - heights[cell + down * width + right]
-                        shore |= drop < 0
-                        if drop > 0 and drop / math.sqrt(down**2 + right**2) > steepest:
-                            steepest, best_down, best_right = drop / math.sqrt(down**2 + right**2), down, right
-            if steepest > 0:
-                _cut(heights, directions, steps, queue, cell, best_down, best_right)
-            elif shore:
-                cells[waiting] = cell
-                waiting += 1
-        count = waiting
-
-
-@njit(cache=True, nogil=True)
-def _cut(
-    heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, pit: int, down: int, right: int
-) -> None:
-    """Lower a straight line of cells to the pit's level and point them along it, unless it leaves the land."""
-    length, width = max(abs(down), abs(right)), steps[4]
-    for index in range(length + 1):
-        queue[index] = pit + round(index * down / length) * width + round(index * right / length)
-        blocked = directions[queue[index]] in (OUTLET, OUTSIDE) or heights[queue[index]] < heights[pit]
-        if blocked and index < length:
-            return
-    for index in range(length):
-        heights[queue[index]] = heights[pit]
-        for way in range(8):
-            if queue[index] + steps[way] == queue[index + 1]:
-                directions[queue[index]] = way
-    _spread(heights, directions, steps, queue, np.int64(length))
-
-
-@njit(cache=True, nogil=True)
-def gather_pits(
-    heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, queue: np.ndarray, cells: np.ndarray
-) -> np.ndarray:
-    """Make one cell of each closed flat its outlet for now, and return those cells."""
-    count = 0
-    for cell in cells:
-        if directions[cell] == UNDECIDED:
-            directions[cell], queue[0], cells[count] = OUTLET, cell, cell
-            count += 1
-            _spread(heights, directions, steps, queue, np.int64(1))
-    return cells[:count].copy()
-
-
-@njit(cache=True, nogil=True)
-def sort_and_count(directions: np.ndarray, steps: np.ndarray, upslope: np.ndarray) -> np.ndarray:
-    waiting = np.zeros(directions.size, np.uint8)
-    for cell in range(directions.size):
-        if directions[cell] < OUTLET:
-            waiting[cell + steps[directions[cell]]] += 1
-    order, count = np.empty(directions.size, np.int32), 0
-    for start in range(directions.size):
-        cell = start
-        while cell <= start and waiting[cell] == 0 and directions[cell] != OUTSIDE:
-            order[count] = cell
-            count += 1
-            if directions[cell] == OUTLET:
-                break
-            below = cell + steps[directions[cell]]
-            upslope[below] += upslope[cell]
-            waiting[below] -= 1
-            cell = below
-    return order[:count]
-
-
-@njit(cache=True, nogil=True)
-def carry_down(directions: np.ndarray, order: np.ndarray, steps: np.ndarray, totals: np.ndarray) -> None:
-    for cell in order:
-        if directions[cell] < OUTLET:
-            totals[cell + steps[directions[cell]]] += totals[cell]
-
-
-@njit(cache=True, nogil=True)
-def carry_up(
-    directions: np.ndarray, order: np.ndarray, steps: np.ndarray, stops: np.ndarray, values: np.ndarray, add: np.ndarray
-) -> None:
-    for cell in order[::-1]:
-        way = directions[cell]
-        if way < OUTLET and not stops[cell]:
-            values[cell] = values[cell + steps[way]] + add[way]
-
-
-@njit(cache=True, nogil=True)
-def back_up(directions: np.ndarray, order: np.ndarray, steps: np.ndarray, levels: np.ndarray) -> None:
-    for cell in order[::-1]:
-        if directions[cell] < OUTLET:
-            levels[cell] = max(levels[cell], levels[cell + steps[directions[cell]]])
-
-
-@njit(cache=True, nogil=True)
-def carve(directions: np.ndarray, order: np.ndarray, steps: np.ndarray, heights: np.ndarray) -> None:
-    for cell in order:
-        if directions[cell] < OUTLET:
-            below = cell + steps[directions[cell]]
-            heights[below] = min(heights[below], heights[cell] - LEAST_DROP)
-
-
-@njit(cache=True, nogil=True)
-def grow(
-    heights: np.ndarray, rim: np.ndarray, barrier: float, steps: np.ndarray, directions: np.ndarray, passes: np.ndarray
-) -> None:
-    """Grow drainage uphill, lowest cell first, so that it follows channels through their pits (a least-cost search).
-
-    A rim cell becomes an outlet only if no other outlet's drainage reaches it before rising `barrier` above it.
-    `passes` becomes the highest point on each cell's way out.
+    `corner` is the first cell's flat index in the whole grid, and the cells `given` have keys from other tiles.
+    It returns each cell's key, which is 0 off the flats.
     """
-    waiting = [(np.float64(heights[cell]) + barrier, 0, cell) for cell in rim]
-    heapq.heapify(waiting)
-    turn = 0
-    while waiting:
-        _, reached, cell = heapq.heappop(waiting)
-        if not reached:
-            if directions[cell] != OUTSIDE:
+    keys, queue, width = np.zeros(heights.size, np.int64), np.empty(len(flats), np.int32), steps[4]
+    keys[flats] = UNREACHED
+    seeds, count = np.empty(len(flats), np.int32), 0
+    for cell in flats:
+        for way in range(8):
+            other = np.uint64(cell + steps[way])
+            if heights[other] == heights[cell] and directions[other] <= OUTLET:
+                keys[cell], seeds[count] = 1, cell
+                count += 1
+                break
+    _spread(heights, steps, keys, seeds[:count], queue)
+
+    waiting = flats
+    for rank in range(1 if open_rim else 2, reach + 2):
+        waiting, count, rank = waiting[keys[waiting] == UNREACHED], 0, rank if rank <= reach else _CLOSED
+        for cell in waiting:
+            if rank == _CLOSED or _is_way_out(heights, directions, steps, cell, rank):
+                place = corner + cell // width * grid_width + cell % width if rank > 1 else 0
+                keys[cell], seeds[count] = (np.int64(rank) << _RANK) + (place << _CELL), cell
+                count += 1
+        _spread(heights, steps, keys, seeds[:count], queue)
+
+    better = given_keys < keys[given]
+    keys[given[better]] = given_keys[better]
+    _spread(heights, steps, keys, given[better].astype(np.int32), queue)
+
+    for cell in flats:
+        key = keys[cell]
+        if key & ((1 << _CELL) - 1) == 0:
+            way_out = key >> _RANK
+            directions[cell] = OUTLET if way_out == 1 else PIT if way_out == _CLOSED else PIT + way_out
+        else:
+            for way in _STRAIGHT_FIRST:
+                other = np.uint64(cell + steps[way])
+                if keys[other] == key - 1 and heights[other] == heights[cell]:
+                    directions[cell] = way
+                    break
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def _spread(heights: np.ndarray, steps: np.ndarray, keys: np.ndarray, seeds: np.ndarray, queue: np.ndarray) -> None:
+    """Lower the keys of the flats around the seeds, whose own keys rise, breadth first."""
+    firsts, seed, head, tail = keys[seeds], 0, 0, 0
+    while seed < len(seeds) or head < tail:
+        if head < tail and (seed == len(seeds) or keys[queue[head]] <= firsts[seed]):
+            cell = queue[head]
+            head += 1
+        else:
+            cell = seeds[seed]
+            seed += 1
+            if keys[cell] < firsts[seed - 1]:
                 continue
-            directions[cell] = OUTLET
-        for way in (0, 2, 4, 6, 1, 3, 5, 7):
-            other = cell + steps[way]
-            if directions[other] == OUTSIDE and not np.isnan(heights[other]):
-                directions[other], passes[other] = (way + 4) % 8, max(passes[other], passes[cell])
-                turn += 1
-                heapq.heappush(waiting, (np.float64(heights[other]), turn, other))
+        key, height = keys[cell] + 1, heights[cell]
+        for way in range(8):
+            other = np.uint64(cell + steps[way])
+            if keys[other] > key and heights[other] == height:
+                keys[other], queue[tail] = key, other
+                tail += 1
+
+
+@njit(cache=True, nogil=True)
+def _is_way_out(heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, cell: int, rank: int) -> bool:
+    """Whether a flat's cell lies on the rim, for rank 1; or on its shore, where a cut of this length can drain it."""
+    shore = False
+    for way in range(8):
+        beside = heights[cell + steps[way]]
+        shore |= np.isnan(beside) if rank == 1 else beside > heights[cell]
+    if rank == 1 or not shore:
+        return shore
+    down, right = _lower_land(heights, steps[4], cell, rank)
+    for index in range(1, rank):
+        other = cell + round(index * down / rank) * steps[4] + round(index * right / rank)
+        if directions[other] == OUTLET or not heights[other] >= heights[cell]:
+            return False
+    return down != 0 or right != 0
+
+
+@njit(cache=True, nogil=True)
+def _lower_land(heights: np.ndarray, width: int, cell: int, radius: int) -> tuple[int, int]:
+    """The rows and columns to the cell, so many steps away, that lies most steeply below; or zeros."""
+    steepest, best_down, best_right = 0.0, 0, 0
+    for down in range(-radius, radius + 1):
+        for right in range(-radius, radius + 1, 1 if abs(down) == radius else 2 * radius):
+            drop = heights[cell] - heights[cell + down * width + right]
+            if drop > 0 and drop / math.sqrt(down**2 + right**2) > steepest:
+                steepest, best_down, best_right = drop / math.sqrt(down**2 + right**2), down, right
+    return best_down, best_right
+
+
+@njit(cache=True, nogil=True)
+def cut_culverts(heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, pits: np.ndarray) -> None:
+    """Lower a straight line of cells from each pit to its level, and point them along it.
+
+    Where cuts cross, a cell follows the lowest, and then the one that ends soonest. So no way comes back on itself.
+    """
+    width, cuts = steps[4], np.empty((len(pits), 3), np.int64)
+    levels, left = heights[pits], np.full(heights.size, 255, np.uint8)
+    for index, pit in enumerate(pits):
+        length = int(directions[pit]) - PIT
+        cuts[index, 0], (cuts[index, 1], cuts[index, 2]) = length, _lower_land(heights, width, pit, length)
+    for index, pit in enumerate(pits):
+        length, down, right = cuts[index]
+        cell, level = pit, levels[index]
+        for step in range(1, length + 1):
+            after = pit + round(step * down / length) * width + round(step * right / length)
+            if level < heights[cell] or (level == heights[cell] and length - step < left[cell]):
+                heights[cell], left[cell] = level, length - step
+                for way in range(8):
+                    if cell + steps[way] == after:
+                        directions[cell] = way
+            cell = after
+
+
+@njit(cache=True, nogil=True)
+def label_basins(directions: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number each cell by its `PIT`, from 1, and count those numbers. Cells that reach an outlet get 0, nodata -1."""
+    basins, count = np.empty(directions.size, np.int32), 1
+    for cell in range(basins.size):
+        way = directions[cell]
+        basins[cell] = -2 if way < OUTLET else count if way == PIT else 0 if way == OUTLET else -1
+        count += way == PIT
+    path = np.empty(directions.size, np.uint32)
+    for start in range(basins.size):
+        end, length = np.uint32(start), 0
+        while basins[end] == -2:
+            path[length] = end
+            end, length = np.uint32(end + steps[directions[end]]), length + 1
+        for index in range(length):
+            basins[path[index]] = basins[end]
+    return basins, count
+
+
+@njit(cache=True, nogil=True)
+def find_passes(
+    heights: np.ndarray, basins: np.ndarray, steps: np.ndarray, rim: np.ndarray, barrier: np.float32
+) -> tuple[np.ndarray, np.ndarray]:
+    """The level and the place of the lowest pass between neighbouring basins. A pair may be listed twice.
+
+    A place is 16 times the earlier cell, plus the direction. The cells `rim` have a pass out, `barrier` above them.
+    """
+    room = 4 * basins.size + len(rim)
+    levels, places = np.empty(room, np.float32), np.empty(room, np.int64)
+    pairs, slots, count = np.full(_PAIR_SLOTS, -1, np.int64), np.zeros(_PAIR_SLOTS, np.int64), 0
+    east, south_east, south, south_west = steps[2], steps[3], steps[4], steps[5]
+    for cell in range(basins.size - south_east):
+        basin = basins[np.uint64(cell)]
+        differs = (basins[np.uint64(cell + east)] ^ basin) | (basins[np.uint64(cell + south_east)] ^ basin)
+        differs |= (basins[np.uint64(cell + south)] ^ basin) | (basins[np.uint64(cell + south_west)] ^ basin)
+        if differs == 0 or basin < 0:
+            continue
+        for way in range(2, 6):
+            other = np.uint64(cell + steps[way])
+            beyond = basins[other]
+            if beyond == basin or beyond < 0:
+                continue
+            low, high = min(basin, beyond), max(basin, beyond)
+            pair, slot = (np.int64(high) << 32) + low, np.uint64((high * 40503 + low) & (_PAIR_SLOTS - 1))
+            if pairs[slot] != pair:
+                pairs[slot], slots[slot], levels[count] = pair, count, np.inf
+                count += 1
+            level, index = max(heights[cell], heights[other]), np.uint64(slots[slot])
+            if level < levels[index]:
+                levels[index], places[index] = level, 16 * cell + way
+    for cell in rim:
+        if basins[cell] > 0:
+            levels[count], places[count] = heights[cell] + barrier, 16 * cell + OUTLET
+            count += 1
+    return levels[:count].copy(), places[:count].copy()
+
+
+@njit(cache=True, nogil=True)
+def span(ones: np.ndarray, others: np.ndarray, anchored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Join basins over these passes, the lowest first, by Kruskal's method. Give each pass's fate and basin's group.
+
+    An `anchored` basin may have lower passes that are not among these. So no group with one spills, and a pass between
+    two such groups is `DEFERRED`, unless lower ones join them already. Of two other groups, the smaller spills.
+    """
+    groups, linked, sizes = np.arange(len(anchored)), np.arange(len(anchored)), np.ones(len(anchored), np.int64)
+    fates = np.full(len(ones), REJECTED, np.uint8)
+    for index in range(len(ones)):
+        one, other = _leader(groups, ones[index]), _leader(groups, others[index])
+        if one == other:
+            continue
+        if anchored[one] and anchored[other]:
+            one, other = _leader(linked, one), _leader(linked, other)
+            linked[one], fates[index] = other, REJECTED if one == other else DEFERRED
+        elif anchored[one] or (not anchored[other] and sizes[one] > sizes[other]):
+            groups[other], sizes[one], fates[index] = one, sizes[one] + sizes[other], OTHER_SPILLS
+        else:
+            groups[one], sizes[other], fates[index] = other, sizes[one] + sizes[other], ONE_SPILLS
+    for basin in range(len(groups)):
+        groups[basin] = _leader(groups, basin)
+    return fates, groups
+
+
+@njit(cache=True, nogil=True)
+def _leader(leaders: np.ndarray, member: int) -> int:
+    leader = leaders[member]
+    while leaders[leader] != leader:
+        leaders[leader] = leaders[leaders[leader]]
+        leader = leaders[leader]
+    return leader
+
+
+@njit(cache=True, nogil=True)
+def spill(directions: np.ndarray, steps: np.ndarray, cells: np.ndarray, ways: np.ndarray) -> None:
+    """Point each of the cells its way, in turn, and reverse the path from it down to its pit."""
+    for index in range(len(cells)):
+        cell, way = np.int64(cells[index]), np.int64(ways[index])
+        while directions[cell] != PIT:
+            former = np.int64(directions[cell])
+            directions[cell] = way
+            cell, way = cell + steps[former], (former + 4) % 8
+        directions[cell] = way

@@ -1,7 +1,8 @@
 """The nearest segment to each cell, and inverse-distance weights over the nearest points.
 
 For segments, the grid is halved again and again, and each part keeps only those that can be nearest somewhere in it
-(the filter of Kanungo et al. 2002). A segment is a row of column, row, column, row, with cell centres at whole numbers.
+(the filter of Kanungo et al. 2002). A segment is a row of column, row, column, row and a value, with cell centres at
+whole numbers.
 """
 
 import numpy as np
@@ -11,23 +12,39 @@ LEAF_CELLS = 128
 
 
 @njit(cache=True, nogil=True)
-def measure(
-    segments: np.ndarray, distances: np.ndarray, top: int, bottom: int, left: int, right: int, cell_size: float
-) -> None:
-    """Write the distance to the nearest segment into a window of `distances`."""
-    parts = [(top, bottom, left, right, segments)]
+def measure(segments: np.ndarray, wanted: np.ndarray, values: bool) -> np.ndarray:
+    """The distance in cells to the nearest segment; or with `values`, its value, and the least of those equally near.
+
+    It may be left NaN where it is not `wanted`.
+    """
+    found = np.full(wanted.shape, np.nan, np.float32)
+    parts = [(0, wanted.shape[0], 0, wanted.shape[1], segments)]
     while parts:
         top, bottom, left, right, near = parts.pop()
+        if not _any(wanted, top, bottom, left, right):
+            continue
         height, width = bottom - top, right - left
         near = _contenders(near, (left + right - 1) / 2, (top + bottom - 1) / 2, (width - 1) / 2, (height - 1) / 2)
         if height * width <= LEAF_CELLS:
-            _nearest(near, distances, top, bottom, left, right, cell_size)
+            _nearest(near, found, top, bottom, left, right, values)
         elif height >= width:
             parts.append((top, top + height // 2, left, right, near))
             parts.append((top + height // 2, bottom, left, right, near))
         else:
             parts.append((top, bottom, left, left + width // 2, near))
             parts.append((top, bottom, left + width // 2, right, near))
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _any(mask: np.ndarray, top: int, bottom: int, left: int, right: int) -> bool:
+    for row in range(top, bottom):
+        found, own = 0, mask[row, left:right]
+        for column in range(right - left):
+            found |= own[column]
+        if found:
+            return True
+    return False
 
 
 @njit(cache=True, nogil=True)
@@ -48,35 +65,39 @@ def _contenders(segments: np.ndarray, x: float, y: float, half_width: float, hal
         sag = ((segments[index, 2] - segments[index, 0]) ** 2 + (segments[index, 3] - segments[index, 1]) ** 2) / 4
         kept[count] = index
         count += margin <= sag
-    near = np.empty((count, 4))
+    near = np.empty((count, 5))
     for index in range(count):
-        for part in range(4):
+        for part in range(5):
             near[index, part] = segments[kept[index], part]
     return near
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _nearest(
-    segments: np.ndarray, distances: np.ndarray, top: int, bottom: int, left: int, right: int, cell_size: float
+    segments: np.ndarray, found: np.ndarray, top: int, bottom: int, left: int, right: int, values: bool
 ) -> None:
     width, count, zero, one = right - left, (bottom - top) * (right - left), np.float32(0), np.float32(1)
-    xs, ys, squares = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    xs, ys = np.empty(count, np.float32), np.empty(count, np.float32)
+    squares, chosen = np.empty(count, np.float32), np.empty(count, np.float32)
     for row in range(bottom - top):
         for column in range(width):
             cell = row * width + column
-            xs[cell], ys[cell], squares[cell] = column, row, 1e30
+            xs[cell], ys[cell], squares[cell], chosen[cell] = column, row, 1e30, 0
     for index in range(len(segments)):
         x, y = np.float32(segments[index, 0] - left), np.float32(segments[index, 1] - top)
         run_x = np.float32(segments[index, 2] - segments[index, 0])
         run_y = np.float32(segments[index, 3] - segments[index, 1])
-        scale = one / max(run_x * run_x + run_y * run_y, np.float32(1e-20))
+        scale, value = one / max(run_x * run_x + run_y * run_y, np.float32(1e-20)), np.float32(segments[index, 4])
         for cell in range(count):
             along = min(max(((xs[cell] - x) * run_x + (ys[cell] - y) * run_y) * scale, zero), one)
             gap_x, gap_y = xs[cell] - x - along * run_x, ys[cell] - y - along * run_y
-            squares[cell] = min(squares[cell], gap_x * gap_x + gap_y * gap_y)
+            square = gap_x * gap_x + gap_y * gap_y
+            nearer = (square < squares[cell]) | ((square == squares[cell]) & (value < chosen[cell]))
+            squares[cell], chosen[cell] = min(squares[cell], square), value if nearer else chosen[cell]
     for row in range(bottom - top):
         for column in range(width):
-            distances[top + row, left + column] = np.sqrt(squares[row * width + column]) * cell_size
+            cell = row * width + column
+            found[top + row, left + column] = chosen[cell] if values else np.sqrt(squares[cell])
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

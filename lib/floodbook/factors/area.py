@@ -1,9 +1,7 @@
 """The cells that are mapped: the DEM that they lie on, rasters over them, and the sea that bounds them."""
 
-import tempfile
-import weakref
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -12,10 +10,11 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from floodbook.catalogue import FACTORS, Factor
-from floodbook.factors.routing import shore
-from floodbook.grid import Grid, Reader, load
+from floodbook.grid import Grid, Reader, cells_of
 from floodbook.messages import FloodbookError, note, suggest
-from floodbook.places import cache_folder
+from floodbook.tiles.cells import Cells, kept, local
+from floodbook.tiles.masks import grown, joined_to, over_bodies, shore
+from floodbook.tiles.picking import count, highest, lowest, sampled
 
 LARGE_CELLS = 2**20
 """Over this many cells, factors are lazy. It is less than `grid.SMALL`, since dozens of them are made at once."""
@@ -30,7 +29,6 @@ LEAST_CELLS = 100
 """Smaller patches under sea level are a DEM's noise."""
 DEEPER_M = 2
 DEEPEST_POLDER_M = -8
-_AROUND = np.ones((3, 3), bool)
 
 
 class Area:
@@ -38,7 +36,7 @@ class Area:
 
     def __init__(self, like: xr.DataArray) -> None:
         self.grid = Grid.of(like)
-        self.valid = load(like if like.dtype == bool else like.notnull()).to_numpy()
+        self.valid = kept(cells_of(like if like.dtype == bool else like.notnull()))
         self._places = {"y": like["y"].to_numpy(), "x": like["x"].to_numpy()}
 
     def raster(self, read: Reader, factor: Factor) -> xr.DataArray:
@@ -66,32 +64,14 @@ def known_names(names: Iterable[str], known: Collection[str]) -> list[str]:
     return names
 
 
-def held(values: np.ndarray) -> Reader:
-    """The reader of a whole grid. A large one waits in a scratch file, so that many factors need no more memory."""
-    kept = _OnDisk(values) if values.size > LARGE_CELLS else values
-    return lambda window: kept[window.toslices()]
+def held(values: Cells) -> Reader:
+    """The reader of a whole grid. A large array waits on disk, so that many factors need no more memory."""
+    values = kept(values) if isinstance(values, np.ndarray) else values
+    return lambda window: values[window.toslices()]
 
 
-class _OnDisk:
-    """An array in a nameless file, which goes with this object. It pickles as a plain array."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        cache_folder().mkdir(parents=True, exist_ok=True)  # the system's temporary folder may lie in memory
-        self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
-        self._dtype, self._shape = values.dtype, values.shape
-        weakref.finalize(self, self._file.close)
-        self._file.write(np.ascontiguousarray(values).data)
-        self._file.flush()
-
-    def __getitem__(self, cells: Any) -> np.ndarray:
-        return np.array(np.memmap(self._file, self._dtype, "r", shape=self._shape)[cells])
-
-    def __reduce__(self) -> tuple:
-        return np.asarray, (self[:],)
-
-
-def whole_dem(dem: xr.DataArray, unit_of: Callable[[str], str] = str) -> tuple[xr.DataArray, np.ndarray | None]:
-    """A DEM in memory as float32, with NaN for no data and any `surroundings` filled in; and the area within those.
+def whole_dem(dem: xr.DataArray, unit_of: Callable[[str], str] = str) -> tuple[xr.DataArray, Cells | None]:
+    """A DEM as float32, with NaN for no data and any `surroundings` filled in; and the area within those.
 
     One whose heights or lengths may not be metres is refused. `unit_of` reads its `units`, where they are spelt freely.
     """
@@ -99,14 +79,14 @@ def whole_dem(dem: xr.DataArray, unit_of: Callable[[str], str] = str) -> tuple[x
         raise FloodbookError(f"The DEM must be a raster, not a {type(dem).__name__}. Read it with fb.read_dem(path).")
     dem = dem.squeeze([name for name, size in dem.sizes.items() if size == 1 and name not in ("y", "x")], drop=True)
     _check_metres(dem, unit_of(dem.attrs.get("units") or ""))
-    dem = load(dem)
+    dem = dem.transpose("y", "x")
     with np.errstate(over="ignore"):
-        heights = np.ascontiguousarray(dem.to_numpy(), np.float32)
+        heights = cells_of(dem.astype(np.float32, copy=False))
         for fill in (dem.attrs[key] for key in FILLS if key in dem.attrs):
             heights = np.where(heights == np.float32(fill), np.float32(np.nan), heights)
-    if np.isnan(heights).all():
+    low, high, area = lowest(heights), highest(heights), None
+    if np.isnan(low):
         raise FloodbookError("The DEM has no heights: every cell is nodata.")
-    low, high, area = np.nanmin(heights), np.nanmax(heights), None
     if low < HEIGHTS_M[0] or high > HEIGHTS_M[1]:
         raise FloodbookError(
             f"The DEM runs from {low:,.6g} to {high:,.6g}, which are not heights of land in metres. Set fill values to "
@@ -114,16 +94,16 @@ def whole_dem(dem: xr.DataArray, unit_of: Callable[[str], str] = str) -> tuple[x
         )
     if "surroundings" in dem.coords:
         area = ~np.isnan(heights)
-        heights = _surrounded(heights, area, dem["surroundings"].to_numpy())
-    dem = dem.drop_vars("surroundings", errors="ignore").copy(deep=False, data=heights)
+        heights = _surrounded(heights, area, cells_of(dem["surroundings"]))
+    dem = dem.drop_vars("surroundings", errors="ignore").copy(deep=False, data=Grid.of(dem).of_cells(kept(heights)))
     dem.attrs = {key: value for key, value in dem.attrs.items() if key not in FILLS}
     return dem, area
 
 
-def _surrounded(heights: np.ndarray, area: np.ndarray, as_read: np.ndarray) -> np.ndarray:
+def _surrounded(heights: Cells, area: Cells, as_read: Cells) -> Cells:
     """The area's heights, set in the DEM as it was read. A levee may be added, but arithmetic would leave a cliff."""
     rim = shore(area) & ~np.isnan(as_read)
-    if 2 * np.count_nonzero(heights[rim] != as_read[rim]) > np.count_nonzero(rim):
+    if 2 * count(rim & (heights != as_read)) > count(rim):
         raise FloodbookError(
             "The DEM was changed after it was read with `area`, but its `surroundings` were not, which leaves a cliff "
             "along the boundary. Read it without `area`, change it, and give `area` here instead."
@@ -150,31 +130,26 @@ def _check_metres(dem: xr.DataArray, unit: str) -> None:
         )
 
 
-def _open_bodies(dem: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mask's bodies by number, and for each whether it is large and reaches the DEM's rim."""
-    rim = ndimage.binary_dilation(np.isnan(dem), border_value=1)
-    bodies, count = ndimage.label(mask)
-    is_open = np.bincount(bodies[rim], minlength=count + 1) > 0
-    is_open &= np.bincount(bodies[mask], minlength=count + 1) >= min(LEAST_CELLS, dem.size / 100)
-    is_open[0] = False
-    return bodies, is_open
+def _open_bodies(dem: Cells, mask: Cells) -> Cells:
+    """The mask's bodies that are large and reach the DEM's rim."""
+    rim, least = grown(np.isnan(dem), beyond=True), min(LEAST_CELLS, dem.size / 100)
+    return over_bodies(mask, rim, mask, decide=lambda on_rim, cells: (on_rim > 0) & (cells >= least), corners=False)
 
 
-def level_sea(dem: np.ndarray, area: np.ndarray | None = None) -> np.ndarray | None:
+def level_sea(dem: Cells, area: Cells | None = None) -> Cells | None:
     """The mask of the sea in a DEM that gives it exactly 0, or None. Land that lies lower stays land.
 
     It notes how much of any `area` that is.
     """
-    bodies, is_sea = _open_bodies(dem, dem == 0)
-    sea = is_sea[bodies]
-    if (share := 0 if area is None else sea[area].mean()) == 1:
+    sea = _open_bodies(dem, dem == 0)
+    if (share := 0 if area is None else count(sea & area) / count(area)) == 1:
         raise FloodbookError("All of the area is sea. Check that longitude comes before latitude.")
     if share:
         note(f"{100 * share:.3g}% of the area is sea, at exactly 0 m in the DEM, and is not mapped.")
-    return sea if is_sea.any() else None
+    return sea if count(sea) else None
 
 
-def find_sea(dem: np.ndarray, land: np.ndarray | None, level: float | None, name: str) -> np.ndarray | None:
+def find_sea(dem: Cells, land: Cells | None, level: float | None, name: str) -> Cells | None:
     """The mask of the sea in a DEM that holds its bed, or None. `name` is what messages call the DEM.
 
     The sea is what lies under `level` that is not `land` and reaches the DEM's rim. Without a `level` it is 0, and
@@ -182,43 +157,39 @@ def find_sea(dem: np.ndarray, land: np.ndarray | None, level: float | None, name
     """
     surface = np.float32(level or 0)
     low = dem < surface
-    bodies, is_sea = _open_bodies(dem, low if land is None else low & ~land)
+    sea = _open_bodies(dem, low if land is None else low & ~land)
     if land is None and level is None:
-        if (dem[is_sea[bodies]] < DEEPEST_POLDER_M).any():
+        if count(sea & (dem < DEEPEST_POLDER_M)):
             note(
-                f"{name} falls to {np.nanmin(dem):,.0f} m, and all of it is mapped as land. If that is the sea's bed, "
+                f"{name} falls to {lowest(dem):,.0f} m, and all of it is mapped as land. If that is the sea's bed, "
                 "the main rivers and the heights above them may be wrong on land too: give the land as `area`, or set "
                 "`sea_level` to 0 (in a study, `dem.sea_level: 0`)."
             )
         return None
-    fringe = np.zeros_like(low)
     if land is not None:
-        inland = ndimage.minimum_filter(land, 2 * SHORE_CELLS + 1, mode="nearest")
-        polders = ndimage.binary_propagation(low & inland, mask=low & land)
-        fringe = low & land & ~polders
+        inland = local(
+            partial(ndimage.minimum_filter, size=2 * SHORE_CELLS + 1, mode="nearest"), land, margin=SHORE_CELLS
+        )
+        polders = joined_to(inland, low & land, corners=False)
         if level is None:
-            is_sea &= ~_carry_on_inland(dem, bodies, is_sea, land, polders, name)
-    sea = ndimage.binary_propagation(is_sea[bodies], mask=is_sea[bodies] | fringe)
-    if not sea.any():
+            sea = sea & ~_carry_on_inland(dem, sea, land, polders, name)
+        sea = joined_to(sea, sea | (low & land & ~polders), corners=False)
+    if not count(sea):
         return None
-    percent = 100 * sea.sum() / np.count_nonzero(~np.isnan(dem))
+    percent, deepest = 100 * count(sea) / count(~np.isnan(dem)), lowest(np.where(sea, dem, np.inf))
     note(
-        f"{percent:.2g}% of {name}, down to {dem[sea].min():,.1f} m, is taken as the sea, and heights are measured "
+        f"{percent:.2g}% of {name}, down to {deepest:,.1f} m, is taken as the sea, and heights are measured "
         f"from its surface at {surface:g} m. If it is land, set `sea_level` to 'none' (in a study, under `dem`)."
     )
     return sea
 
 
-def _carry_on_inland(
-    dem: np.ndarray, bodies: np.ndarray, doubted: np.ndarray, land: np.ndarray, polders: np.ndarray, name: str
-) -> np.ndarray:
-    """For each body, whether it mostly meets land that is low too. One much deeper than that land is refused."""
-    meets_land, meets_low = (
-        np.bincount(bodies[ndimage.binary_dilation(mask, _AROUND)], minlength=len(doubted)) for mask in (land, polders)
-    )
-    carries_on = doubted & (2 * meets_low > meets_land)
-    if carries_on.any():
-        outside, inside = np.median(dem[carries_on[bodies]]), np.percentile(dem[polders], 5)
+def _carry_on_inland(dem: Cells, doubted: Cells, land: Cells, polders: Cells, name: str) -> Cells:
+    """The `doubted` bodies that mostly meet land that is low too. One much deeper than that land is refused."""
+    beside = (grown(mask, corners=True) for mask in (land, polders))
+    carries_on = over_bodies(doubted, *beside, decide=lambda any_land, low: 2 * low > any_land, corners=False)
+    if count(carries_on):
+        outside, inside = np.median(sampled(dem, carries_on)), np.percentile(sampled(dem, polders), 5)
         if outside < inside - DEEPER_M:
             raise FloodbookError(
                 f"In {name}, land at {inside:,.1f} m runs without a shore into a deep at {outside:,.1f} m, which may "

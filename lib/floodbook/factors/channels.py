@@ -6,6 +6,9 @@ from scipy.spatial import KDTree
 from floodbook._kernels.channels import best_runs, measure_widths
 from floodbook.factors.coarse import Coarse
 from floodbook.factors.ways import Ways
+from floodbook.parallel import thread_map
+from floodbook.tiles.cells import SIDE, Cells, Tile, tiles, widened
+from floodbook.tiles.picking import inside
 
 STAGES_METRES = np.array([0.5, 1, 2, 4])
 WIDENING = 1.7
@@ -23,21 +26,40 @@ GAP = 2
 """A stretch with no channel, such as a bridge or rapids, cancels this many times its length."""
 
 
-def channel_widths(coarse: Coarse, ways: Ways, mapped: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def channel_widths(coarse: Coarse, ways: Ways, mapped: Cells | None) -> tuple[np.ndarray, np.ndarray]:
     """Along the ways, the width in metres of the flat channel or mapped water (0 if neither), and that of the bed."""
     size = coarse.cell_size / coarse.step
-    reach = REACH_METRES / size
-    tops, lefts = np.ceil(np.subtract(coarse.centres(*ways.places.T), coarse.step / 2)).astype(np.int64)
-    banks = measure_widths(coarse.dem, tops, lefts, coarse.step, STAGES_METRES, reach)
+    banks = _widths(coarse, coarse.dem, ways.cells, STAGES_METRES)
     flat = (banks[:, 2:] - BLUR_CELLS < WIDENING * banks[:, :2]) & (banks[:, :2] > LEAST_CELLS)
     widths = np.where(flat, banks[:, :2], np.inf).min(axis=1)
     if mapped is not None:
-        near = np.flatnonzero(ways.of(coarse.pool(mapped, np.maximum)))
-        shores = (~mapped).view(np.uint8)  # as a DEM in which the land stands 1 m over the water
-        water = measure_widths(shores, tops[near], lefts[near], coarse.step, STAGES_METRES[:1], reach)[:, 0]
+        near = np.flatnonzero(ways.of(coarse.holds(mapped)))
+        shores = np.astype(~mapped, np.uint8)  # as a DEM in which the land stands 1 m over the water
+        water = _widths(coarse, shores, ways.cells[near], STAGES_METRES[:1])[:, 0]
         wider = (water > LINE_CELLS) & np.isfinite(water)
         widths[near[wider]] = water[wider]
     return size * np.nan_to_num(widths, posinf=0), size * banks[:, 0]
+
+
+def _widths(coarse: Coarse, heights: Cells, squares: np.ndarray, stages: np.ndarray) -> np.ndarray:
+    """The width in cells of water at each stage in each of these squares."""
+    reach, order = REACH_METRES / coarse.cell_size * coarse.step, np.argsort(squares)
+    margin, rising = int(reach * 17 / 16) + 2, squares[order]  # the last stride may pass the reach
+
+    def measure(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        chosen, places = inside(rising, tile, coarse.shape[1])
+        if not len(chosen):
+            return chosen, widths[:0]
+        cells = coarse.cells(tile)
+        window, own = widened(cells, margin, heights.shape)
+        rows, columns = np.divmod(places, tile[1].stop - tile[1].start)
+        tops, lefts = own[0].start + coarse.step * rows, own[1].start + coarse.step * columns
+        return chosen, measure_widths(heights[window], tops, lefts, coarse.step, stages, reach)
+
+    widths = np.empty((len(squares), len(stages)), np.float32)
+    for chosen, own in thread_map(measure, tiles(coarse.shape, -(-max(SIDE, margin) // coarse.step))):
+        widths[order[chosen]] = own
+    return widths
 
 
 def widest(ways: Ways, widths: np.ndarray, mouths: np.ndarray) -> tuple[np.ndarray, float]:
@@ -66,4 +88,6 @@ def _long_runs(ways: Ways, channel: np.ndarray, long: float) -> list[np.ndarray]
     ends = np.flatnonzero(sums >= long)
     longest = dict.fromkeys(heads[ends[np.argsort(-sums[ends], kind="stable")]].tolist())
     nodes = np.flatnonzero(channel)
-    return [nodes[heads[nodes] == head] for head in longest]
+    nodes = nodes[np.argsort(heads[nodes], kind="stable")]
+    starts, stops = (np.searchsorted(heads[nodes], list(longest), side) for side in ("left", "right"))
+    return [nodes[start:stop] for start, stop in zip(starts, stops, strict=True)]

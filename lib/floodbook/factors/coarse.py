@@ -1,13 +1,16 @@
 """A DEM in squares of a few cells, on which smooth surfaces are made and from which they are enlarged."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import partial, reduce
 
 import numpy as np
-from rasterio.windows import Window
-from scipy import fft, ndimage
+from scipy import ndimage
+
+from floodbook.tiles.cells import Cells, Lazy, Tile, kept, local, made, padded, shape_of
+from floodbook.tiles.picking import constant
 
 SQUARE_CELLS, SQUARE_METRES = 3, (15, 100)
-COLUMNS_AT_ONCE = 256
+STRIP_CELLS = 2**20
 
 
 def square_cells(cell_size: float) -> int:
@@ -36,7 +39,7 @@ class Coarse:
     so every crop of a DEM has the same ones.
     """
 
-    def __init__(self, dem: np.ndarray, cell_size: float, step: int = 1, corner: tuple[int, int] = (0, 0)) -> None:
+    def __init__(self, dem: Cells, cell_size: float, step: int = 1, corner: tuple[int, int] = (0, 0)) -> None:
         self.step, self.cell_size = step, cell_size * step
         self.dem = dem
         self._skipped = [first % step for first in corner]
@@ -46,13 +49,36 @@ class Coarse:
         self.shape = len(self._starts[0]), len(self._starts[1])
         self.lowest = self.pool(dem, np.fmin)
         known = self.pool(~np.isnan(dem), np.add)
-        self.mean = self.pool(np.nan_to_num(dem), np.add) / np.where(known, known, np.nan)
+        self.mean = kept(self.pool(np.nan_to_num(dem), np.add) / np.where(known > 0, known, np.float32(np.nan)))
 
-    def pool(self, values: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        """Each square's values, combined into one float32."""
-        for axis in 1, 0:
-            values = combine.reduceat(values, self._starts[axis], axis, np.float32)
-        return values
+    def pool(self, values: Cells, combine: np.ufunc) -> Cells:
+        """Each square's values, combined into one float32. Only `np.fmin` and `np.fmax` may be given any under 0."""
+        step, fill = self.step, np.nan if combine in (np.fmin, np.fmax) else 0
+
+        def strip(squares: Tile) -> np.ndarray:
+            cells = padded(values, self.cells(squares), 0, fill)
+            rows = reduce(partial(combine, dtype=np.float32), (cells[first::step] for first in range(step)))
+            return reduce(combine, (rows[:, first::step] for first in range(step))).astype(np.float32)
+
+        def read(tile: Tile) -> np.ndarray:
+            rows, (top, bottom) = max(STRIP_CELLS // (step**2 * shape_of(tile)[1]), 1), (tile[0].start, tile[0].stop)
+            return np.vstack(
+                [strip((slice(row, min(row + rows, bottom)), tile[1])) for row in range(top, bottom, rows)]
+            )
+
+        return kept(made(self.shape, read), "Squares")
+
+    def holds(self, mask: Cells | None) -> Cells:
+        """The squares that hold any of a mask's cells."""
+        return constant(self.shape, False) if mask is None else kept(self.pool(mask, np.maximum) > 0)
+
+    def cells(self, squares: Tile) -> Tile:
+        """The full grid's rows and columns in some squares. They may reach past its edges."""
+        rows, columns = (
+            slice(own.start * self.step - skipped, own.stop * self.step - skipped)
+            for own, skipped in zip(squares, self._skipped, strict=True)
+        )
+        return rows, columns
 
     def centres(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The full grid's rows and columns, as fractions, at the centres of these squares."""
@@ -68,51 +94,32 @@ class Coarse:
         """A window's width in squares."""
         return window_side(metres, self.cell_size)
 
-    def average(self, values: np.ndarray, metres: float) -> np.ndarray:
-        """The mean of the values that are not NaN in a square window of this width."""
-        return window_mean(values, self.side(metres))
+    def filtered(self, function: Callable[[np.ndarray, int], np.ndarray], values: Cells, metres: float) -> Cells:
+        """What a filter gives, from its values and its window's side, in a square window of this width."""
+        side = self.side(metres)
+        return local(lambda own: function(own, side), values, margin=side // 2)
 
-    def blur(self, values: np.ndarray, metres: float) -> np.ndarray:
+    def average(self, values: Cells, metres: float) -> Cells:
+        """The mean of the values that are not NaN in a square window of this width."""
+        return self.filtered(window_mean, values, metres)
+
+    def blur(self, values: Cells, metres: float) -> Cells:
         """A nearly Gaussian mean whose standard deviation is `metres`: three square windows in turn."""
         for _ in range(3):
             values = self.average(values, 2 * metres)
         return values
 
-    def spread(self, values: np.ndarray, weights: np.ndarray | float = 1) -> np.ndarray:
-        """Interpolate from all values that are not NaN, by their `weights` over the cube of distance.
+    def enlarge(self, surface: Cells) -> Cells:
+        """A coarse surface on the full grid, as float32, by bilinear interpolation."""
+        return Lazy(self.dem.shape, partial(self._enlarged, kept(np.astype(surface, np.float32, copy=False))))
 
-        Along a line of values, such as a river, the cube keeps the nearest reach in charge. Both sums are
-        convolutions, so their cost does not depend on the number of values.
-        """
-        known, centre = ~np.isnan(values), np.nanmean(values, dtype=np.float64)
-        weighted = self._convolve(np.where(known, (values - centre) * weights, 0))
-        weighted /= self._convolve(np.where(known, weights, 0))
-        return np.add(weighted, centre, out=weighted)
-
-    @cached_property
-    def _kernel(self) -> np.ndarray:
-        """A quarter of the spectrum of the inverse cube, on a grid twice as wide. The rest mirrors it."""
-        down, across = (np.arange(fft.next_fast_len(length, real=True) + 1.0) for length in self.shape)
-        return fft.dctn((down[:, None] ** 2 + across**2 + 0.5) ** -1.5, type=1, overwrite_x=True)
-
-    def _convolve(self, layer: np.ndarray) -> np.ndarray:
-        """The convolution with the inverse cube, a few columns at a time, so that the padded grid is never held."""
-        height, width = (2 * (length - 1) for length in self._kernel.shape)
-        spectrum = fft.rfft(layer.astype(np.float64, copy=False), width)
-        for first in range(0, spectrum.shape[1], COLUMNS_AT_ONCE):
-            part, half = (array[:, first : first + COLUMNS_AT_ONCE] for array in (spectrum, self._kernel))
-            part[:] = fft.ifft(fft.fft(part, height, 0) * np.vstack([half, half[-2:0:-1]]), axis=0)[: len(part)]
-        return fft.irfft(spectrum, width, overwrite_x=True)[:, : self.shape[1]].copy()
-
-    def enlarge(self, surface: np.ndarray, window: Window) -> np.ndarray:
-        """A coarse surface on a window of the full grid, by bilinear interpolation."""
+    def _enlarged(self, surface: Cells, cells: Tile) -> np.ndarray:
         if self.step == 1:
-            return surface[window.toslices()].copy()
-        rows, columns = window.toslices()
-        above, below, down = self._between(rows, 0)
-        left, right, across = self._between(columns, 1)
-        band = surface[above[0] : below[-1] + 1]
-        band = band[:, left] * (1 - across) + band[:, right] * across
+            return surface[cells].copy()
+        above, below, down = self._between(cells[0], 0)
+        left, right, across = self._between(cells[1], 1)
+        band = surface[above[0] : below[-1] + 1, left[0] : right[-1] + 1]
+        band = band.take(left - left[0], 1) * (1 - across) + band.take(right - left[0], 1) * across
         return band[above - above[0]] * (1 - down[:, None]) + band[below - above[0]] * down[:, None]
 
     def _between(self, cells: slice, axis: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,8 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from floodbook.factors.area import DEEPEST_POLDER_M
+from floodbook.factors.distance import distance_to
 from floodbook.factors.rivers import Rivers
-from floodbook.factors.routing import shore
+from floodbook.tiles.cells import Cells, kept, local
+from floodbook.tiles.masks import joined_to, over_bodies, shore
+from floodbook.tiles.picking import constant, count
 
 SHORE_METRES = 2
 """Where a DEM ends this low, the sea is taken to lie beyond it."""
@@ -16,34 +19,31 @@ EDGE_SQUARES = 5
 UNREACHED = 1e9
 
 
-def coast_distance(rivers: Rivers, sea: np.ndarray | None, level: float | None) -> np.ndarray:
+def coast_distance(rivers: Rivers, sea: Cells | None, level: float | None) -> Cells:
     """On the squares, the metres to the coast of a sea at this `level`; `UNREACHED` where it cannot reach.
 
     `sea` marks the sea on the full grid if it is known, and a `level` of None says that there is none. Otherwise the
     coast is the ground under that level which reaches the DEM's rim, or the rim of nearly as low ground with none.
     """
     coarse = rivers.coarse
-    distances = np.full(coarse.shape, UNREACHED, np.float32)
+    unreached = constant(coarse.shape, np.float32(UNREACHED))
     if level is None:
-        return distances
-    heights = rivers.heights - np.float32(level)
-    known = np.zeros(coarse.shape, bool) if sea is None else coarse.pool(sea, np.maximum) > 0
-    basins, rim = _basins(np.where(known, np.nan, heights)), shore(~np.isnan(heights))
-    coast = known
+        return unreached
+    heights, coast = rivers.heights - np.float32(level), coarse.holds(sea)
+    basins, rim = _basins(np.where(coast, np.nan, heights)), shore(~np.isnan(heights))
     if sea is None:
-        coast, low = ndimage.binary_propagation(rim & (heights <= 0), mask=heights <= 0), heights <= SHORE_METRES
-        coast |= rim & low & ~ndimage.binary_propagation(coast, mask=low)
-    if (coast := coast & ~basins).any():
-        distances[~basins] = coarse.cell_size * ndimage.distance_transform_edt(~coast)[~basins]
-    return distances
+        coast, low = joined_to(rim, heights <= 0, corners=False), heights <= SHORE_METRES
+        coast = coast | (rim & low & ~joined_to(coast, low, corners=False))
+    coast = kept(coast & ~basins)
+    return kept(np.where(basins, unreached, distance_to(coast, coarse.cell_size))) if count(coast) else unreached
 
 
-def _basins(heights: np.ndarray) -> np.ndarray:
+def _basins(heights: Cells) -> Cells:
     """The floors of lowlands that may be closed basins, such as the Dead Sea's, from heights above sea level.
 
     A deep sea's bed looks the same. So their edges are left to the sea, down to the depth of a polder.
     """
-    bodies, count = ndimage.label(heights < 0)
-    under, deep = (np.bincount(bodies[heights < limit], minlength=count + 1) for limit in (0, BASIN_METRES))
-    edges = ndimage.maximum_filter(heights >= DEEPEST_POLDER_M, EDGE_SQUARES)
-    return (2 * deep > under)[bodies] & ~edges
+    low = heights < 0
+    closed = over_bodies(low, low, heights < BASIN_METRES, decide=lambda under, deep: 2 * deep > under, corners=False)
+    shallow = heights >= DEEPEST_POLDER_M
+    return closed & ~local(lambda own: ndimage.maximum_filter(own, EDGE_SQUARES), shallow, margin=EDGE_SQUARES // 2)

@@ -5,17 +5,25 @@ pieces if water may leave anywhere on the rim. So water leaves only at a few out
 size on a map, by its wide channel, or by its valley.
 """
 
+from functools import reduce
+from operator import or_
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from floodbook._kernels.flow import OUTSIDE, grow, neighbour_steps
 from floodbook.factors.channels import WIDE_METRES, channel_widths, widest
 from floodbook.factors.coarse import Coarse
-from floodbook.factors.routing import bridge_holes, follow, shore
+from floodbook.factors.distance import distance_to
+from floodbook.factors.drainage import bridge_holes, drain
+from floodbook.factors.routing import Flow, back_up
 from floodbook.factors.snapping import heads_along, snapped
+from floodbook.factors.spreading import spread
 from floodbook.factors.valleys import Valleys
 from floodbook.factors.ways import Ways
+from floodbook.tiles.cells import Cells, kept, local
+from floodbook.tiles.masks import grown, shore
+from floodbook.tiles.picking import count, highest, sampled
 
 BARRIER_METRES = (3.0, 15.0)
 """The bounds on how high a bridge, a weir or an error in the DEM may be, and not divide a river in two."""
@@ -57,89 +65,82 @@ class Rivers:
     def __init__(
         self,
         coarse: Coarse,
-        mapped: np.ndarray | None = None,
-        sea: np.ndarray | None = None,
-        given: np.ndarray | None = None,
-        sizes: np.ndarray | None = None,
+        mapped: Cells | None = None,
+        sea: Cells | None = None,
+        given: Cells | None = None,
+        sizes: Cells | None = None,
         given_strays: bool = False,
         sizes_stray: bool = False,
     ) -> None:
         self.coarse = coarse
-        self.heights = self._beds = bridge_holes(coarse.lowest)[1:-1, 1:-1]
-        land = ~np.isnan(self.heights)
-        drawn, wet, chosen = (
-            np.zeros_like(land) if mask is None else coarse.pool(mask, np.maximum) > 0 for mask in (mapped, sea, given)
-        )
+        self.heights = self._beds = bridge_holes(coarse.lowest)
+        land, (drawn, wet, chosen) = kept(~np.isnan(self.heights)), map(coarse.holds, (mapped, sea, given))
         self.sizes = None if sizes is None else coarse.pool(sizes, np.maximum)
-        self.widths = np.zeros(coarse.shape, np.float32)
-        valleys = self._route(drawn if given_strays else drawn | chosen)
-        found, lesser = self._find(valleys, valleys.ways.of(wet), mapped, sizes_stray)
-        coast = wet & ndimage.binary_dilation(land & ~wet)
-        self.reasons = {"sea shore": coast if coast.any() else wet} | {why: mask & ~wet for why, mask in found.items()}
-        coast, rivers = self.reasons["sea shore"], np.any(list(self.reasons.values()), axis=0)
+        valleys = self._route(land, drawn if given_strays else drawn | chosen)
+        ways = valleys.ways
+        found, lesser = self._find(valleys, ways.of(wet), mapped, sizes_stray)
+        coast = kept(wet & grown(land & ~wet))
+        coast = coast if count(coast) else wet
+        self.reasons = {"sea shore": coast} | {why: mask & ~wet for why, mask in found.items()}
+        rivers = reduce(or_, self.reasons.values())
         if given_strays:
-            ways = valleys.ways
             nodes = snapped(ways, self.heights, chosen)
             nodes |= heads_along(ways, chosen, nodes, ways.of(rivers | lesser))
-            self.reasons = {"given": ways.mask(nodes) & ~wet}
+            self.reasons = {"given": ways.grid(nodes) & ~wet}
         elif given is not None:
             self.reasons = {"given": chosen & land}
             beside = _opened(np.where(land, self.heights, np.inf), chosen & land, coarse.side(2 * ASTRAY_METRES))
-            self._beds = np.where(chosen & land, beside, self.heights)
-        self.main: np.ndarray = np.any(list(self.reasons.values()), axis=0)
-        self.coast: np.ndarray = self.main & coast
-        large = self.upslope_km2 >= min(self.upslope_km2.max() / 4, TRIBUTARY_KM2)
-        self.tributaries: np.ndarray = self.main | rivers | (lesser & ~wet) | large
+            self._beds = kept(np.where(chosen & land, beside, self.heights))
+        self.main = kept(reduce(or_, self.reasons.values()))
+        self.coast = self.main & coast
+        large = self.upslope_km2 >= min(highest(self.upslope_km2) / 4, TRIBUTARY_KM2)
+        self.tributaries = kept(self.main | rivers | (lesser & ~wet) | large)
 
-    def streams(self, area_km2: float) -> np.ndarray:
+    def streams(self, area_km2: float) -> Cells:
         """The main rivers, and every stream with this upslope area."""
         return self.main | (self.upslope_km2 >= area_km2)
 
-    def level(self, channels: np.ndarray) -> np.ndarray:
+    def level(self, channels: Cells) -> Cells:
         """A surface through the `beds` of these channels."""
-        return self.coarse.spread(self.beds(channels))
+        return spread(self.beds(channels))[0]
 
-    def beds(self, channels: np.ndarray) -> np.ndarray:
+    def beds(self, channels: Cells) -> Cells:
         """The heights of these channels in metres, from which bridges have been removed; NaN elsewhere."""
         return _opened(np.where(channels, self._beds, np.inf), channels, self.coarse.side(BRIDGE_METRES))
 
-    def distance(self, channels: np.ndarray) -> np.ndarray:
+    def distance(self, channels: Cells) -> Cells:
         """The straight distance to these channels, in metres."""
-        return ndimage.distance_transform_edt(~channels) * self.coarse.cell_size
+        return distance_to(channels, self.coarse.cell_size)
 
-    def _route(self, drawn: np.ndarray) -> Valleys:
+    def _route(self, land: Cells, drawn: Cells) -> Valleys:
         """Route water to a few outlets, along `drawn` squares by choice, and give the valleys of rivers that may be."""
-        coarse, land = self.coarse, ~np.isnan(self.heights)
-        bottom, lowland, middle = np.percentile(self.heights[land], [1, 25, 50])
+        coarse, (bottom, lowland, middle) = self.coarse, np.percentile(sampled(self.heights, land), [1, 25, 50])
         barrier = float(np.clip((middle - bottom) / 4, *BARRIER_METRES))
-        surface = self.heights - np.float32(barrier / 2) * drawn
-        bordered = np.pad(surface, 1, constant_values=np.nan)
-        directions, passes = np.full(bordered.shape, OUTSIDE, np.uint8), bordered.copy()
-        rim, steps = shore(land), neighbour_steps(bordered.shape[1])
-        grow(bordered.ravel(), np.flatnonzero(np.pad(rim, 1)), barrier, steps, directions.ravel(), passes.ravel())
-        self.flow = follow(directions[1:-1, 1:-1].copy(), land, coarse.cell_size)
+        surface, rim = kept(self.heights - np.float32(barrier / 2) * drawn), shore(land)
+        self.flow = Flow(drain(surface, barrier=barrier), land, coarse.cell_size)
         self.upslope_km2 = self.flow.upslope / self.flow.cells_in(1)
 
-        notches = rim & (surface == ndimage.minimum_filter(np.where(rim, surface, np.inf), 3))
-        ways = Ways(self.flow, notches | (self.upslope_km2 >= min(self.upslope_km2.max() / 4, 1)))
-        around, near = coarse.average(coarse.mean, VALLEY_METRES), ndimage.maximum_filter(drawn, NEAR_SQUARES)
-        return Valleys(ways, surface, passes[1:-1, 1:-1], around, notches, near, lowland, barrier)
+        least = local(lambda own: ndimage.minimum_filter(own, 3), np.where(rim, surface, np.inf), margin=1)
+        notches = kept(rim & (surface == least))
+        ways = Ways(self.flow, notches | (self.upslope_km2 >= min(highest(self.upslope_km2) / 4, 1)))
+        around, near = coarse.average(coarse.mean, VALLEY_METRES), _largest_near(drawn)
+        return Valleys(ways, surface, back_up(self.flow, surface), around, notches, near, lowland, barrier)
 
     def _find(
-        self, valleys: Valleys, sea: np.ndarray, mapped: np.ndarray | None, stray: bool
-    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        self, valleys: Valleys, sea: np.ndarray, mapped: Cells | None, stray: bool
+    ) -> tuple[dict[str, Cells], Cells]:
         """The main rivers by their evidence, the surest first; and the lesser rivers that enter the DEM."""
         ways, km2 = valleys.ways, valleys.ways.of(self.upslope_km2)
         quarter, sized = km2.max() / 4, np.zeros_like(sea)
         if self.sizes is not None and stray:
-            lines = self.sizes >= np.clip(self.sizes.max() / 2, *MAIN_WIDTHS)
+            lines = self.sizes >= np.clip(highest(self.sizes) / 2, *MAIN_WIDTHS)
             sized = snapped(ways, self.heights, lines) & ~sea
         elif self.sizes is not None:
-            stated = ways.of(ndimage.maximum_filter(self.sizes, NEAR_SQUARES))
+            stated = ways.of(_largest_near(self.sizes))
             sized = ways.down_from(widest(ways, stated, stated > 0)[0])
 
         widths, beds = channel_widths(self.coarse, ways, mapped)
-        self.widths.flat[ways.cells] = widths
+        self.widths = ways.grid(widths.astype(np.float32))
         heights = ways.of(self.heights)
         open_water = sea | ((heights <= heights[ways.outlets]) & np.isinf(beds))
         heads, width = widest(ways, np.where(sea, 0, widths), open_water)
@@ -171,7 +172,7 @@ class Rivers:
         if stray and sized.any():  # a valley is only a guess at what the map states
             lesser |= found.pop("valley")
             found["mapped size"] = sized | heads_along(ways, lines, sized, lesser)
-        return {why: ways.mask(nodes) for why, nodes in found.items()}, ways.mask(lesser)
+        return {why: ways.grid(nodes) for why, nodes in found.items()}, ways.grid(lesser)
 
 
 def _confirmed(ways: Ways, found: np.ndarray, mapped: np.ndarray) -> np.ndarray:
@@ -180,7 +181,17 @@ def _confirmed(ways: Ways, found: np.ndarray, mapped: np.ndarray) -> np.ndarray:
     return shown if shown.any() else found
 
 
-def _opened(heights: np.ndarray, channels: np.ndarray, side: int) -> np.ndarray:
+def _largest_near(values: Cells) -> Cells:
+    return local(lambda own: ndimage.maximum_filter(own, NEAR_SQUARES), values, margin=NEAR_SQUARES // 2)
+
+
+def _opened(heights: Cells, channels: Cells, side: int) -> Cells:
     """Along the channels, the heights without rises narrower than `side` (an opening); NaN elsewhere."""
-    eroded = np.where(channels, ndimage.minimum_filter(heights, side), -np.inf)
-    return np.where(channels, ndimage.maximum_filter(eroded, side), np.nan)
+
+    def opening(own: np.ndarray, along: np.ndarray) -> np.ndarray:
+        if not along.any():
+            return np.full_like(own, np.nan)
+        eroded = np.where(along, ndimage.minimum_filter(own, side), -np.inf)
+        return np.where(along, ndimage.maximum_filter(eroded, side), np.nan)
+
+    return kept(local(opening, heights, channels, margin=side - 1), "River beds")

@@ -1,38 +1,50 @@
-"""Flow over a DEM, and what can be carried along it."""
+"""Flow over a DEM, and what can be carried along it.
+
+Each tile says where the water of its outermost cells goes. That small graph is solved whole, and each tile is then
+finished with what enters or lies below it (Barnes 2017).
+"""
 
 import math
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from affine import Affine
 
-from floodbook._kernels import flow as kernels
+from floodbook._kernels import carrying as kernels
 from floodbook._kernels.flow import OUTLET, OUTSIDE, STEP_LENGTHS, neighbour_steps
+from floodbook.factors.distance import Nearest, nearest_value
+from floodbook.factors.drainage import bridge_holes, drain
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError
-from floodbook.parallel import thread_map
+from floodbook.tiles.cells import Cells, Tile, kept, local, sweep
+from floodbook.tiles.seams import Seams, outline
 
 BYTES_PER_CELL = {"dinf": 150, "mfd": 300}
-BAND_CELLS = 1 << 17
 CULVERT_METRES = 60
 CULVERT_CELLS = (4, 40)
 ESRI_CODES = np.pad(np.array([64, 128, 1, 2, 4, 8, 16, 32], np.uint8), (0, 248))
 """The code that GIS tools give each of `Flow.directions`; 0 for an outlet."""
+EXACT = 2.0**20
+"""Lengths in cells are rounded to one part in this many, so that their sums are exact in any order."""
 
 
 @dataclass(frozen=True, eq=False)
 class Flow:
     """Where each cell's water goes. Cells of enclosed holes pass water on, and add none of their own."""
 
-    directions: np.ndarray
+    directions: Cells
     """uint8: 0 to 7 clockwise from north, `OUTLET` where water leaves, `OUTSIDE` on nodata around the land."""
-    order: np.ndarray
-    """int32 flat indices, each before the cell that it drains to."""
-    upslope: np.ndarray
-    """int32: how many cells drain through each cell, itself included."""
+    sources: Cells
+    """The cells that add water."""
     cell_size: float
     """In metres."""
+
+    @cached_property
+    def upslope(self) -> Cells:
+        """How many cells drain through each cell, itself included."""
+        return accumulate(self, self.sources)
 
     @property
     def steps(self) -> np.ndarray:
@@ -44,155 +56,158 @@ class Flow:
         return area_km2 * 1e6 / self.cell_size**2
 
 
-def route(dem: np.ndarray, cell_size: float, outlets: np.ndarray | None = None) -> Flow:
-    """Route water over a DEM (metres, NaN for nodata) so that every cell drains.
-
-    Water leaves at the cells of the mask `outlets` and nowhere else, but for land that touches none of them, which
-    drains to a pit of its own. Without a mask it may leave anywhere on the rim: the grid's edge and the shore of
-    the nodata joined to it. It does so where it finds no lower way on.
-    """
-    return follow(drain(bridge_holes(dem), cell_size, outlets), ~np.isnan(dem), cell_size)
+def route(dem: Cells, cell_size: float, outlets: Cells | None = None) -> Flow:
+    """Route water over a DEM (metres, NaN for nodata) so that every cell drains. See `drain`."""
+    dem, reach = kept(dem), int(np.clip(math.ceil(CULVERT_METRES / cell_size), *CULVERT_CELLS))
+    return Flow(drain(bridge_holes(dem), outlets, reach), ~np.isnan(dem), cell_size)
 
 
-def bridge_holes(dem: np.ndarray) -> np.ndarray:
-    """A copy of the DEM with a border of NaN, in which enclosed nodata takes the nearest height."""
-    surface = np.pad(dem.astype(np.float32, copy=False), 1, constant_values=np.nan)
-    missing = np.count_nonzero(np.isnan(surface))
-    if missing > surface.size - dem.size:
-        kernels.fill_enclosed(surface.ravel(), neighbour_steps(surface.shape[1]), np.empty(missing, np.int32))
-    return surface
+class _Part:
+    """The flow in one tile, within a ring of the cells around it, where its water may end. Arrays are flat."""
+
+    def __init__(self, directions: np.ndarray, tile: Tile, seams: Seams) -> None:
+        codes, self._tile, self._seams = np.pad(directions, 1, constant_values=OUTSIDE), tile, seams
+        self.shape, self._width = codes.shape, codes.shape[1]
+        self.below = kernels.receivers(codes.ravel(), np.pad(neighbour_steps(self._width), (0, 248)))
+        self.edges = self._flat(*outline(*directions.shape))
+
+    def spread(self, values: np.ndarray, dtype: type, ring: float = 0) -> np.ndarray:
+        """The tile's values within the ring."""
+        around: np.ndarray = np.full(self.shape, ring, dtype)
+        around[1:-1, 1:-1] = values
+        return around.ravel()
+
+    def inner(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(self.shape)[1:-1, 1:-1]
+
+    def ring(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ring's nodes among the seams, and its cells here."""
+        nodes, rows, columns = self._seams.around(self._tile)
+        return nodes, self._flat(rows, columns)
+
+    def follow_edges(self, amounts: np.ndarray, highest: bool = False) -> np.ndarray:
+        """Gather the amounts from each edge cell down, and give the node at which its water enters another tile.
+
+        That is its own node if it enters none.
+        """
+        kernels.gather_below(self.below, self.edges, amounts, highest)
+        (nodes, cells), own, ends = self.ring(), self._seams.of(self._tile), self.below[self.edges]
+        places = np.searchsorted(cells, ends).clip(max=len(cells) - 1)
+        return np.where(cells[places] == ends, nodes[places], np.arange(own.start, own.stop)).astype(np.uint32)
+
+    def _flat(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return ((rows + 1) * self._width + columns + 1).astype(np.uint32)
 
 
-def drain(surface: np.ndarray, cell_size: float, outlets: np.ndarray | None) -> np.ndarray:
-    """The direction of each cell inside the NaN border of `surface`, which is overwritten. See `route`."""
-    heights, steps = surface.ravel(), neighbour_steps(surface.shape[1])
-    directions = np.full(surface.shape, OUTSIDE, np.uint8)
-    flat = directions.ravel()
-    list(thread_map(lambda band: kernels.descend(heights, flat, steps, *band), _bands(flat.size)))
-    if outlets is not None:
-        directions[1:-1, 1:-1][outlets & (directions[1:-1, 1:-1] != OUTSIDE)] = OUTLET
-    open_rim = outlets is None
+def accumulate(flow: Flow, mask: Cells) -> Cells:
+    """How many of a mask's cells drain through each cell, itself included."""
+    seams = Seams(flow.directions.shape)
+    whole, inflow = np.int32 if mask.size < 2**31 else np.int64, np.zeros(len(seams.cells), np.int64)
 
-    scratch = np.empty(flat.size, np.int32)
-    closed = kernels.drain_flats(heights, flat, steps, scratch, open_rim)
-    reach = int(np.clip(math.ceil(CULVERT_METRES / cell_size), *CULVERT_CELLS))
-    kernels.cut_culverts(heights, flat, steps, scratch, closed.copy(), reach)
-    pits = kernels.gather_pits(heights, flat, steps, scratch, closed)
-    if len(pits):
-        _spill_pits(heights, flat, steps, scratch, pits, open_rim)
-    return directions[1:-1, 1:-1].copy()
+    def count(tile: Tile) -> tuple[_Part, np.ndarray]:
+        part = _Part(flow.directions[tile], tile, seams)
+        totals = part.spread(mask[tile], whole)
+        totals[part.edges] += inflow[seams.of(tile)]
+        kernels.carry_down(part.below, totals)
+        return part, totals
 
+    def outflow(tile: Tile) -> tuple:
+        part, totals = count(tile)
+        nodes, cells = part.ring()
+        passed = totals[cells]
+        return nodes[passed > 0], passed[passed > 0], part.follow_edges(np.zeros(len(totals), np.float32))
 
-def _spill_pits(
-    heights: np.ndarray, directions: np.ndarray, steps: np.ndarray, basins: np.ndarray, pits: np.ndarray, open_rim: bool
-) -> None:
-    """Turn `directions` so that the cells `pits` drain too. `basins` is int32 room for a number per cell."""
-    kernels.label_basins(directions, steps, pits, basins)
-    passes = thread_map(lambda band: kernels.find_passes(heights, basins, steps, open_rim, *band), _bands(basins.size))
-    levels, cells, ways = map(np.concatenate, zip(*passes, strict=True))
-    kernels.spill(directions, steps, basins, len(pits), cells, ways, np.argsort(levels, kind="stable"))
+    def finish(tile: Tile) -> tuple:
+        part, totals = count(tile)
+        return (part.inner(totals),)
 
-
-def _bands(size: int) -> list[tuple[int, int]]:
-    """The start and stop of runs of cells to share among threads."""
-    return [(start, min(start + BAND_CELLS, size)) for start in range(0, size, BAND_CELLS)]
+    if len(seams.tiles) > 1:
+        nodes, passed, below = map(np.concatenate, sweep("Upslope area", mask.shape, outflow))
+        np.add.at(inflow, nodes, passed)
+        kernels.carry_down(below, inflow)
+    return sweep("Upslope area", mask.shape, finish, whole)[0]
 
 
-def follow(directions: np.ndarray, sources: np.ndarray, cell_size: float) -> Flow:
-    """The flow along these directions, in which the cells of the mask `sources` are counted."""
-    upslope = sources.astype(np.int32, order="C")
-    order = kernels.sort_and_count(directions.ravel(), neighbour_steps(directions.shape[1]), upslope.ravel())
-    return Flow(directions, order, upslope, cell_size)
+def _gather(directions: Cells, amounts: Cells, highest: bool = False) -> Cells:
+    """The sum, or else the highest, of the amounts on the way from each cell to its outlet, both included."""
+    seams, nothing = Seams(directions.shape), -np.inf if highest else 0
+    dtype = np.float64 if amounts.dtype == np.float64 else np.float32
+
+    def begin(tile: Tile) -> tuple[_Part, np.ndarray]:
+        part = _Part(directions[tile], tile, seams)
+        return part, part.spread(amounts[tile], dtype, nothing)
+
+    def from_edges(tile: Tile) -> tuple:
+        part, totals = begin(tile)
+        return part.follow_edges(totals, highest), totals[part.edges]
+
+    def finish(tile: Tile) -> tuple:
+        part, totals = begin(tile)
+        nodes, cells = part.ring()
+        totals[cells] = beyond[nodes]
+        kernels.gather_below(part.below, np.arange(len(totals), dtype=np.uint32), totals, highest)
+        return (part.inner(totals),)
+
+    beyond = np.zeros(0, dtype)
+    if len(seams.tiles) > 1:
+        below, beyond = map(np.concatenate, sweep("Flow paths", seams.shape, from_edges))
+        kernels.gather_below(below, np.arange(len(below), dtype=np.uint32), beyond, highest)
+    return sweep("Flow paths", seams.shape, finish, np.float32)[0]
 
 
-def accumulate(flow: Flow, weights: np.ndarray) -> np.ndarray:
-    """The float32 sum of `weights` over each cell and all that drains through it."""
-    totals = weights.astype(np.float32, order="C")
-    kernels.carry_down(flow.directions.ravel(), flow.order, flow.steps, totals.ravel())
-    return totals
+def carry_up(flow: Flow, stops: Cells, values: Cells) -> Cells:
+    """Give each cell the float32 value of the first stop or outlet at or below it."""
+    directions = np.where(stops, np.uint8(OUTLET), flow.directions)
+    return _gather(directions, np.where(directions < OUTLET, np.float32(0), np.astype(values, np.float32, copy=False)))
 
 
-def carry_up(flow: Flow, stops: np.ndarray, values: np.ndarray, per_cell: float = 0.0) -> np.ndarray:
-    """Give each cell the value of the first stop or outlet below it, plus `per_cell` for each cell length on the way.
-
-    `values` is a C-ordered float32 array, and is changed in place.
-    """
-    kernels.carry_up(
-        flow.directions.ravel(), flow.order, flow.steps, stops.ravel(), values.ravel(), STEP_LENGTHS * per_cell
-    )
-    return values
-
-
-def back_up(flow: Flow, levels: np.ndarray) -> np.ndarray:
+def back_up(flow: Flow, levels: Cells) -> Cells:
     """The highest of the `levels` at or below each cell, as float32: water stands no lower than it does downstream."""
-    backed = levels.astype(np.float32, order="C")
-    kernels.back_up(flow.directions.ravel(), flow.order, flow.steps, backed.ravel())
-    return backed
+    return _gather(flow.directions, np.astype(levels, np.float32, copy=False), highest=True)
 
 
-def pass_heights(heights: np.ndarray, sources: np.ndarray) -> np.ndarray:
+def pass_heights(heights: Cells, sources: Cells) -> Cells:
     """The highest point on the lowest way from the mask `sources` to each cell; its own height if there is no way."""
-    bordered = np.pad(heights.astype(np.float32), 1, constant_values=np.nan)
-    seeds, passes = np.flatnonzero(np.pad(sources, 1)), bordered.copy()
-    ways = np.full(bordered.size, OUTSIDE, np.uint8)
-    kernels.grow(bordered.ravel(), seeds, 0.0, neighbour_steps(bordered.shape[1]), ways, passes.ravel())
-    return passes[1:-1, 1:-1]
+    heights = kept(np.astype(heights, np.float32, copy=False))
+    directions = drain(heights, sources)
+    passes = _gather(directions, np.where((directions == OUTLET) & ~sources, np.float32(np.inf), heights), highest=True)
+    return np.where(np.isinf(passes), heights, passes)
 
 
-def stream_value(flow: Flow, streams: np.ndarray, values: np.ndarray) -> np.ndarray:
+def stream_value(flow: Flow, streams: Cells, values: Cells) -> Cells:
     """The float32 value at the stream cell that each cell reaches by flowing downhill.
 
     Water that leaves the DEM first takes the stream cell nearest to where it leaves.
     """
-    exits, nearest, _ = _stranded(flow, streams)
-    reached = values.astype(np.float32, order="C")
-    reached.flat[exits] = reached.flat[nearest]
-    return carry_up(flow, streams, reached)
+    nearest = nearest_value(streams, values, _stranded(flow, streams))
+    return carry_up(flow, streams, np.where(np.isnan(nearest), values, nearest))
 
 
-def hand(flow: Flow, dem: np.ndarray, streams: np.ndarray) -> np.ndarray:
+def hand(flow: Flow, dem: Cells, streams: Cells) -> Cells:
     """Height above the stream cell reached, in metres and never below 0 (Rennó et al. 2008), on the unfilled DEM.
 
     Water that leaves the DEM first is measured from the stream cell nearest to where it leaves, or from that exit
     if it is lower. So a hillside that the edge cuts off does not pass for a valley floor.
     """
-    streams = streams & ~np.isnan(dem)
-    exits, nearest, _ = _stranded(flow, streams)
-    levels = dem.astype(np.float32, order="C")
-    levels.flat[exits] = np.fmin(levels.flat[exits], levels.flat[nearest])
-    heights = np.subtract(dem, carry_up(flow, streams, levels), out=levels)
-    return np.maximum(heights, 0, out=heights)
+    streams = kept(streams & ~np.isnan(dem))
+    levels = np.fmin(dem, nearest_value(streams, dem, _stranded(flow, streams)))
+    return np.maximum(dem - carry_up(flow, streams, levels), np.float32(0))
 
 
-def flow_distance(flow: Flow, streams: np.ndarray) -> np.ndarray:
+def flow_distance(flow: Flow, streams: Cells) -> Cells:
     """The length of the flow path to a stream, in metres; from an exit, it goes straight on to the nearest one."""
-    exits, _, gaps = _stranded(flow, streams)
-    lengths = np.where(flow.directions == OUTSIDE, np.float32(np.nan), np.float32(0))
-    lengths.flat[exits] = gaps * flow.cell_size
-    return carry_up(flow, streams, lengths, flow.cell_size)
+    directions = np.where(streams, np.uint8(OUTLET), flow.directions)
+    steps = local(np.append(STEP_LENGTHS, [0, *[np.nan] * 247]).take, directions)
+    gaps = np.nan_to_num(Nearest.of(streams).distance(_stranded(flow, streams)))
+    return _gather(directions, np.rint((steps + gaps) * EXACT)) * np.float32(flow.cell_size / EXACT)
 
 
-def shore(mask: np.ndarray) -> np.ndarray:
-    """The cells of a mask that lie on the grid's edge or have a side outside the mask."""
-    edge = mask.copy()
-    edge[1:-1, 1:-1] &= ~(mask[:-2, 1:-1] & mask[2:, 1:-1] & mask[1:-1, :-2] & mask[1:-1, 2:])
-    return edge
+def _stranded(flow: Flow, streams: Cells) -> Cells:
+    """The outlets that are not streams."""
+    return (flow.directions == OUTLET) & ~streams
 
 
-def _stranded(flow: Flow, streams: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The outlets that are not streams, the stream cell nearest to each (itself, if none), and the gap in cells."""
-    from scipy.spatial import KDTree
-
-    exits, banks = np.flatnonzero((flow.directions == OUTLET) & ~streams), np.flatnonzero(shore(streams))
-    if not len(exits) or not len(banks):
-        return exits, exits, np.zeros(len(exits))
-    width = streams.shape[1]
-    tree = KDTree(np.column_stack(np.divmod(banks, width)), leafsize=64, balanced_tree=False, compact_nodes=False)
-    gaps, nearest = tree.query(np.column_stack(np.divmod(exits, width)))
-    return exits, banks[nearest], gaps
-
-
-def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
+def spread_upslope(flow: Flow, dem: Cells, method: str) -> np.ndarray:
     """How many cells drain through each cell, as float32, by pysheds' `dinf` or `mfd`."""
     needed, memory = dem.size * BYTES_PER_CELL[method], memory_bytes()
     if needed > memory:
@@ -200,6 +215,7 @@ def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
             f"The routing '{method}' needs about {needed / 1e9:.0f} GB for {dem.size:,} cells, and this machine has "
             f"{memory / 1e9:.0f} GB. Set `routing` to d8, use larger cells, or give a precomputed `upslope_area`."
         )
+    dem = np.asarray(dem)
     # pysheds gives no direction to the outermost cells, so the land is set inside a wall.
     surface = np.pad(draining_surface(flow, dem), 1, constant_values=np.nan)
     wall = np.isnan(surface)
@@ -220,6 +236,7 @@ def spread_upslope(flow: Flow, dem: np.ndarray, method: str) -> np.ndarray:
 
 def draining_surface(flow: Flow, dem: np.ndarray) -> np.ndarray:
     """The DEM in float64, cut down along the D8 paths just enough that each of them always falls."""
-    surface = bridge_holes(dem)[1:-1, 1:-1].astype(np.float64, order="C")
-    kernels.carve(flow.directions.ravel(), flow.order, flow.steps, surface.ravel())
+    surface = np.array(bridge_holes(dem), np.float64, order="C")
+    below = kernels.receivers(np.asarray(flow.directions).ravel(), np.pad(flow.steps, (0, 248)))
+    kernels.carve(below, kernels.carry_down(below, np.zeros(len(below), np.int32)), surface.ravel())
     return surface

@@ -6,6 +6,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from floodbook._kernels.flow import COLUMN_STEPS, ROW_STEPS
+from floodbook.tiles.cells import Cells
 
 FLAT = -1
 SUN_AZIMUTH, SUN_ALTITUDE = 315, 45
@@ -30,7 +31,7 @@ GFI_SCALE, GFI_POWER = 0.1035, 0.4057
 class Patch:
     """The heights around each cell of a window of a DEM in metres. Every method returns one float32 factor."""
 
-    def __init__(self, dem: np.ndarray, window: Window, cell_size: float) -> None:
+    def __init__(self, dem: Cells, window: Window, cell_size: float) -> None:
         (top, bottom), (left, right) = window.toranges()
         rows, columns = dem.shape
         heights = dem[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from floodbook.factors.ways import Ways
+from floodbook.tiles.cells import Cells
+from floodbook.tiles.picking import places_of
 
 STRAY_METRES = 600
 """How far a line that was traced on a grid of 500 m may lie from its river."""
@@ -13,13 +15,13 @@ AS_LOW_METRES = 3
 """A river that is found already accounts for ground nearby that lies no more than this below it."""
 
 
-def snapped(ways: Ways, heights: np.ndarray, lines: np.ndarray) -> np.ndarray:
+def snapped(ways: Ways, heights: Cells, lines: Cells) -> np.ndarray:
     """Whether each node lies on the way down from the lowest ground near the mask `lines`.
 
     All of a line counts, and not just where it enters, so a river is found again where a false way leaves it.
     A branch that the line's own error could explain is left out.
     """
-    reach, places = max(STRAY_METRES / ways.cell_size, 1.5), np.argwhere(lines & ~np.isnan(heights))
+    reach, places = max(STRAY_METRES / ways.cell_size, 1.5), places_of(lines & ~np.isnan(heights))
     places = places[np.unique(places // reach, axis=0, return_index=True)[1]]
     nearby = [np.array(nodes) for nodes in KDTree(ways.places).query_ball_point(places, reach) if nodes]
     levels, marked, heads = ways.of(heights), np.zeros(len(ways.cells), bool), []
@@ -38,13 +40,13 @@ def snapped(ways: Ways, heights: np.ndarray, lines: np.ndarray) -> np.ndarray:
     return marked
 
 
-def heads_along(ways: Ways, lines: np.ndarray, rivers: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+def heads_along(ways: Ways, lines: Cells, rivers: np.ndarray, guessed: np.ndarray) -> np.ndarray:
     """The `guessed` branches of snapped `rivers` that mostly keep near the lines.
 
     The lowest ground near a line lies downstream, so snapping alone would lose each river's first reach.
     """
     own, joins = guessed & ~rivers, ways.integral(1, rivers)[0]
-    near = KDTree(np.argwhere(lines)).query(ways.places[own])[0] * ways.cell_size <= STRAY_METRES
+    near = KDTree(places_of(lines)).query(ways.places[own])[0] * ways.cell_size <= STRAY_METRES
     return own & (np.bincount(joins[own], near - 0.75, len(own)) >= 0)[joins]
 
 

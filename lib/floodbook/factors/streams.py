@@ -1,21 +1,26 @@
 """Streams, their nearness and density, and the catchments that they drain."""
 
+from functools import partial
+
 import numpy as np
 import shapely
 from rasterio.windows import Window
 from scipy import ndimage
 
-from floodbook._kernels.flow import OUTLET, STEP_LENGTHS
-from floodbook.factors.distance import Features, cell_segments, distance_to, line_pieces
-from floodbook.factors.routing import Flow, accumulate, bridge_holes, carry_up, drain, follow, shore, stream_value
+from floodbook._kernels.flow import OUTLET, OUTSIDE, STEP_LENGTHS
+from floodbook.factors.distance import Features, distance_to, line_pieces
+from floodbook.factors.drainage import bridge_holes, drain
+from floodbook.factors.routing import Flow, accumulate, carry_up, stream_value
 from floodbook.grid import Grid
 from floodbook.messages import FloodbookError, note
+from floodbook.tiles.cells import Cells, kept, local
+from floodbook.tiles.masks import grown, joined_to, over_bodies, shore
+from floodbook.tiles.picking import constant, count, highest, sampled, scattered
 
 SMALL_AREA_SHARE = 0.1
 DENSITY_METRES = 1000
 UNMAPPED_METRES = 1000
 LEAST_CATCHMENT_CELLS = 25
-_AROUND = np.ones((3, 3), bool)
 
 
 class Network:
@@ -28,57 +33,55 @@ class Network:
 
     def __init__(
         self,
-        dem: np.ndarray,
+        dem: Cells,
         grid: Grid,
-        drainage: Flow | np.ndarray,
+        drainage: Flow | Cells,
         area_km2: float = 1.0,
         rivers: Features | None = None,
-        water: np.ndarray | None = None,
-        sea: np.ndarray | None = None,
+        water: Cells | None = None,
+        sea: Cells | None = None,
     ) -> None:
         self._dem, self._grid, self._drainage, self._rivers = dem, grid, drainage, rivers
         land, drawn = ~np.isnan(dem), rivers.cells if rivers else None
-        self._mapped = np.zeros(grid.shape, bool) if drawn is None else _on_land(drawn, land)
-        self._crossed = bool(self._mapped.any())
+        self._mapped = constant(grid.shape, False) if drawn is None else kept(_on_land(drawn, land))
+        self._crossed = drawn is not None and count(self._mapped) > 0
         if rivers and not self._crossed:
             note(f"No river of {rivers.name} crosses the DEM, so HAND rests on the DEM's own streams.")
         area, self.threshold_km2 = self._area_km2(), area_km2
         if not self._crossed and sea is None:
-            self.threshold_km2 = _threshold(area_km2, float(np.nanmax(area)))
-        self.mask = land & (area >= np.float32(self.threshold_km2))
+            self.threshold_km2 = _threshold(area_km2, float(highest(area)))
+        mask = land & (area >= np.float32(self.threshold_km2))
         if self._crossed:
-            self.mask &= isinstance(drainage, Flow) and accumulate(drainage, self._mapped) > 0
+            mask &= isinstance(drainage, Flow) and accumulate(drainage, self._mapped) > 0
         self._water = sea
         if water is not None:
-            water = _largest_of_each(_on_land(water, land), self.mask | self._mapped | self._rim()) > 0
+            water = joined_to(mask | self._mapped | self._rim(), _on_land(water, land))
             self._water = water if sea is None else water | sea
         if self._water is not None:
-            self._mapped |= self._water
-        self.mask |= self._mapped
+            self._mapped = kept(self._mapped | self._water)
+        self.mask = kept(mask | self._mapped, "Streams")
 
-    def area_km2(self) -> np.ndarray:
+    def area_km2(self) -> Cells:
         """The upslope area that each stream cell stands for; never less than the threshold.
 
         A mapped cell takes the largest area beside it, and a wide river or lake the largest in it. What lies beyond
         the DEM is unknown, so a mapped river that enters takes the largest area of its network all along.
         """
-        area = np.fmax(self._area_km2(), np.float32(self.threshold_km2))
-        if self._mapped.any():
-            np.copyto(area, ndimage.maximum_filter(area, 3), where=self._mapped)
-            largest, mouths = _largest_of_each(self._mapped, area)[self._mapped], self._mapped.copy()
-            mouths[self._mapped] = area[self._mapped] == largest
-            entering = self._entering(mouths)
-            area[entering] = largest[entering[self._mapped]]
-            wide = ndimage.binary_dilation(self._mapped & ~shore(self._mapped), _AROUND) & self._mapped
-            np.copyto(area, _largest_of_each(wide, area), where=wide)
+        area, mapped = np.fmax(self._area_km2(), np.float32(self.threshold_km2)), self._mapped
+        if count(mapped):
+            area = kept(np.where(mapped, local(partial(ndimage.maximum_filter, size=3), area, margin=1), area))
+            largest = _largest_of_each(mapped, area)
+            area = kept(np.where(self._entering(mapped & (area == largest)), largest, area))
+            wide = grown(mapped & ~shore(mapped), corners=True) & mapped
+            area = np.where(wide, _largest_of_each(wide, area), area)
         return area
 
-    def distance(self) -> np.ndarray:
+    def distance(self) -> Cells:
         """Metres to the nearest mapped river, on the grid or off it; without `rivers`, to the nearest stream."""
         if not self._rivers:
-            return distance_to(cell_segments(self.mask), self.mask, self._grid)
-        distances, area = self._rivers.distance(self._grid, self._water), self._area_km2()
-        gap = np.median(distances[area >= np.nanmax(area) / 4])
+            return distance_to(self.mask, self._grid.cell_size)
+        distances, area = kept(self._rivers.distance(self._grid, self._water), "Distances"), self._area_km2()
+        gap = np.median(sampled(distances, area >= highest(area) / 4))
         if gap > max(UNMAPPED_METRES, 5 * self._grid.cell_size):
             note(
                 f"The DEM's largest streams lie mostly over {gap:,.0f} m from {self._rivers.name}, "
@@ -86,53 +89,56 @@ class Network:
             )
         return distances
 
-    def density(self) -> np.ndarray:
+    def density(self) -> Cells:
         """Kilometres of river per km² of land, within a square around each cell."""
-        size, land = self._grid.cell_size, ~np.isnan(self._dem)
-        side = 2 * max(round(DENSITY_METRES / size / 2), 1) + 1
+        size, reach = self._grid.cell_size, max(round(DENSITY_METRES / self._grid.cell_size / 2), 1)
         shapes = self._rivers.shapes if self._rivers and self._crossed else None
-        lengths = self._cell_lengths() if shapes is None else _shape_lengths(shapes, self._grid)
-        lengths[~land] = 0
-        ndimage.uniform_filter(lengths, side, output=lengths, mode="constant")
-        shares = ndimage.uniform_filter(land, side, output=np.float32, mode="constant")
-        np.divide(lengths, shares, out=lengths, where=land)
-        lengths *= 1000 / size
-        return np.round(lengths, 5, out=lengths)  # running sums leave specks where there is no river
 
-    def _area_km2(self) -> np.ndarray:
+        def per_km2(lengths: np.ndarray, land: np.ndarray) -> np.ndarray:
+            mean = partial(ndimage.uniform_filter, size=2 * reach + 1, output=np.float32, mode="constant")
+            density = mean(np.where(land, lengths, 0)) / np.where(land, mean(land), 1) * (1000 / size)
+            return np.round(density, 5)  # running sums leave specks where there is no river
+
+        lengths = self._cell_lengths() if shapes is None else _shape_lengths(shapes, self._grid)
+        return local(per_km2, lengths, ~np.isnan(self._dem), margin=reach)
+
+    def _area_km2(self) -> Cells:
         if isinstance(self._drainage, Flow):
             return np.multiply(self._drainage.upslope, self._grid.cell_km2, dtype=np.float32)
         return self._drainage
 
-    def _rim(self) -> np.ndarray:
-        return shore(~np.isnan(bridge_holes(self._dem)[1:-1, 1:-1]))
-
-    def _entering(self, mouths: np.ndarray) -> np.ndarray:
-        """The shortest ways along mapped cells from the rim to their network's mouth."""
-        size = self._grid.cell_size
-        directions = drain(np.where(np.pad(self._mapped, 1), np.float32(0), np.float32(np.nan)), size, mouths)
-        return follow(directions, self._mapped & self._rim(), size).upslope > 0
-
-    def _cell_lengths(self) -> np.ndarray:
-        """The length of stream in each cell, in cells. Mapped cells count as half their outline."""
-        lengths, inner = np.zeros(self.mask.shape, np.float32), np.pad(self._mapped, 1, "edge")
-        for beside in inner[:-2, 1:-1], inner[2:, 1:-1], inner[1:-1, :-2], inner[1:-1, 2:]:
-            lengths[self._mapped & ~beside] += 0.5
-        found = self.mask & ~self._mapped
+    def _rim(self) -> Cells:
         if isinstance(self._drainage, Flow):
-            lengths[found] = np.append(STEP_LENGTHS, 1)[self._drainage.directions[found]]
-        else:
-            lengths[found] = STEP_LENGTHS.mean()
-        return lengths
+            return shore(self._drainage.directions != OUTSIDE)
+        return shore(~np.isnan(bridge_holes(self._dem)))
+
+    def _entering(self, mouths: Cells) -> Cells:
+        """The shortest ways along mapped cells from the rim to their network's mouth."""
+        directions = drain(np.where(self._mapped, np.float32(0), np.float32(np.nan)), kept(mouths))
+        return Flow(directions, self._mapped & self._rim(), self._grid.cell_size).upslope > 0
+
+    def _cell_lengths(self) -> Cells:
+        """The length of stream in each cell, in cells. Mapped cells count as half their outline."""
+
+        def half_outline(mapped: np.ndarray) -> Cells:
+            inner = np.pad(mapped, 1, "edge")
+            sides = inner[:-2, 1:-1], inner[2:, 1:-1], inner[1:-1, :-2], inner[1:-1, 2:]
+            return np.sum([mapped & ~beside for beside in sides], axis=0, dtype=np.float32) / 2
+
+        steps = np.float32(STEP_LENGTHS.mean())
+        if isinstance(self._drainage, Flow):
+            steps = local(
+                np.pad(STEP_LENGTHS, (0, 248), constant_values=1).astype("f4").take, self._drainage.directions
+            )
+        return np.where(self.mask & ~self._mapped, steps, local(half_outline, self._mapped, margin=1))
 
 
-def _shape_lengths(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+def _shape_lengths(shapes: np.ndarray, grid: Grid) -> Cells:
     """The length of mapped river in each cell, in cells; a polygon counts as half its outline."""
-    lengths = np.zeros(grid.shape, np.float32)
-    for dimension, weight in (1, 1.0), (2, 0.5):
-        rows, columns, pieces = line_pieces(shapes[shapely.get_dimensions(shapes) == dimension], grid)
-        np.add.at(lengths, (rows, columns), weight * pieces)
-    return lengths
+    lines, outlines = (line_pieces(shapes[shapely.get_dimensions(shapes) == dimension], grid) for dimension in (1, 2))
+    rows, columns, pieces = map(np.append, lines, (*outlines[:2], outlines[2] / 2))
+    cells, owners = np.unique(rows * grid.width + columns, return_inverse=True)
+    return scattered(grid.shape, cells, np.bincount(owners, pieces).astype(np.float32))
 
 
 def _threshold(asked_km2: float, largest_km2: float) -> float:
@@ -145,21 +151,17 @@ def _threshold(asked_km2: float, largest_km2: float) -> float:
     return SMALL_AREA_SHARE * largest_km2
 
 
-def _on_land(mapped: np.ndarray, land: np.ndarray) -> np.ndarray:
+def _on_land(mapped: Cells, land: Cells) -> Cells:
     """Mapped cells that have a height. Where the DEM leaves the water out, its banks stand in for it."""
-    missing = mapped & ~land
-    return land & (mapped | ndimage.binary_dilation(missing) if missing.any() else mapped)
+    return land & (mapped | grown(mapped & ~land))
 
 
-def _largest_of_each(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _largest_of_each(mask: Cells, values: Cells) -> Cells:
     """Over each connected body of the mask, its largest value; 0 elsewhere."""
-    bodies, count = ndimage.label(mask, _AROUND)
-    largest = np.zeros(count + 1, values.dtype)
-    np.maximum.at(largest, bodies[mask], values[mask])
-    return largest[bodies]
+    return over_bodies(mask, values, decide=np.float32, combine=np.maximum)
 
 
-def catchment(flow: Flow, grid: Grid, x: float, y: float, snap_m: float) -> np.ndarray:
+def catchment(flow: Flow, grid: Grid, x: float, y: float, snap_m: float) -> Cells:
     """The mask of what drains through the largest stream within `snap_m` of a point in the grid's CRS."""
     row, column = grid.cells(x, y)
     reach = int(min(snap_m / grid.cell_size, max(grid.shape)))
@@ -177,38 +179,38 @@ def catchment(flow: Flow, grid: Grid, x: float, y: float, snap_m: float) -> np.n
         raise FloodbookError(
             f"Only {counts.max()} cells drain to `outlet`. Move it onto the stream, or raise its `snap_m`."
         )
-    stop = np.zeros(grid.shape, bool)
-    stop[near].flat[np.argmax(counts)] = True
-    inside = carry_up(flow, stop, stop.astype(np.float32)) > 0
-    if np.any(inside & shore(flow.directions <= OUTLET)):
+    down, across = np.unravel_index(np.argmax(counts), counts.shape)
+    stop = scattered(grid.shape, rows[down] * grid.width + columns[0, across])
+    inside = kept(carry_up(flow, stop, stop) > 0)
+    if count(inside & shore(flow.directions <= OUTLET)):
         note("The catchment of `outlet` reaches the DEM's rim, so part of it may lie beyond the DEM.")
     return inside
 
 
-def split_watersheds(flow: Flow, valid: np.ndarray, count: int) -> np.ndarray:
-    """Split the `valid` cells along its divides into `count` watersheds, numbered from 1 by size, with 0 outside.
+def split_watersheds(flow: Flow, valid: np.ndarray, parts: int) -> np.ndarray:
+    """Split the `valid` cells along its divides into `parts` watersheds, numbered from 1 by size, with 0 outside.
 
-    The largest basin is cut in two, at a point on its stream, for as long as that makes the `count` largest more
+    The largest basin is cut in two, at a point on its stream, for as long as that makes the `parts` largest more
     even. The small basins that are left join the nearest of those.
     """
-    mouths = flow.directions == OUTLET
-    for cuts in range(count + 1):
+    mouths = np.asarray(flow.directions == OUTLET)
+    for cuts in range(parts + 1):
         cells = np.flatnonzero(mouths)
         numbers = np.zeros(valid.shape, np.float32)
         numbers.flat[cells] = np.arange(1, len(cells) + 1)
-        basins = carry_up(flow, mouths, numbers).astype(np.int32)
-        sizes = np.bincount(basins[valid], minlength=len(cells) + count + 1)
-        largest = np.argsort(-sizes, kind="stable")[:count]
-        if cuts == count or sizes[largest[0]] <= 2 * sizes[largest[-1]]:
+        basins = np.asarray(carry_up(flow, mouths, numbers), np.int32)
+        sizes = np.bincount(basins[valid], minlength=len(cells) + parts + 1)
+        largest = np.argsort(-sizes, kind="stable")[:parts]
+        if cuts == parts or sizes[largest[0]] <= 2 * sizes[largest[-1]]:
             break
         inside = basins == largest[0]
-        imbalance = np.abs(accumulate(flow, inside & valid) - sizes[largest[0]] / 2)
+        imbalance = np.abs(np.asarray(accumulate(flow, inside & valid)) - sizes[largest[0]] / 2)
         mouths.flat[np.argmin(np.where(inside & ~mouths, imbalance, np.inf))] = True
     if not sizes[largest[-1]]:
-        raise FloodbookError(f"The area is too small to split into {count} watersheds. Ask for fewer.")
+        raise FloodbookError(f"The area is too small to split into {parts} watersheds. Ask for fewer.")
     ranks = np.zeros(len(sizes), np.int32)
-    ranks[largest] = np.arange(1, count + 1)
+    ranks[largest] = np.arange(1, parts + 1)
     chosen = ranks[basins]
-    joined = np.where(valid, stream_value(flow, chosen > 0, chosen), 0).astype(np.int32)
+    joined = np.where(valid, np.asarray(stream_value(flow, chosen > 0, chosen)), 0).astype(np.int32)
     by_size = np.argsort(np.argsort(-np.bincount(joined[valid])[1:], kind="stable")) + 1
     return np.append(0, by_size).astype(np.int32)[joined]

@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from floodbook.factors.channels import LONG_METRES
 from floodbook.factors.ways import Ways
+from floodbook.tiles.cells import Cells
 
 LEAST_DEPTH = 0.25
 """Metres added to a valley's depth, so that length and fall decide on a plain."""
@@ -33,11 +34,11 @@ class Valleys:
     def __init__(
         self,
         ways: Ways,
-        floors: np.ndarray,
-        passes: np.ndarray,
-        around: np.ndarray,
-        notches: np.ndarray,
-        mapped: np.ndarray,
+        floors: Cells,
+        passes: Cells,
+        around: Cells,
+        notches: Cells,
+        mapped: Cells,
         lowland: float,
         barrier: float,
     ) -> None:

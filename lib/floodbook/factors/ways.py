@@ -7,6 +7,8 @@ import numpy as np
 from floodbook._kernels.channels import mark_below, sum_below
 from floodbook._kernels.flow import STEP_LENGTHS
 from floodbook.factors.routing import Flow, accumulate
+from floodbook.tiles.cells import Cells
+from floodbook.tiles.picking import count, marked, scattered, take
 
 
 class Ways:
@@ -20,32 +22,37 @@ class Ways:
     side : the side in metres of a square as large as the land.
     """
 
-    def __init__(self, flow: Flow, springs: np.ndarray) -> None:
+    def __init__(self, flow: Flow, springs: Cells) -> None:
         self.shape, self.cell_size = springs.shape, flow.cell_size
-        self.side = np.sqrt(len(flow.order)) * flow.cell_size
-        self.cells = flow.order[(accumulate(flow, springs) > 0).ravel()[flow.order]]
+        self.side = np.sqrt(count(flow.sources)) * flow.cell_size
+        self._rising, upslope, directions = marked(accumulate(flow, springs) > 0, flow.upslope, flow.directions)
+        order = np.argsort(upslope, kind="stable")
+        self.cells, self._nodes = self._rising[order], np.empty_like(order)
+        self._nodes[order] = np.arange(len(order))
         self.places = np.column_stack(np.unravel_index(self.cells, self.shape))
-        directions, nodes = flow.directions.flat[self.cells], np.argsort(self.cells)
-        self.below = nodes[np.searchsorted(self.cells[nodes], self.cells + np.append(flow.steps, 0)[directions])]
-        self.lengths = np.append(STEP_LENGTHS, 1)[directions] * flow.cell_size
+        self.below = self._nodes[np.searchsorted(self._rising, self._rising + np.append(flow.steps, 0)[directions])][
+            order
+        ]
+        self.lengths = np.append(STEP_LENGTHS, 1)[directions[order]] * flow.cell_size
         self.outlets = self.integral(1, np.zeros(len(self.cells), bool))[0]
 
-    def of(self, values: np.ndarray) -> np.ndarray:
+    def of(self, values: Cells) -> np.ndarray:
         """A grid's value at each node."""
-        return values.flat[self.cells]
+        taken = take(values, self._rising)
+        placed = np.empty_like(taken)
+        placed[self._nodes] = taken
+        return placed
 
-    def mask(self, marked: np.ndarray) -> np.ndarray:
-        """The marked nodes, on the grid."""
-        mask = np.zeros(self.shape, bool)
-        mask.flat[self.cells[marked]] = True
-        return mask
+    def grid(self, values: np.ndarray) -> Cells:
+        """The nodes' values on the grid, with 0 or False elsewhere."""
+        return scattered(self.shape, self._rising, values[self._nodes])
 
     def down_from(self, heads: Any) -> np.ndarray:
         """Whether each node is one of these nodes, or lies below one."""
-        marked = np.zeros(len(self.cells), bool)
-        marked[heads] = True
-        mark_below(self.below, marked)
-        return marked
+        reached = np.zeros(len(self.cells), bool)
+        reached[heads] = True
+        mark_below(self.below, reached)
+        return reached
 
     def integral(self, values: np.ndarray | float, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first stop or outlet below each node, and the sum of the values times the metres on the way to it."""

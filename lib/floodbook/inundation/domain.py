@@ -122,9 +122,9 @@ class Domain:
                 f"analysis grid's {self.fine.cell_size:.4g} m to the simulation's `cell_size`. Finer detail is lost."
             )
         whole, own = whole_dem(dem)
-        heights = whole.to_numpy()
+        heights, own = whole.to_numpy(), own if own is None else np.asarray(own)
         if "sea" in dem.attrs and (sea := level_sea(heights)) is not None:
-            heights = np.where(sea, np.float32(np.nan), heights)  # so that the shore is an edge
+            heights = np.where(np.asarray(sea), np.float32(np.nan), heights)  # so that the shore is an edge
         self.area = (~np.isnan(heights) if own is None else own) & (True if area is None else self.read(area) == 1)
         if not self.area.any():
             raise FloodbookError("No cell of the DEM has a height inside `area`. Check that they overlap.")
@@ -210,9 +210,10 @@ class Domain:
     def channels(self, stream_area_km2: float, roughness: float) -> Channels:
         """A channel along each stream of the DEM, sized from its upslope area as in the Vietnam study."""
         grid, flow = self.grid, route(self.ground, self.grid.cell_size)
-        streams = (flow.upslope >= flow.cells_in(stream_area_km2)) & ~np.isnan(self.ground)
+        upslope = np.asarray(flow.upslope)
+        streams = (upslope >= flow.cells_in(stream_area_km2)) & ~np.isnan(self.ground)
         cells = np.flatnonzero(streams)
-        directions, area_km2 = flow.directions.flat[cells], flow.upslope.flat[cells] * grid.cell_km2
+        directions, area_km2 = np.asarray(flow.directions).flat[cells], upslope.flat[cells] * grid.cell_km2
         below = cells + np.append(flow.steps, 0)[directions]
         receivers = np.where((directions < OUTLET) & streams.flat[below], below, -1)
         width = np.minimum(5 * area_km2**0.35, WIDEST * grid.cell_size)

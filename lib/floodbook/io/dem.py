@@ -26,8 +26,12 @@ from floodbook.io.vectors import read_area
 from floodbook.io.warping import Warped
 from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError, collected, note
+from floodbook.tiles.cells import Cells, kept
+from floodbook.tiles.picking import count
 
-BYTES_PER_CELL = 52
+BYTES_PER_CELL = 8
+"""The memory that a study needs: its masks and its record are held whole, at a byte a cell each."""
+LAZY_CELLS = 2**26
 SCALE_TOLERANCE = 0.01
 PATCH_CELLS = 8
 
@@ -83,7 +87,8 @@ def read_dem(
     -------
     xarray.DataArray
         Float32 heights in metres, with NaN for no data. Those outside `area` travel as the coordinate `surroundings`,
-        so that `terrain_factors` can route the water that flows in from there.
+        so that `terrain_factors` can route the water that flows in from there. Over 67 million cells it is lazy, and
+        waits in a scratch file: change it with `where` or by indexing, since `.values` is then a copy.
 
     Examples
     --------
@@ -107,14 +112,18 @@ def read_dem(
     facts = replace(FACTORS["elevation"], simulated=source.simulated).attrs
     facts |= {"file": raster.name, "stored_units": raster.unit or HEIGHT.unit}
     if source.sea is not None:
-        heights[raster.marks(grid, lambda values: values == 0)] = 0  # which interpolation blurs along the shore
-        facts["sea"] = 0
+        sea = kept(raster.marks(grid, lambda values: values == 0))  # which interpolation blurs along the shore
+        heights, facts["sea"] = kept(np.where(sea, np.float32(0), heights)), 0
+
+    def data(values: Cells) -> Any:
+        return grid.of_cells(values) if values.size > LAZY_CELLS else np.asarray(values)
+
     if area is None or not clip:
-        return raster_like(like, heights, "elevation", facts)
-    dem = raster_like(like, np.where(inside(), heights, np.nan), "elevation", facts)
-    if dem.isnull().all():
+        return raster_like(like, data(heights), "elevation", facts)
+    clipped = np.where(inside(), heights, np.float32(np.nan))
+    if not count(~np.isnan(clipped)):
         raise FloodbookError(f"{file_name(source)} has no heights inside `area`. Check that they overlap.")
-    return dem.assign_coords(surroundings=(dem.dims, heights))
+    return raster_like(like, data(clipped), "elevation", facts).assign_coords(surroundings=(("y", "x"), data(heights)))
 
 
 def analysis_grid(source: Source, cell_size: float | None = None, crs: Any = None) -> Grid:
@@ -142,7 +151,7 @@ def analysis_grid(source: Source, cell_size: float | None = None, crs: Any = Non
     return grid
 
 
-def _heights(raster: Raster, grid: Grid, area: Callable[[], np.ndarray] | None) -> np.ndarray:
+def _heights(raster: Raster, grid: Grid, area: Callable[[], np.ndarray] | None) -> Cells:
     source = raster.source
     deep = raster.overview < HEIGHT.low  # fills, or the bed of the ocean
     if len(np.setdiff1d(raster.overview[deep], raster.unpack(FILL_VALUES))):
@@ -163,15 +172,15 @@ def _heights(raster: Raster, grid: Grid, area: Callable[[], np.ndarray] | None) 
     if zeros is not None and apart and zeros.mean() >= 0.01:
         raise doubtful(0, sample, f"Inside `area`, {raster.name}")
     raster.clean_with(partial(without, fills=np.append(fills, np.zeros(int(filled), np.float32)), quantity=HEIGHT))
-    dem = Warped(raster, grid, "cubic").read_all()
+    dem = Warped(raster, grid, "cubic").cells("Reading the DEM")
     if zeros is not None:
-        dem[zeros & np.isnan(dem)] = 0
+        dem = kept(np.where(zeros & np.isnan(dem), np.float32(0), dem))
         text = (
             f"In {raster.name}, 0 is taken as no data outside `area` and along its boundary. Inside it, "
             f"{zeros.sum() * grid.cell_km2:,.2f} km² at 0 is kept as land; `dem.nodata: 0` would remove that too."
         )
         note(source.worded(text))
-    if np.isnan(dem).all():
+    if not count(~np.isnan(dem)):
         raise FloodbookError(f"{raster.name} has no heights: every cell is nodata. Check the file and `dem.nodata`.")
     return dem
 
@@ -224,7 +233,7 @@ def _choose_crs(raster: Raster, asked: Any) -> CRS:
 
 def check_cells(cells: int, cell_size: float, name: str) -> None:
     """Refuse a grid that this machine cannot hold. `name` is what gives it its extent."""
-    if cells > (limit := min(memory_bytes() // BYTES_PER_CELL, 2**31 - 1)):
+    if cells > (limit := memory_bytes() // BYTES_PER_CELL):
         raise FloodbookError(
             f"The grid would have {cells:,} cells of {cell_size:.4g} m and need {cells * BYTES_PER_CELL / 1e9:,.0f} "
             f"GB. The limit on this machine is {limit:,} cells. Set `grid.cell_size` to "

@@ -8,9 +8,8 @@ import pandas as pd
 import shapely
 import xarray as xr
 from rasterio.features import rasterize
-from scipy import ndimage
 
-from floodbook.grid import Grid
+from floodbook.grid import Grid, cells_of
 from floodbook.io.files import file_name
 from floodbook.io.sources import Mask, as_source, reading
 from floodbook.io.vectors import (
@@ -23,6 +22,9 @@ from floodbook.io.vectors import (
     read_shapes,
 )
 from floodbook.messages import FloodbookError, collected
+from floodbook.tiles.cells import Cells, kept
+from floodbook.tiles.masks import grown
+from floodbook.tiles.picking import count
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -49,7 +51,7 @@ COARSE_COLUMNS = ("HYRIV_ID", "UPLAND_SKM")
 """The columns by which HydroRIVERS is known, whose lines were traced on a grid of 500 m."""
 
 
-def read_coarse(path: Any, grid: Grid) -> np.ndarray | None:
+def read_coarse(path: Any, grid: Grid) -> Cells | None:
     """The widths along the lines of HydroRIVERS, which may have none here; or None for any other map."""
     if path is None or is_raster(path):
         return None
@@ -64,13 +66,13 @@ def read_coarse(path: Any, grid: Grid) -> np.ndarray | None:
     return _burn_widths(features.geometry.to_numpy(), widths, grid)
 
 
-def _burn_widths(shapes: np.ndarray, metres: np.ndarray, grid: Grid) -> np.ndarray:
+def _burn_widths(shapes: np.ndarray, metres: np.ndarray, grid: Grid) -> Cells:
     largest_last = sorted(zip(shapes, np.clip(metres, 1, 255).round(), strict=True), key=lambda pair: pair[1])
     widths = np.zeros(grid.shape, np.uint8)
-    return rasterize(largest_last, out=widths, transform=grid.transform) if largest_last else widths
+    return kept(rasterize(largest_last, out=widths, transform=grid.transform) if largest_last else widths)
 
 
-def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray | None, np.ndarray | None]:
+def read_rivers(path: Any, grid: Grid) -> tuple[Cells | None, Cells | None]:
     """The cells of mapped rivers that may be main ones; and, if a column tells them apart, their widths up to 255 m.
 
     Where OpenStreetMap's `waterway` names rivers on the grid, its streams, ditches and canals are left out.
@@ -79,12 +81,12 @@ def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray | None, np.ndarray | 
     if (widths := read_coarse(path, grid)) is not None:
         return None, widths
     if is_raster(path):
-        return read_mask(path, grid).to_numpy(), None
+        return cells_of(read_mask(path, grid)), None
     with reading(path, Mask, {}) as source:
         features = place_shapes(read_features(source, grid), source, grid, every_part=True)
     features = features[features.intersects(shapely.box(*grid.bounds))]
     shapes, columns = features.geometry.to_numpy(), {str(name).lower(): features[name] for name in features}
-    cells = burn_shapes(shapes, grid)
+    cells = kept(burn_shapes(shapes, grid))
     for names, width_of in SIZE_COLUMNS.items():
         for name in filter(columns.__contains__, names.split()):
             values = pd.to_numeric(columns[name], errors="coerce").to_numpy(float, na_value=np.nan)
@@ -92,7 +94,7 @@ def read_rivers(path: Any, grid: Grid) -> tuple[np.ndarray | None, np.ndarray | 
             if len(set(values[known])) > 1 and lengths[known].sum() >= KNOWN_SHARE * lengths.sum():
                 return cells, _burn_widths(shapes[known], width_of(values[known]), grid)
     if "waterway" in columns and (kinds := columns["waterway"]).isin(["river"]).any():
-        cells = burn_shapes(shapes[~kinds.isin(["stream", "brook", "ditch", "drain", "canal"]).to_numpy()], grid)
+        cells = kept(burn_shapes(shapes[~kinds.isin(["stream", "brook", "ditch", "drain", "canal"]).to_numpy()], grid))
     return cells, None
 
 
@@ -102,9 +104,9 @@ class MainRivers(NamedTuple):
     Where the lines may `stray` from the DEM's rivers, only their cells are given.
     """
 
-    cells: np.ndarray
+    cells: Cells
     lines: np.ndarray
-    areas: np.ndarray
+    areas: Cells
     stray: bool = False
 
 
@@ -128,10 +130,10 @@ def read_main_rivers(path: Any, dem: xr.DataArray) -> MainRivers:
         areas = burn_shapes(np.append(polygons, shapely.boundary(polygons)), grid)
         parts = shapely.get_parts(shapely.intersection(shapes[dimensions == 1], shapely.box(*grid.bounds)))
         lines = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(parts[shapely.length(parts) > 0])))
-    cells, land = areas | burn_shapes(lines, grid), dem.notnull().to_numpy()
-    if (missing := cells & ~land).any():
-        cells |= land & ndimage.binary_dilation(missing)
-    if not (cells & land).any():
+    areas, land = kept(areas), ~np.isnan(cells_of(dem))
+    cells = areas | kept(burn_shapes(lines, grid))
+    cells = kept(cells | (land & grown(cells & ~land)))
+    if not count(cells & land):
         raise FloodbookError(
             f"No river of {name} crosses the DEM where it has heights, so it cannot be `main_rivers`. Check its `crs` "
             "and `where`, or leave it out to have the main rivers found."

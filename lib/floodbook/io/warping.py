@@ -7,9 +7,12 @@ import numpy as np
 from pyproj import CRS
 from rasterio.windows import Window
 
-from floodbook.grid import Grid
+from floodbook.grid import BLOCK, Grid
 from floodbook.io.coordinates import DEGREES, misses_grid, transformer
 from floodbook.io.sources import Source
+from floodbook.messages import progress
+from floodbook.parallel import thread_map
+from floodbook.tiles.cells import Cells, filled, is_large
 
 Method = Literal["nearest", "majority", "linear", "cubic"]
 
@@ -108,6 +111,13 @@ class Warped:
     def read_all(self, dtype: type = np.float32, finish: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """The whole grid, with `finish` applied to each block."""
         return self.grid.gather(lambda window: finish(self.read(window)), dtype)
+
+    def cells(self, label: str) -> Cells:
+        """The whole grid: in memory if it is small, and else on disk."""
+        if not is_large(self.grid.shape):
+            return self.read_all()
+        blocks = self.grid.blocks()
+        return filled(self.grid.shape, np.float32, BLOCK, progress(thread_map(self.read, blocks), label, len(blocks)))
 
     @property
     def _size(self) -> np.ndarray:

@@ -6,7 +6,9 @@ import numpy as np
 
 from floodbook.factors.rivers import Rivers
 from floodbook.messages import note
-from floodbook.water.land import over_land
+from floodbook.tiles.cells import Cells, kept
+from floodbook.tiles.picking import ENOUGH, constant, count, marked, sampled, take
+from floodbook.water.land import beyond_ridges, over_land, without_levees
 from floodbook.water.points import point_stages
 from floodbook.water.shoreline import EDGE_DEPTH, MOST_ERROR, shoreline_levels
 from floodbook.water.smoothing import Levels, Readings, quantile
@@ -27,21 +29,17 @@ MOST_POINTS = 100_000
 class Fit(NamedTuple):
     """The levels of a flood."""
 
-    within: np.ndarray
+    within: Cells
     """In the squares that an outline shows flooded, and NaN elsewhere."""
     around: Levels
     """In every square. The errors include the DEM's."""
+    apart: Cells
+    """The squares that a ridge parts from the flood."""
     facts: dict[str, Any]
 
 
 def fit_levels(
-    dem: np.ndarray,
-    labels: np.ndarray,
-    depths: np.ndarray,
-    rivers: Rivers,
-    water: np.ndarray,
-    outline: bool,
-    tidal: bool,
+    dem: Cells, labels: Cells, depths: Cells | None, rivers: Rivers, water: Cells, outline: bool, tidal: bool
 ) -> Fit:
     """The levels of a record: 1, 0 and -1 for unknown, as an `outline` or as points, with `depths` where measured.
 
@@ -51,73 +49,69 @@ def fit_levels(
     coarse, lowest = rivers.coarse, 0 if tidal else -np.inf
     main, brooks = (Channels(rivers, mask, lowest) for mask in (rivers.main, _brooks(rivers)))
 
-    def heights_of(mask: np.ndarray, extra: np.ndarray | None = None) -> Readings:
-        cells = _some(mask)
-        heights = dem.flat[cells].astype(float) + (0 if extra is None else extra.flat[cells])
-        return Readings(coarse.squares(cells, dem.shape[1]), heights, np.full(len(cells), MARK_ERROR**-2))
+    def heights_of(mask: Cells, heights: Cells = dem) -> Readings:
+        cells, values = marked(mask, heights, most=MOST_POINTS)
+        return Readings(coarse.squares(cells, dem.shape[1]), values.astype(float), np.full(len(cells), MARK_ERROR**-2))
 
-    marks = heights_of(~np.isnan(depths), depths)
+    marks = under = Readings(np.zeros(0, int), np.zeros(0), np.zeros(0))
+    if depths is not None:
+        marks, under = (heights_of(~np.isnan(depths), heights) for heights in (dem + depths, dem))
+    flooded = coarse.holds(labels == 1)
     if outline:
-        dry = (coarse.pool(labels == 0, np.add) > 0) & (coarse.pool(labels == 1, np.add) == 0)
         flood, scatter = shoreline_levels(dem, labels, coarse, marks, main)
-        of_main, of_brooks = _outline_stages(main, brooks, flood.level, dry)
+        of_main, of_brooks = _outline_stages(main, brooks, flood.level, coarse.holds(labels == 0) & ~flooded)
     else:
-        flood = Levels(*np.full((2, *coarse.shape), np.nan, np.float32))
+        flood = Levels(*[constant(coarse.shape, np.float32(np.nan))] * 2)
         scatter = min(coarse.cell_size / coarse.step / CELLS_PER_ERROR, 2)
         points = heights_of(labels == 1), heights_of(labels == 0)
-        of_main, of_brooks = point_stages(main, brooks, *points, marks, heights_of(~np.isnan(depths)))
+        of_main, of_brooks = point_stages(main, brooks, *points, marks, under)
     of_main = of_main._replace(typical=max(of_main.typical, of_brooks.typical))
     spread = stage_spread(of_main.typical) if of_main.typical >= LEAST_STAGE else UNKNOWN_STAGE
 
     wet, along_main = ~np.isnan(flood.level), main.profile(of_main, spread)
-    waters = Levels(*(np.where(wet, own, river) for own, river in zip(flood, along_main, strict=True)))
-    deep = np.where(wet, waters.level - rivers.heights, of_main.typical).clip(EDGE_DEPTH)
-    along_brooks = brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level
-    level, error = over_land(rivers, waters, deep, along_brooks - WITHIN_BANKS * (of_brooks.typical == 0))
-    level = np.where(wet, flood.level, level)
+    waters = Levels(*(kept(np.where(wet, own, river)) for own, river in zip(flood, along_main, strict=True)))
+    deep = np.maximum(np.where(wet, waters.level - rivers.heights, np.float32(of_main.typical)), EDGE_DEPTH)
+    along_brooks, ridges = brooks.profile(of_brooks, stage_spread(of_brooks.typical)).level, without_levees(rivers)
+    level, error = over_land(rivers, waters, deep, along_brooks - WITHIN_BANKS * (of_brooks.typical == 0), ridges)
+    level = kept(np.where(wet, flood.level, level))
     if not outline:
         scatter = max(scatter, _shortfall(points[0], level))
 
-    scatter, depth = max(scatter, LEAST_DEM_ERROR), (level - coarse.mean.clip(lowest))[wet | water if outline else ...]
+    scatter, depth = max(scatter, LEAST_DEM_ERROR), level - np.maximum(coarse.mean, np.float32(lowest))
+    depth = sampled(depth, (depth > 0) & (wet | water if outline else True))
     facts = {
         "evidence": "outline" if outline else "points",
-        "marks": int(np.count_nonzero(~np.isnan(depths))),
+        "marks": 0 if depths is None else count(~np.isnan(depths)),
         "stage_m": of_main.typical,
         "brook_stage_m": of_brooks.typical,
-        "borrowed": float(np.mean(along_main.error[main.mask] > 0.7 * spread)),
-        "mean_depth_m": float(depth[depth > 0].mean()) if (depth > 0).any() else 0.0,
+        "borrowed": count(along_main.error > 0.7 * spread) / len(main.squares),
+        "mean_depth_m": float(depth.mean()) if len(depth) else 0.0,
         "scatter_m": scatter,
     }
-    return Fit(flood.level, Levels(level, np.hypot(error, scatter).astype(np.float32)), facts)
+    return Fit(flood.level, Levels(level, np.hypot(error, scatter)), beyond_ridges(ridges, level, flooded), facts)
 
 
-def _brooks(rivers: Rivers) -> np.ndarray:
+def _brooks(rivers: Rivers) -> Cells:
     """The streams that are not main rivers; or, where there are none, those."""
-    brooks = (rivers.streams(BROOK_KM2) | rivers.tributaries) & ~rivers.main
-    return brooks if brooks.any() else rivers.main
+    brooks = kept((rivers.streams(BROOK_KM2) | rivers.tributaries) & ~rivers.main)
+    return brooks if count(brooks) else rivers.main
 
 
-def _some(mask: np.ndarray) -> np.ndarray:
-    """The flat indices of a mask's cells, or of an even share of them."""
-    share = -(-np.count_nonzero(mask) // MOST_POINTS) or 1
-    starts = range(0, mask.size, 2**22)
-    return np.concatenate([start + np.flatnonzero(mask.flat[start : start + 2**22])[::share] for start in starts])
-
-
-def _outline_stages(main: Channels, brooks: Channels, level: np.ndarray, dry: np.ndarray) -> tuple[Stages, Stages]:
+def _outline_stages(main: Channels, brooks: Channels, level: Cells, dry: Cells) -> tuple[Stages, Stages]:
     """A brook that stayed dry has a stage of 0, and one under a main river's water tells nothing of brooks."""
     of_main = main.stages(level)
     typical = quantile(of_main.values, of_main.weights) if of_main.weights.sum() > 1 else 0.0
-    squares = brooks.field.squares
-    flooded = Readings(squares, np.where(dry, 0, level - brooks.beds).flat[squares], np.ones(len(squares)))
-    beds = main.above(Readings(squares, brooks.beds.flat[squares], flooded.weights)).values
+    every = -(-len(brooks.squares) // ENOUGH)
+    squares, beds = brooks.squares[::every], brooks.beds[::every]
+    flooded = Readings(squares, np.where(take(dry, squares), 0, take(level, squares) - beds), np.ones(len(squares)))
+    beds = main.above(Readings(squares, beds, flooded.weights)).values
     own = flooded[~np.isnan(flooded.values) & (beds > typical)]
     return Stages(of_main, typical), Stages(own[:0], max(quantile(own.values, own.weights), 0))
 
 
-def _shortfall(flooded: Readings, level: np.ndarray) -> float:
+def _shortfall(flooded: Readings, level: Cells) -> float:
     """How far the level falls short of a quarter of the flooded points, as an error of the fit."""
-    gaps = flooded.values - level.flat[flooded.squares]
+    gaps = flooded.values - take(level, flooded.squares)
     if (share := np.mean(gaps > 1)) > 0.25:
         note(
             f"{share:.0%} of the flooded points lie over 1 m above the water surface that fits them best, so "

@@ -28,7 +28,7 @@ def point_stages(
     typical, of_brooks = likeliest_stages(heights, wet)
 
     own = (heights[1] > of_brooks) | (heights[0] <= typical)
-    reaches = _reach_stages(above[own], wet[own], typical, main.mask.shape)
+    reaches = _reach_stages(above[own], wet[own], typical, main.shape)
     at_marks = main.above(marks)
     reached = main.above(under).values <= typical + stage_spread(typical)
     return (

@@ -7,11 +7,12 @@ import xarray as xr
 from rasterio.windows import Window
 
 from floodbook.catalogue import Factor
-from floodbook.grid import each_block, map_blocks, same_grid
+from floodbook.grid import cells_from, map_blocks
 from floodbook.messages import FloodbookError
+from floodbook.tiles.masks import joined_to
 from floodbook.water.amounts import rise_metres
-from floodbook.water.reach import OPEN, SEED, join_blocks
 
+SEED, OPEN = 2, 1
 HELD_M = 0.5
 """What kept land dry under the recorded flood's level, and does not show in the DEM, holds for less than this rise."""
 
@@ -57,13 +58,14 @@ def raise_flood(surface: xr.Dataset, metres: float) -> xr.DataArray:
         sill = np.abs(freeboard) if rise < HELD_M else freeboard
         return np.where((recorded > 0) | (river > 0), np.uint8(SEED), np.uint8(OPEN)) * ((recorded > 0) | (sill < rise))
 
-    reached = join_blocks(same_grid(*rasters), (codes(*values) for _, values in each_block(rasters, local=True)))
+    kinds = cells_from(codes, rasters, np.uint8)
+    reached = joined_to(kinds == SEED, kinds > 0)
 
-    def depth(window: Window, freeboard: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
-        return [(rise - freeboard).clip(0) * reached(window, codes(freeboard, *others))]
+    def depth(window: Window, freeboard: np.ndarray) -> list[np.ndarray]:
+        return [(rise - freeboard).clip(0) * reached[window.toslices()]]
 
     factor = Factor(f"depth_rise_{rise:g}", f"Depth of a flood {rise:g} m higher", "m")
-    return map_blocks(depth, rasters, [factor.name])[factor.name].assign_attrs(factor.attrs)
+    return map_blocks(depth, rasters[:1], [factor.name])[factor.name].assign_attrs(factor.attrs)
 
 
 def layers_of(surface: Any) -> list[xr.DataArray]:

@@ -1,11 +1,15 @@
 """The level of the water within a flood's outline. Where a flooded cell meets a dry one, it lies between the two."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from floodbook.factors.coarse import Coarse
+from floodbook.tiles.cells import Cells, Tile, padded, shape_of, widened
+from floodbook.tiles.picking import marked
+from floodbook.water.patches import fit_patches
 from floodbook.water.smoothing import Field, Levels, Readings, quantile, tail_weights
 from floodbook.water.stages import Channels
 
@@ -27,41 +31,60 @@ It rises where there is little else to go by."""
 LEAST_SCATTER, MOST_ERROR = 0.1, 3.0
 GROUND_WEIGHT = 1e-5
 """Holds water that has no shore in the record to its own ground."""
+STRIDE = 1024
+"""The width in cells of the parts in which a patch's shore is traced."""
 
 
 class Shore(NamedTuple):
     """The sides of flooded cells that make up an outline."""
 
-    cells: np.ndarray
-    """The flooded cells' flat indices."""
+    squares: np.ndarray
+    """Where the flooded cells lie."""
     heights: np.ndarray
     rises: np.ndarray
     """How far the ground rises or falls there in one cell."""
-    weights: np.ndarray
+    sure: np.ndarray
+    """Whether the outline is plainly a shore there."""
 
 
 def shoreline_levels(
-    dem: np.ndarray, labels: np.ndarray, coarse: Coarse, marks: Readings, main: Channels
+    dem: Cells, labels: Cells, coarse: Coarse, marks: Readings, main: Channels
 ) -> tuple[Levels, float]:
     """The levels in the flooded squares, and the shoreline's scatter about them in metres.
 
     `marks` are measured levels in flooded cells. They also show how far the outline reads too low or too high.
     """
-    flooded, shore = labels == 1, find_shore(dem, labels, coarse, main)
-    counts = coarse.pool(flooded, np.add)
-    field, squares = Field(counts > 0), coarse.squares(shore.cells, dem.shape[1])
-    ground = coarse.pool(np.where(flooded, dem, 0), np.add).flat[field.squares] / counts.flat[field.squares]
+    flooded, scatters = labels == 1, {}
+    counts, sums = coarse.pool(flooded, np.add), coarse.pool(np.where(flooded, dem, np.float32(0)), np.add)
+
+    def fit(window: Tile, field: Field) -> Levels:
+        cells, shore = counts[window].flat[field.squares], find_shore(dem, labels, coarse, main, window)
+        ground, own = sums[window].flat[field.squares] / cells, marks.within(window, coarse.shape[1])
+        levels, scatter = _fit_shore(field, shore, own, ground, cells.sum(), coarse)
+        scatters[window[0].start, window[1].start] = scatter, len(shore.squares) + 1
+        return levels
+
+    levels = fit_patches(coarse.shape, marked(counts > 0)[0], fit)
+    scatter, lengths = np.transpose([scatters[corner] for corner in sorted(scatters)])
+    return levels, float(np.average(scatter, weights=lengths))
+
+
+def _fit_shore(
+    field: Field, shore: Shore, marks: Readings, ground: np.ndarray, cells: float, coarse: Coarse
+) -> tuple[Levels, float]:
+    """The levels of a field, whose `cells` in all have this mean `ground` in each square; and the scatter."""
+    squares, doubtful = shore.squares, min(DOUBTFUL * len(shore.sure) / max(shore.sure.sum(), 1), 1)
     fallback = Readings(field.squares, ground + EDGE_DEPTH, np.full(len(ground), GROUND_WEIGHT))
     stiffness = 1 / (WANDER**2 * coarse.cell_size * max(coarse.cell_size, WANDER_METRES))
-    width = 2 * counts.sum() / max(len(squares), 1) * coarse.cell_size / coarse.step
+    width = 2 * cells / max(len(squares), 1) * coarse.cell_size / coarse.step
     window = max(FALL_METRES, FALL_SQUARES * coarse.cell_size, 2 * width)
-    on_shore = field.places(squares)
+    on_shore, worth = field.places(squares), np.where(shore.sure, 1, doubtful)
 
     def fit(heights: np.ndarray, exact: Readings) -> tuple[np.ndarray, float]:
         scatter, (trust, faith, slack), falls = 0.5, np.ones((3, 1)), np.zeros(1)
         for done in range(1, ROUNDS + 1):
             variances = scatter**2 + (SLIP * shore.rises) ** 2
-            weights = shore.weights * trust / variances / coarse.step  # a square's readings err together
+            weights = worth * trust / variances / coarse.step  # a square's readings err together
             readings = Readings(squares, heights, weights) + exact.weighed(faith) + fallback
             levels = field.solve(readings, stiffness * (slack if done > LOOSE_ROUNDS else LOOSE), falls)
             drops = field.steps @ levels
@@ -71,44 +94,53 @@ def shoreline_levels(
             trust = tail_weights(misses**2 / variances)
             faith = tail_weights((exact.values - levels[field.places(exact.squares)]) ** 2 * exact.weights)
             slack = tail_weights((drops - falls) ** 2 * stiffness)
-            scatter = max(quantile(np.abs(misses) - shore.rises / 2, shore.weights, 0.75), 0) + LEAST_SCATTER
+            scatter = max(quantile(np.abs(misses) - shore.rises / 2, worth, 0.75), 0) + LEAST_SCATTER
         return levels, scatter
 
     levels, scatter = fit(shore.heights + EDGE_DEPTH, marks[:0])
     if count := len(marks.squares):
         offset = np.median(marks.values - levels[field.places(marks.squares)]) * count / (count + 2)
         levels, scatter = fit(shore.heights + EDGE_DEPTH + offset, marks)
-    scatter = float(np.hypot(scatter, SLIP * quantile(shore.rises, shore.weights)))
-    return Levels(field.raster(levels), field.raster(field.errors().clip(max=MOST_ERROR))), min(scatter, MOST_ERROR)
+    scatter = float(np.hypot(scatter, SLIP * quantile(shore.rises, worth)))
+    return Levels(levels, field.errors().clip(max=MOST_ERROR)), min(scatter, MOST_ERROR)
 
 
-def find_shore(dem: np.ndarray, labels: np.ndarray, coarse: Coarse, main: Channels) -> Shore:
-    """The outline of the flooded cells, but for where it meets nodata or falls away into unknown land."""
+def find_shore(dem: Cells, labels: Cells, coarse: Coarse, main: Channels, squares: Tile) -> Shore:
+    """The outline of the flooded cells in a window of squares, by which it is placed."""
+    (rows, columns), parts = widened(coarse.cells(squares), 0, dem.shape)[0], []
+    for top, left in product(range(rows.start, rows.stop, STRIDE), range(columns.start, columns.stop, STRIDE)):
+        tile = slice(top, min(top + STRIDE, rows.stop)), slice(left, min(left + STRIDE, columns.stop))
+        cells, *rest = _outline(padded(dem, tile, 2, np.nan), padded(labels, tile, 2, -1))
+        below, beside = np.divmod(cells, shape_of(tile)[1] + 4)
+        parts.append((coarse.squares((below + top - 2) * dem.shape[1] + beside + left - 2, dem.shape[1]), *rest))
+    own, heights, rises, sure, banks = map(np.concatenate, zip(*parts, strict=True))
+    below, beside = np.divmod(own, coarse.shape[1])
+    places = (below - squares[0].start) * shape_of(squares)[1] + beside - squares[1].start
+    return Shore(places, heights, rises, sure & ~main.on_bed(own, banks))
+
+
+def _outline(dem: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The sides of the flooded cells within a margin of 2, but for those that meet nodata or fall into unknown land.
+
+    It gives each one's flooded cell, then the rest of a `Shore`, and the height beyond it.
+    """
     flooded, width, wet, dry = labels == 1, dem.shape[1], [], []
-    for step, before, after in ((1, np.s_[:, :-1], np.s_[:, 1:]), (width, np.s_[:-1], np.s_[1:])):
-        rows, columns = np.nonzero(flooded[before] != flooded[after])
-        first = rows * width + columns
-        ahead = step * ~flooded.flat[first]
-        wet.append(first + ahead)
-        dry.append(first + step - ahead)
+    own = np.zeros(dem.shape, bool)
+    own[2:-2, 2:-2] = flooded[2:-2, 2:-2]
+    for step in 1, -1, width, -width:
+        wet.append(np.flatnonzero(own & ~np.roll(flooded, -step)))
+        dry.append(wet[-1] + step)
     inner, outer = np.concatenate(wet), np.concatenate(dry)
     kept = (labels.flat[outer] == 0) | (dem.flat[outer] > dem.flat[inner])
     inner, outer = inner[kept], outer[kept]
     low, high = dem.flat[inner].astype(float), dem.flat[outer].astype(float)
     along = np.where(np.abs(inner - outer) == 1, width, 1)
     around = inner - along, inner + along, 2 * inner - outer, 2 * outer - inner
-    left, right, behind, beyond = (dem.take(cells, mode="clip") for cells in around)
+    left, right, behind, beyond = map(dem.take, around)
     sure = (labels.flat[outer] == 0) & (high >= low) & ~(beyond < behind)
-    sure &= ~main.on_bed(coarse.squares(inner, width), high)
     rises = np.hypot(high - low, np.nan_to_num(left - right) / 2)
-    doubtful = min(DOUBTFUL * len(sure) / max(sure.sum(), 1), 1)
-    thin = (labels.take([inner + cells * (inner - outer) for cells in (1, 2)], mode="clip") == 0).any(axis=0)
-    return Shore(
-        inner,
-        low + np.minimum((high - low) / 2, np.where(thin, THIN_DEPTH, np.inf)),
-        rises,
-        np.where(sure, 1, doubtful),
-    )
+    thin = (labels.take([inner + cells * (inner - outer) for cells in (1, 2)]) == 0).any(axis=0)
+    return inner, low + np.minimum((high - low) / 2, np.where(thin, THIN_DEPTH, np.inf)), rises, sure, high
 
 
 def _valley_falls(field: Field, drops: np.ndarray, weights: np.ndarray, metres: float, coarse: Coarse) -> np.ndarray:

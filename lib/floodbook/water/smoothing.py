@@ -11,6 +11,8 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
 
+from floodbook.tiles.cells import Cells, Tile, shape_of
+
 TAILS = 3
 """The degrees of freedom of Student's t, by which a wild reading, or a step such as a weir, loses its weight."""
 DRAWS = 16
@@ -42,6 +44,13 @@ class Readings:
     def __getitem__(self, chosen: np.ndarray | slice) -> "Readings":
         return Readings(self.squares[chosen], self.values[chosen], self.weights[chosen])
 
+    def within(self, window: Tile, width: int) -> "Readings":
+        """Those in a window of a grid this wide, by their squares in the window."""
+        (rows, columns), (height, across) = np.divmod(self.squares, width), shape_of(window)
+        rows, columns = rows - window[0].start, columns - window[1].start
+        own = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < across)
+        return Readings((rows * across + columns)[own], self.values[own], self.weights[own])
+
     def weighed(self, factors: np.ndarray | float) -> "Readings":
         """The same readings, worth so many times as much."""
         return Readings(self.squares, self.values, self.weights * factors)
@@ -50,8 +59,8 @@ class Readings:
 class Levels(NamedTuple):
     """Water levels and their standard errors in metres, on the coarse squares; NaN where there is no water."""
 
-    level: np.ndarray
-    error: np.ndarray
+    level: Cells
+    error: Cells
 
 
 class Field:
@@ -99,12 +108,6 @@ class Field:
 
     def _answer(self, pull: np.ndarray) -> np.ndarray:
         return self._basis @ self._factors.solve(self._basis.T @ pull)
-
-    def raster(self, values: np.ndarray) -> np.ndarray:
-        """The values in their squares, and NaN elsewhere."""
-        raster = np.full(self.shape, np.nan, np.float32)
-        raster.flat[self.squares] = values
-        return raster
 
 
 def _basis(mask: np.ndarray) -> sparse.csr_array:

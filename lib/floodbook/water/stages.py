@@ -1,11 +1,16 @@
 """The stage, or the flood's height above the channel, along each river and brook. Unrecorded reaches borrow theirs."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from floodbook.factors.rivers import Rivers
+from floodbook.parallel import threads
+from floodbook.tiles.cells import Cells, Tile
+from floodbook.tiles.picking import ENOUGH, count, marked
+from floodbook.water.patches import fit_patches
 from floodbook.water.smoothing import Field, Levels, Readings, tail_weights
 
 REACH_METRES = 3000
@@ -28,44 +33,55 @@ def stage_spread(typical: float) -> float:
 
 
 class Channels:
-    """The squares of one size of river, and the heights of their bed, which are taken to be `lowest` at least."""
+    """The `squares` of one size of river, and the heights of their `beds`, which are taken to be `lowest` at least."""
 
-    def __init__(self, rivers: Rivers, mask: np.ndarray, lowest: float) -> None:
-        self.mask, self.field, self.beds = mask, Field(mask), rivers.beds(mask).clip(lowest)
+    def __init__(self, rivers: Rivers, mask: Cells, lowest: float) -> None:
+        self.shape, self._beds = mask.shape, np.maximum(rivers.beds(mask), np.float32(lowest))
+        self.squares, self.beds = marked(mask, self._beds)
         self._ground, self._cell_size = rivers.heights, rivers.coarse.cell_size
-        self._tree = KDTree(np.argwhere(mask))
 
-    def nearest(self, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The channel's square that is nearest to each of these, and the distance to it in metres."""
-        gaps, places = self._tree.query(np.column_stack(np.unravel_index(squares, self.mask.shape)))
-        return self.field.squares[places], gaps * self._cell_size
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(np.column_stack(np.divmod(self.squares, self.shape[1])))
+
+    def _nearest(self, squares: np.ndarray, metres: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """The place of the channel's square that is nearest to each of these, and the gap: infinite beyond `metres`."""
+        places = np.column_stack(np.divmod(squares, self.shape[1]))
+        gaps, nearest = self._tree.query(places, distance_upper_bound=metres / self._cell_size + 1, workers=threads())
+        return nearest.clip(max=len(self.squares) - 1), gaps * self._cell_size
 
     def above(self, levels: Readings) -> Readings:
         """Heights anywhere, as stages of the nearest reach."""
-        nearest = self.nearest(levels.squares)[0]
-        return Readings(nearest, levels.values - self.beds.flat[nearest], levels.weights)
+        nearest = self._nearest(levels.squares)[0]
+        return Readings(self.squares[nearest], levels.values - self.beds[nearest], levels.weights)
 
     def on_bed(self, squares: np.ndarray, heights: np.ndarray) -> np.ndarray:
         """Whether ground of these heights, in these squares, is the bed of the nearest reach."""
-        nearest, gaps = self.nearest(squares)
-        return (gaps <= BED_WIDTH) & (np.abs(heights - self.beds.flat[nearest]) <= BED_HEIGHT)
+        distinct, which = np.unique(squares, return_inverse=True)
+        nearest, gaps = self._nearest(distinct, BED_WIDTH)
+        return (gaps <= BED_WIDTH)[which] & (np.abs(heights - self.beds[nearest][which]) <= BED_HEIGHT)
 
-    def stages(self, level: np.ndarray) -> Readings:
+    def stages(self, level: Cells) -> Readings:
         """What each flooded square says of the nearest reach's stage. A pond on a terrace says next to nothing."""
-        squares = np.flatnonzero(~np.isnan(level))
-        nearest, gaps = self.nearest(squares)
-        floors = self.beds.flat[nearest], self._ground.flat[squares]
-        stages, depths = (np.maximum(level.flat[squares] - floor, 0.01) for floor in floors)
-        says = np.minimum(depths / stages, 1) ** 4 * np.exp(-gaps / BESIDE_METRES)
-        return Readings(nearest, stages, says / STAGE_ERROR**2)
+        wet = ~np.isnan(level)
+        squares, levels, ground = marked(wet, level, self._ground, most=ENOUGH)
+        nearest, gaps = self._nearest(squares, 30 * BESIDE_METRES)
+        stages, depths = (np.maximum(levels - floor, 0.01) for floor in (self.beds[nearest], ground))
+        says = np.minimum(depths / stages, 1) ** 4 * np.exp(-gaps / BESIDE_METRES) * count(wet) / len(squares)
+        return Readings(self.squares[nearest], stages, says / STAGE_ERROR**2)[says > 0]
 
     def profile(self, known: Stages, spread: float) -> Levels:
         """The level along the channels. Away from the readings it comes back to the typical stage, within `spread`."""
-        (stages, typical), steps = known, REACH_METRES / self._cell_size
-        count = len(self.field.squares)
-        usual = Readings(self.field.squares, np.full(count, typical), np.full(count, 1 / (2 * steps * spread**2)))
-        places, fitted = self.field.places(stages.squares), np.full(count, typical)
-        for scale in spread, spread / 2, spread / 3:
-            trust = tail_weights(((stages.values - fitted[places]) / scale) ** 2)
-            fitted = self.field.solve(usual + stages.weighed(trust), steps / (2 * spread**2))
-        return Levels(self.beds + self.field.raster(np.maximum(fitted, 0)), self.field.raster(self.field.errors()))
+        typical, steps = known.typical, REACH_METRES / self._cell_size
+
+        def fit(window: Tile, field: Field) -> Levels:
+            stages, fitted = known.readings.within(window, self.shape[1]), np.full(len(field.squares), typical)
+            usual = Readings(field.squares, fitted, np.full(len(fitted), 1 / (2 * steps * spread**2)))
+            places = field.places(stages.squares)
+            for scale in (spread, spread / 2, spread / 3) if len(places) else (spread,):
+                trust = tail_weights(((stages.values - fitted[places]) / scale) ** 2)
+                fitted = field.solve(usual + stages.weighed(trust), steps / (2 * spread**2))
+            return Levels(np.maximum(fitted, 0), field.errors())
+
+        stage, error = fit_patches(self.shape, self.squares, fit)
+        return Levels(self._beds + stage, error)

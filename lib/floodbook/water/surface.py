@@ -1,22 +1,21 @@
 """A recorded flood's water surface on the full grid, and the depth and freeboard under and above it."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from rasterio.windows import Window
 
 from floodbook.catalogue import Factor
 from floodbook.factors.area import Area, held
-from floodbook.grid import Reader, load, masked, same_grid
+from floodbook.grid import cells_of, masked, same_grid
 from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookError
 from floodbook.sampling.samples import labels_of
 from floodbook.terrain import SeaLevel, river_network
+from floodbook.tiles.cells import Cells, kept, local
+from floodbook.tiles.masks import joined_to
+from floodbook.tiles.picking import count, highest, lowest, sampled
 from floodbook.water.fitting import BROOK_KM2, fit_levels
-from floodbook.water.land import beyond_ridges
-from floodbook.water.reach import OPEN, SEED, reachable
 
 LEAST_DEPTH = np.float32(0.01)
 """A cell that flooded is given at least this depth, wherever the surface was fitted."""
@@ -83,60 +82,47 @@ def water_surface(
     """
     maps = {"rivers": rivers, "water": water, "main_rivers": main_rivers, "area": area}
     dem, inside, sea, network = river_network(dem, **maps, sea_level=sea_level, valley_cells=valley_cells)
-    grid, ground, coarse = same_grid(dem, flood, depths), dem.to_numpy(), network.coarse
-    record, labels = flood.attrs.get("record", "extent"), labels_of(masked(flood).transpose("y", "x"))
-    measured = np.broadcast_to(np.float32(np.nan), grid.shape) if depths is None else _measured(depths, ground, sea)
-    labels[~np.isnan(measured)] = 1
-    labels[np.isnan(ground)] = -1
-    if not (labels == 1).any():
+    grid, ground, coarse = same_grid(dem, flood, depths), cells_of(dem), network.coarse
+    record, labels = flood.attrs.get("record", "extent"), kept(labels_of(masked(flood).transpose("y", "x")))
+    measured = None if depths is None else _measured(depths, ground, sea)
+    labels = labels if measured is None else np.where(np.isnan(measured), labels, np.int8(1))
+    labels = kept(np.where(np.isnan(ground), np.int8(-1), labels))
+    if not len(under_flood := sampled(ground, labels == 1)):
         raise FloodbookError("A water surface needs a flood, and no flooded cell of this record has a height.")
-    lakes = np.zeros(coarse.shape) if water is None else coarse.pool(read_mask(water, grid).to_numpy(), np.maximum)
-    tidal = sea_level is None and np.quantile(ground[labels == 1], 0.9) >= 0
-    fit = fit_levels(ground, labels, measured, network, lakes > 0, outline=record == "extent", tidal=bool(tidal))
-    if record == "presence":
-        labels[labels == 0] = -1
+    lakes = coarse.holds(None if water is None else cells_of(read_mask(water, grid)))
+    tidal = sea_level is None and np.quantile(under_flood, 0.9) >= 0
+    fit = fit_levels(ground, labels, measured, network, lakes, outline=record == "extent", tidal=bool(tidal))
 
-    in_flood, within = (~np.isnan(fit.within)).astype(np.float32), np.nan_to_num(fit.within)
-    apart = beyond_ridges(network, fit.around.level, coarse.pool(labels == 1, np.maximum) > 0)
-    channels, dry_reaches = (mask.astype(np.float32) for mask in (network.streams(BROOK_KM2), network.main & apart))
+    flooded, level = labels == 1, coarse.enlarge(fit.around.level)
+    if record == "extent":
+        level = local(_inside, flooded, *map(coarse.enlarge, (np.nan_to_num(fit.within), ~np.isnan(fit.within))), level)
+    if measured is not None:
+        level = np.where(np.isnan(measured), level, ground + measured)
+    level = kept(np.where(flooded, np.maximum(level, ground + LEAST_DEPTH), level), "Water level")
+    freeboard, seeds = ground - level, flooded | (coarse.enlarge(network.streams(BROOK_KM2)) > 0.5)
+    wet = joined_to(kept(seeds), (freeboard < 0) & (True if record == "presence" else labels != 0))
 
-    def fitted(window: Window) -> np.ndarray:
-        cells, levels = window.toslices(), coarse.enlarge(fit.around.level, window)
-        wet = labels[cells] == 1
-        if record == "extent" and wet.any():
-            np.divide(coarse.enlarge(within, window), coarse.enlarge(in_flood, window), out=levels, where=wet)
-        np.add(ground[cells], measured[cells], out=levels, where=~np.isnan(measured[cells]))
-        return np.maximum(levels, ground[cells] + LEAST_DEPTH, out=levels, where=wet)
-
-    level = held(grid.gather(fitted))
-
-    def freeboard(window: Window) -> np.ndarray:
-        return ground[window.toslices()] - level(window)
-
-    def open_to_water(window: Window) -> np.ndarray:
-        said, under = labels[window.toslices()], freeboard(window) < 0
-        source = (said == 1) | (coarse.enlarge(channels, window) > 0.5)
-        return np.where(source, SEED, OPEN) * (under & (said != 0))
-
-    wet, cells = reachable(grid, open_to_water), Area(inside if clip else dem)
-    readers: dict[str, Reader] = {
-        "water_level": level,
-        "recorded_depth": lambda window: np.where(wet(window), -freeboard(window), 0),
-        "freeboard": freeboard,
-        "freeboard_error": partial(coarse.enlarge, fit.around.error),
+    cells = Area(inside if clip else dem)
+    grids = level, np.where(wet, -freeboard, np.float32(0)), freeboard, coarse.enlarge(fit.around.error)
+    layers = {
+        name: cells.raster(held(own), Factor(name, LAYERS[name], "m")) for name, own in zip(LAYERS, grids, strict=True)
     }
-    layers = {name: cells.raster(read, Factor(name, LAYERS[name], "m")) for name, read in readers.items()}
-    marked = cells.raster(lambda window: coarse.enlarge(dry_reaches, window) > 0.5, Factor("dry_reach", "Dry reach"))
+    marked = cells.raster(held(coarse.enlarge(network.main & fit.apart) > 0.5), Factor("dry_reach", "Dry reach"))
     return xr.Dataset(layers | {"dry_reach": marked}, attrs=fit.facts)
 
 
-def _measured(depths: xr.DataArray, ground: np.ndarray, sea: np.ndarray | None) -> np.ndarray:
+def _inside(flooded: np.ndarray, sums: np.ndarray, shares: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """In the flood, the level between the flooded squares alone."""
+    return np.divide(sums, shares, out=otherwise, where=flooded)
+
+
+def _measured(depths: xr.DataArray, ground: Cells, sea: Cells | None) -> Cells:
     """The depths that tell a level. One of 0 only says that the cell was dry, and the sea's bed is no longer known."""
-    values = load(masked(depths)).to_numpy().astype(np.float32, copy=not depths.chunks)
-    values[(values == 0) | np.isnan(ground) | (False if sea is None else sea)] = np.nan
-    if (values > DEEPEST).any() or (values < -DEEPEST).any():
+    values = cells_of(masked(depths).astype(np.float32, copy=False))
+    values = np.where((values == 0) | np.isnan(ground) | (False if sea is None else sea), np.float32(np.nan), values)
+    if count(np.abs(values) > DEEPEST):
         raise FloodbookError(
-            f"The depths run from {np.nanmin(values):,.4g} to {np.nanmax(values):,.4g}, which are not a flood's in "
+            f"The depths run from {lowest(values):,.4g} to {highest(values):,.4g}, which are not a flood's in "
             "metres. Convert them, set fill values to NaN, and subtract the DEM from water levels."
         )
     return values

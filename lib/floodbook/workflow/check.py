@@ -11,7 +11,6 @@ import pandas as pd
 import xarray as xr
 
 from floodbook.catalogue import FACTORS
-from floodbook.factors.relief import RELIEF, valley_cells
 from floodbook.grid import Grid, load, overview
 from floodbook.io.coordinates import crs_name
 from floodbook.io.dem import pixel_metres
@@ -142,8 +141,6 @@ def check_plan(study: Study, findings: Findings, whole: bool = True) -> None:
         needed = needed_factors(study)
         with findings.gathering():
             check_named_factors(study, needed)
-        if findings.grid and set(RELIEF) & set(needed):
-            valley_cells(findings.grid, study.grid.valley_cells)
     if study.table and sound:
         with findings.gathering():
             _check_table(study, findings)

@@ -7,7 +7,7 @@ import xarray as xr
 
 from floodbook.factors.routing import route
 from floodbook.factors.weather import LEAST_DAYS, climate_indices, station_factors
-from floodbook.grid import Grid
+from floodbook.grid import Grid, cells_of
 from floodbook.io import dem as dems
 from floodbook.io.fetching.keeping import receipt_of
 from floodbook.io.files import file_name, listing
@@ -76,7 +76,7 @@ def study_dem(study: Study, grid: Grid | None = None) -> tuple[xr.DataArray, xr.
     if study.outlet:
         grid = Grid.of(dem)
         outlet = locate(study, grid, study.outlet, "outlet")
-        area = within_catchment(area, route(dem.to_numpy(), grid.cell_size), outlet, study.outlet.snap_m)
+        area = within_catchment(area, route(cells_of(dem), grid.cell_size), outlet, study.outlet.snap_m)
     return dem, area
 
 

@@ -85,7 +85,7 @@ def permanent_water(study: Study, dem: xr.DataArray) -> xr.DataArray | None:
     if study.dem and study.dem.sea_level != "none" and dem.min() <= (study.dem.sea_level or 0):
         whole = read_study_dem(study, grid)
         sea = prepare_dem(whole, area=study.area, water=study.water, sea_level=study.dem.sea_level)[2]
-        masks += [] if sea is None else [sea]
+        masks += [] if sea is None else [np.asarray(sea)]
     return mask_map(within(grid.raster(np.any(masks, axis=0), "water"), dem)) if masks else None
 
 

@@ -66,7 +66,7 @@ def test_rasters_on_other_grids_are_refused(numbers):
             same_grid(numbers, other)
 
 
-@pytest.mark.parametrize(("side", "step"), [(2000, 1), (400, 3), (160, 7), (2, 550)])
+@pytest.mark.parametrize(("side", "step"), [(2000, 1), (400, 3), (200, 6), (2, 552)])
 def test_an_overview_is_every_nth_cell(numbers, side, step):
     xr.testing.assert_identical(overview(numbers, side), numbers[::step, ::step].compute())
     both = overview(xr.Dataset({"a": numbers, "b": numbers.T > 9000}), side)

@@ -21,6 +21,10 @@ HTTP = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 WORKER = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0 --no-dashboard --nthreads 1 --no-nanny"
 
 
+def second(_, values):
+    return values
+
+
 @pytest.fixture(scope="module")
 def cluster():
     from distributed import LocalCluster
@@ -68,14 +72,14 @@ def test_each_task_runs_once_and_not_far_ahead_of_its_reader(shared):
 
     source = da.arange(40 * threads(), chunks=1).map_blocks(make, meta=np.arange(0))
     result = source + da.roll(source, 1) if shared else source * 2
-    for index, _ in enumerate(compute_groups([result], [[key] for key in result.__dask_keys__()])):
+    for index, _ in enumerate(compute_groups([result], [[key] for key in result.__dask_keys__()], second)):
         assert len(made) <= index + 4 * threads() + 2
     assert made == [1] * len(source)
 
 
 def by_chunk(array, **options):
     return np.concatenate(
-        [own for (own,) in compute_groups([array], [[key] for key in array.__dask_keys__()], **options)]
+        [own for (own,) in compute_groups([array], [[key] for key in array.__dask_keys__()], second, **options)]
     )
 
 
@@ -91,7 +95,9 @@ def test_chunks_that_share_tasks_are_dasks_own():
         np.testing.assert_array_equal(by_chunk(array), array.compute())
     keys = source.__dask_keys__()  # each is asked for itself, and is needed by a group far from its own
     turned = source[::-1]
-    pairs = compute_groups([source, turned], [list(pair) for pair in zip(keys, turned.__dask_keys__(), strict=True)])
+    pairs = compute_groups(
+        [source, turned], [list(pair) for pair in zip(keys, turned.__dask_keys__(), strict=True)], second
+    )
     np.testing.assert_array_equal(np.hstack(list(pairs)), dask.compute(source, turned))
 
 

@@ -1,6 +1,7 @@
 """The analysis grid (north-up, square cells, in metres), and how rasters on it are made and read block by block."""
 
 import json
+import math
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -23,14 +24,19 @@ if TYPE_CHECKING:
     import xarray as xr
 
 BLOCK = 512
+OVERVIEW = 4  # how many times coarser each of a file's overviews is than the last
 SMALL = 2048**2  # the most cells of a raster that is made in memory
 NO_CLASS = 255  # nodata, where classes are stored as bytes
 
 Rasters = TypeVar("Rasters", "xr.DataArray", "xr.Dataset")
 Reader = Callable[[Window], np.ndarray]
-_backing: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # by the name of a Dask array
+Result = TypeVar("Result")
 Key = Mapping[int, tuple[str, str]]
 """Each class code's name and `#rrggbb` colour."""
+
+# By the name of a Dask array: the lazy grid behind it, and the reader of the overviews of its file.
+_backing: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+overview_readers: weakref.WeakValueDictionary[str, Callable] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -204,16 +210,29 @@ def each_block(
     rasters: Sequence["xr.DataArray"], *, windows: Sequence[Window] | None = None, local: bool = False
 ) -> Iterator[tuple[Window, list[np.ndarray]]]:
     """Yield each of the grid's blocks, or those in `windows`, with every raster's values there. Do not change these."""
-    windows = same_grid(*rasters).blocks() if windows is None else windows
-    arrays = _arrays(rasters)
-    lazy = {place: array for place, array in enumerate(arrays) if not _in_memory(array)}
-    keys = [
-        [(array.name, window.row_off // BLOCK, window.col_off // BLOCK) for array in lazy.values()]
-        for window in windows
-    ]
-    for window, values in zip(windows, compute_groups([*lazy.values()], keys, local) if lazy else keys, strict=True):
-        made = dict(zip(lazy, values, strict=True))
-        yield window, [made[place] if place in made else _cut(array, window) for place, array in enumerate(arrays)]
+    return on_blocks(lambda window, values: (window, values), rasters, windows=windows, local=local)
+
+
+def on_blocks(
+    function: Callable[[Window, list[np.ndarray]], Result],
+    rasters: Sequence["xr.DataArray"],
+    *,
+    windows: Sequence[Window] | None = None,
+    local: bool = False,
+) -> Iterator[Result]:
+    """Yield what a function makes of each item of `each_block`, on the thread or the worker that computed it."""
+    chosen, arrays = same_grid(*rasters).blocks() if windows is None else windows, _arrays(rasters)
+    lazy = [array for array in arrays if not _in_memory(array)]
+    held = [array if _in_memory(array) else None for array in arrays]
+    keys = [[(array.name, window.row_off // BLOCK, window.col_off // BLOCK) for array in lazy] for window in chosen]
+
+    def finish(index: int, values: Sequence = ()) -> Result:
+        made, window = iter(values), chosen[index]
+        return function(window, [next(made) if array is None else _cut(array, window) for array in held])
+
+    if not (lazy and chosen):
+        return thread_map(finish, range(len(chosen)))
+    return compute_groups(lazy, keys, finish, local or len(lazy) < len(arrays))
 
 
 def map_blocks(
@@ -252,16 +271,31 @@ def values_at(rasters: "xr.DataArray | xr.Dataset", rows: ArrayLike, columns: Ar
 
 
 def overview_step(grid: Grid, side: int) -> int:
-    """How many cells one cell of an overview spans, so that its longer edge is at most `side`."""
-    return -(-max(grid.shape) // side)
+    """How many cells one cell of an overview spans, so that its longer edge is at most `side`.
+
+    A long step is one that a file's own overviews can serve.
+    """
+    step = -(-max(grid.shape) // side)
+    return step if step <= 1.5 * OVERVIEW else -(-step // OVERVIEW) * OVERVIEW
 
 
-def overview(rasters: Rasters, side: int = 900, *, step: int | None = None) -> Rasters:
-    """Every n-th cell, in memory: that of a `step`, or else so that the longer edge has at most `side` cells."""
-    step = step or overview_step(Grid.of(rasters), side)
+def overview(rasters: Rasters, side: int = 900, *, step: int | None = None, window: Window | None = None) -> Rasters:
+    """Every n-th cell, in memory, of all or a `window`: that of a `step`, or so that no edge has over `side` cells."""
+    grid, rasters = Grid.of(rasters), rasters.transpose("y", "x")
+    window = window or grid.whole
+    step = step or overview_step(grid.part(window), side)
+    cells = tuple(slice(own.start, own.stop, step) for own in window.toslices())
+    thin = rasters.isel(dict(zip("yx", cells, strict=True)))
     if step == 1:
-        return load(rasters)
-    thin = rasters.transpose("y", "x").isel(y=slice(None, None, step), x=slice(None, None, step))
+        return load(thin)
+    layers = _layers(rasters)
+    readers = {
+        name: read for name, own in layers.items() if own.chunks and (read := overview_readers.get(own.data.name))
+    }
+    if len(readers) == len(layers) > 0 and not math.gcd(step, window.row_off, window.col_off) % OVERVIEW:
+        arrays = list(thread_map(lambda read: read(cells), readers.values()))
+        data: Any = dict(zip(readers, arrays, strict=True)) if hasattr(rasters, "data_vars") else arrays[0]
+        return thin.copy(data=data)
     return (compute(thin)[0] if _is_lazy(thin) else thin).copy()  # a view would keep the whole raster in memory
 
 
@@ -301,7 +335,7 @@ def cells_of(raster: "xr.DataArray") -> Cells:
 
 def cells_from(function: Callable[..., np.ndarray], rasters: Sequence["xr.DataArray"], dtype: DTypeLike) -> Cells:
     """The grid of tiles that a function gives for the blocks of some rasters."""
-    grid, blocks = same_grid(*rasters), (function(*values) for _, values in each_block(rasters, local=True))
+    grid, blocks = same_grid(*rasters), on_blocks(lambda _, values: function(*values), rasters, local=True)
     if is_large(grid.shape):
         return filled(grid.shape, dtype, BLOCK, blocks)
     return _filled(grid, [dtype], ([block] for block in blocks))[0]

@@ -22,7 +22,8 @@ from rasterio.windows import Window
 from floodbook.breaks import Method, class_breaks, classify
 from floodbook.catalogue import Factor, describe, described
 from floodbook.grid import NO_CLASS, Grid, load, map_blocks, masked, overview, with_classes
-from floodbook.io.geotiff import as_bytes, class_key, tally
+from floodbook.io.geotiff import class_key, tally
+from floodbook.io.writing import as_bytes
 from floodbook.messages import FloodbookError, note, progress
 
 CLASS_NAMES = {1: "very low", 2: "low", 3: "moderate", 4: "high", 5: "very high"}

@@ -82,8 +82,10 @@ def compute(*lazy: Any) -> tuple:
         return dask.compute(*lazy, scheduler=pool)
 
 
-def compute_groups(arrays: Sequence[Any], groups: Sequence[list], local: bool = False) -> Iterator[Sequence]:
-    """Yield the values of each group of keys in some Dask arrays, in order, with few held at once.
+def compute_groups(
+    arrays: Sequence[Any], groups: Sequence[list], then: Callable[[int, Sequence], Result], local: bool = False
+) -> Iterator[Result]:
+    """Yield `then(index, values)` for each group of keys in some Dask arrays, in order, with few held at once.
 
     `dask.array.store` cannot serve: it finishes chunks in any order, which would change a GeoTIFF's bytes. Groups that
     share no task go to the cluster, if there is one, unless `local` or an annotation of that name forbids it.
@@ -98,16 +100,16 @@ def compute_groups(arrays: Sequence[Any], groups: Sequence[list], local: bool = 
     for keys in groups:
         piece, _ = cull(graph, keys)
         if any(istask(piece[key]) for key in seen.intersection(piece)):
-            yield from _in_waves(graph, groups)
+            yield from _in_waves(graph, groups, then)
             return
         pieces.append(piece)
         seen.update(piece)
     local = local or any((layer.annotations or {}).get("local") for layer in layered.layers.values())
     spread = cluster_map if os.environ.get(SCHEDULER_VARIABLE) and not local and _pickles(pieces) else thread_map
-    yield from spread(lambda index: get(pieces[index], groups[index]), range(len(groups)))
+    yield from spread(lambda index: then(index, get(pieces[index], groups[index])), range(len(groups)))
 
 
-def _in_waves(graph: dict, groups: Sequence[list]) -> Iterator[Sequence]:
+def _in_waves(graph: dict, groups: Sequence[list], then: Callable[[int, Sequence], Result]) -> Iterator[Result]:
     """Compute a few groups at a time, holding what later ones share: `dask.compute` would redo a mean for each wave."""
     from dask.core import get_deps
     from dask.optimization import cull
@@ -130,7 +132,7 @@ def _in_waves(graph: dict, groups: Sequence[list]) -> Iterator[Sequence]:
             wanted: list = [*wave, shared]
             *results, kept = get(piece, wanted, pool=pool)
             graph.update({key: DataNode(key, value) for key, value in zip(shared, kept, strict=True)})
-            yield from results
+            yield from pool.map(then, range(start, start + size), results)
 
 
 @cache

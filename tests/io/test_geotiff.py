@@ -4,11 +4,13 @@ import sys
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
+import tifffile
 from affine import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
-from floodbook.grid import Grid, load, with_classes
+from floodbook.grid import Grid, load, overview, with_classes
 from floodbook.io import geotiff
 from floodbook.io.geotiff import open_raster, tally, write_rasters
 from floodbook.messages import FloodbookError
@@ -22,15 +24,13 @@ from floodbook.io import geotiff
 
 whole = Path(sys.argv[1])
 size, raster = whole.stat().st_size, geotiff.open_raster(whole).compute()
-for limit in (size, size - 1, size - 5000, size - 9000, size - 100_000, size // 2, 100, 0):
+for limit in (2 * size, size - 1, size // 2, 100, 0):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-    for count in (1, 2):
-        geotiff.threads = lambda: count
-        try:
-            geotiff.write_rasters({whole.with_stem(f"{limit}-{count}"): raster})
-            print("written")
-        except OSError as error:
-            print("full" if "disk full" in str(error) else error)
+    try:
+        geotiff.write_rasters({whole.with_stem(str(limit)): raster})
+        print("written")
+    except Exception as error:
+        print("full" if "is full" in str(error) or "too large" in str(error) else error)
 """
 
 
@@ -86,7 +86,7 @@ def test_a_file_is_counted_as_it_is_written(written, tmp_path, monkeypatch):
     classes, halves = open_raster(tmp_path / "classes.tif"), [(values < 0.5).sum(), (values >= 0.5).sum()]
     assert (tally(scores[40:]), tally(scores, by_code=True)[0]) == (values[40:].size, sum(halves))
     assert tally(1 - classes, by_code=True)[:2].tolist() == halves[::-1]
-    monkeypatch.delattr(geotiff, "each_block")
+    monkeypatch.delattr(geotiff, "on_blocks")
     assert tally(scores) == tally(classes) == values.size - 40 * 40
     assert tally(classes, by_code=True)[:3].tolist() == [*halves, 0]
 
@@ -103,4 +103,32 @@ def test_a_file_that_was_replaced_is_not_read_as_the_old_one(tmp_path):
 def test_a_full_disk_raises_wherever_it_fills(written):
     pytest.importorskip("resource")
     done = subprocess.run([sys.executable, "-c", FULL_DISK, written[0]], capture_output=True, text=True, check=True)
-    assert done.stdout.splitlines() == ["written"] * 2 + ["full"] * 14
+    assert done.stdout.splitlines() == ["written"] + ["full"] * 4
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (512, 512), (3, 513), (1030, 1021), (2101, 515)])
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_gdal_reads_every_level_as_a_cloud_optimised_file(tmp_path, shape, dtype):
+    values, path = dtype(200 * np.random.default_rng(0).random(shape)), tmp_path / "map.tif"
+    write_rasters({path: GRID.part(Window(0, 0, *shape[::-1])).raster(values)})
+    with rasterio.open(path) as file, tifffile.TiffFile(path) as tiff:
+        assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        np.testing.assert_array_equal(file.read(1), values)
+        offsets = [offset for page in reversed(tiff.pages) for offset in page.dataoffsets]
+        assert tiff.pages[-1].offset < offsets[0] and offsets == sorted(offsets) and max(tiff.pages[-1].shape) <= 512
+        for level in range(len(tiff.pages) - 1):
+            with rasterio.open(path, overview_level=level) as coarse:
+                np.testing.assert_array_equal(coarse.read(1), values[:: 4 ** (level + 1), :: 4 ** (level + 1)])
+    np.testing.assert_array_equal(open_raster(path), values)
+
+
+@pytest.mark.parametrize(("step", "window"), [(4, None), (12, Window(8, 24, 333, 1001)), (8, Window(1, 0, 99, 99))])
+def test_a_files_overviews_give_the_same_cells_as_its_full_grid(written, step, window):
+    raster = open_raster(written[0])
+    assert overview(raster, step=step, window=window).identical(overview(load(raster), step=step, window=window))
+
+
+@pytest.mark.parametrize("layout", [{}, {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate"}])
+def test_a_file_that_gdal_wrote_is_read(written, tmp_path, layout):
+    rasterio.shutil.copy(written[0], tmp_path / "plain.tif", driver="GTiff", **layout)
+    np.testing.assert_array_equal(open_raster(tmp_path / "plain.tif"), written[1])

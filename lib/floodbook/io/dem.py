@@ -14,7 +14,7 @@ from pydantic import Field
 from pyproj import CRS
 
 from floodbook.catalogue import FACTORS
-from floodbook.grid import Grid
+from floodbook.grid import Grid, overview_step
 from floodbook.io.coordinates import DEGREES, Like, area_of, grid_of, parse_crs, raster_like, transformer
 from floodbook.io.files import file_name
 from floodbook.io.layers import open_measurements, raster_fills, zeros_within
@@ -239,6 +239,12 @@ def check_cells(cells: int, cell_size: float, name: str) -> None:
             f"GB. The limit on this machine is {limit:,} cells. Set `grid.cell_size` to "
             f"{math.ceil(cell_size * math.sqrt(cells / limit) * 1.01)} or more, or clip {name}."
         )
+
+
+def land_share(source: Dem, grid: Grid, area: Any = None) -> float:
+    """Roughly the share of a grid's cells that have a height and lie in `area`."""
+    share = np.mean(~np.isnan(Raster(source).overview))
+    return min(share, 1 if area is None else read_area(area, grid.coarser(overview_step(grid, 500))).to_numpy().mean())
 
 
 def locate(x: float, y: float, crs: Any, like: Like, dem_source: Dem, setting: str = "outlet") -> tuple[float, float]:

@@ -1,10 +1,10 @@
-"""Floodbook's own rasters: tiled, compressed GeoTIFFs on the analysis grid."""
+"""Floodbook's own rasters: cloud-optimised GeoTIFFs on the analysis grid."""
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,14 @@ import numpy as np
 import rasterio
 import xarray as xr
 from rasterio.enums import ColorInterp
-from rasterio.errors import RasterioIOError
-from rasterio.io import DatasetReader, DatasetWriter
 from rasterio.windows import Window
 
 from floodbook.catalogue import listed
-from floodbook.grid import BLOCK, NO_CLASS, Grid, Key, each_block, with_classes
-from floodbook.messages import FloodbookError, progress
-from floodbook.parallel import threads
-
-CACHE_BYTES = 2**26  # GDAL's own tile cache would grow to a twentieth of the machine's memory
-NAME_TAG = "CLASS_{}"
+from floodbook.grid import OVERVIEW, Grid, Key, on_blocks, overview_readers, with_classes
+from floodbook.io.cog import NAME_TAG, Level, levels_of
+from floodbook.io.writing import as_bytes, tally_block, write_together
+from floodbook.messages import FloodbookError
+from floodbook.tiles.cells import Tile
 
 _tallies: dict[tuple[Path, int], np.ndarray] = {}  # of the files written here, by path and time of change
 
@@ -31,25 +28,60 @@ def open_raster(path: Path | str, name: str | None = None, attrs: Mapping[str, A
     """One of Floodbook's rasters, lazily, as float32 with NaN for nodata. A class map comes with its legend."""
     path, key = Path(path).absolute(), None
     with rasterio.open(path) as dataset:
-        grid, tiled = Grid(dataset.crs, dataset.transform, *dataset.shape), dataset.block_shapes == [(BLOCK, BLOCK)]
+        grid = Grid(dataset.crs, dataset.transform, *dataset.shape)
+        file = _File(path, path.stat().st_size, dataset.nodata, levels_of(path) if dataset.driver == "GTiff" else [])
         if dataset.dtypes[0] == "uint8":
             table = dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else {}
             colours = {code: f"#{bytes(rgba[:3]).hex()}" for code, rgba in table.items() if any(rgba[:3])}
             names = dataset.tags(1)
             key = {code: (names.get(NAME_TAG.format(code), str(code)), colour) for code, colour in colours.items()}
-    size = path.stat().st_size
-    raster = grid.lazy(partial(_read, path, size), name or path.stem, local=False)
+    raster = grid.lazy(file.read, name or path.stem, local=False)
     if key is not None:
         raster = with_classes(raster, key)
-    if tiled:
-        raster.encoding["stored"] = (path, size, raster.data.name, grid, key)
+    if file.levels:
+        raster.encoding["stored"] = (path, file.size, raster.data.name, grid, key)
+    if len(file.levels) > 1:
+        overview_readers[raster.data.name] = file
     return raster.assign_attrs(attrs or {})
 
 
+@dataclass(frozen=True, eq=False)
+class _File:
+    """A file that each read opens anew, so that any thread or worker may read it."""
+
+    path: Path
+    size: int
+    nodata: float | None
+    levels: list[Level]
+
+    def read(self, window: Window) -> np.ndarray:
+        _check_unchanged(self.path, self.size)
+        if self.levels:
+            return self._floats(self.levels[0].read(window.toslices()))
+        with rasterio.open(self.path) as dataset:
+            return self._floats(dataset.read(1, window=window))
+
+    def __call__(self, cells: Tile) -> np.ndarray:
+        """Every n-th cell, from the coarsest overview that holds them all."""
+        _check_unchanged(self.path, self.size)
+        common = np.gcd.reduce([cells[0].start, cells[1].start, cells[0].step])
+        count = max(count for count in range(len(self.levels)) if not common % OVERVIEW**count)
+        scale, step = OVERVIEW**count, cells[0].step // OVERVIEW**count
+        rows, columns = (slice(part.start // scale, -(-part.stop // scale)) for part in cells)
+        return self._floats(self.levels[count].read((rows, columns))[::step, ::step].copy())
+
+    def _floats(self, stored: np.ndarray) -> np.ndarray:
+        values = stored.astype(np.float32, copy=False)
+        if self.nodata is not None and not np.isnan(self.nodata):
+            values[stored == stored.dtype.type(self.nodata)] = np.nan
+        return values
+
+
 def write_rasters(rasters: Mapping[Path, xr.DataArray]) -> None:
-    """Write rasters in one pass for each grid, in the same bytes each time.
+    """Write rasters in one pass for each grid, in the same bytes each time, and with every value as it is.
 
     Class maps (see `with_classes`), masks and bytes are written as uint8 with nodata 255, and the rest as float32.
+    In a workspace, the blocks and the files that a killed run finished are not made again.
     """
     by_grid: dict[Grid, dict[Path, xr.DataArray]] = defaultdict(dict)
     for path, raster in rasters.items():
@@ -59,15 +91,8 @@ def write_rasters(rasters: Mapping[Path, xr.DataArray]) -> None:
         else:
             by_grid[Grid.of(raster)][Path(path).absolute()] = raster
     for grid, own in by_grid.items():
-        tallies: dict[Path, Any] = dict.fromkeys(own, 0)
-        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), ExitStack() as stack:
-            files = {path: stack.enter_context(_create(path, grid, _key(raster))) for path, raster in own.items()}
-            blocks = each_block([*own.values()], windows=grid.blocks())
-            for window, values in progress(blocks, "Writing rasters", len(grid.blocks())):
-                for (path, file), block in zip(files.items(), values, strict=True):
-                    file.write(stored := _stored(block, file), 1, window=window)
-                    tallies[path] += _tally(stored)
-        _tallies.update({(path, path.stat().st_mtime_ns): counts for path, counts in tallies.items()})
+        for path, counts in zip(own, write_together(grid, own, [*map(_key, own.values())]), strict=True):
+            _tallies[path, path.stat().st_mtime_ns] = counts
 
 
 def tally(raster: xr.DataArray, by_code: bool = False) -> np.ndarray:
@@ -78,20 +103,9 @@ def tally(raster: xr.DataArray, by_code: bool = False) -> np.ndarray:
     source = file_of(raster)
     counts = _tallies.get((source, source.stat().st_mtime_ns)) if source else None
     if counts is None or (by_code and len(counts) == 1):
-        blocks = (block for _, (block,) in each_block([raster], local=True))
-        counts = np.sum([_tally(as_bytes(block) if by_code else block) for block in blocks], axis=0)
+        blocks = on_blocks(lambda _, own: tally_block(as_bytes(own[0]) if by_code else own[0]), [raster], local=True)
+        counts = np.sum(list(blocks), axis=0)
     return counts if by_code else counts.sum()
-
-
-def as_bytes(codes: np.ndarray) -> np.ndarray:
-    """Class codes as uint8, with 255 for NaN."""
-    return np.fmin(codes, NO_CLASS).astype(np.uint8)
-
-
-def _tally(block: np.ndarray) -> np.ndarray:
-    if block.dtype == np.uint8:
-        return np.bincount(block.ravel(), minlength=NO_CLASS)[:NO_CLASS]
-    return np.array([np.count_nonzero(np.isfinite(block))])
 
 
 def file_of(raster: xr.DataArray) -> Path | None:
@@ -101,17 +115,6 @@ def file_of(raster: xr.DataArray) -> Path | None:
         return None
     _check_unchanged(path, size)
     return path
-
-
-def _read(path: Path, size: int, window: Window) -> np.ndarray:
-    """Each call opens the file, so any thread or worker may make it."""
-    _check_unchanged(path, size)
-    with rasterio.open(path) as dataset:
-        stored, nodata = dataset.read(1, window=window), dataset.nodata
-    values = stored.astype(np.float32, copy=False)
-    if nodata is not None and not np.isnan(nodata):
-        values[stored == stored.dtype.type(nodata)] = np.nan
-    return values
 
 
 def _check_unchanged(path: Path, size: int) -> None:
@@ -133,53 +136,3 @@ def _key(raster: xr.DataArray) -> Key | None:
     if "class_colours" in raster.attrs:
         return class_key(raster)
     return {} if raster.dtype in (bool, np.uint8) else None
-
-
-def _stored(block: np.ndarray, file: DatasetWriter) -> np.ndarray:
-    if file.dtypes[0] == "float32" or block.dtype in (bool, np.uint8):
-        return block.astype(file.dtypes[0], copy=False)
-    filled = np.fmin(block, NO_CLASS)
-    codes = filled.astype(np.uint8)
-    if (codes != filled).any() or np.fmax.reduce(block, None) >= NO_CLASS:
-        raise FloodbookError(
-            f"{Path(file.name).name} is marked as a class map, but holds values other than whole numbers from 0 to "
-            f"{NO_CLASS - 1}. If it is not one, call its drop_attrs() first."
-        )
-    return codes
-
-
-@contextmanager
-def _create(path: Path, grid: Grid, key: Key | None) -> Iterator[DatasetWriter]:
-    floating = key is None
-    layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "bigtiff": "if_safer"}
-    packing = {"compress": "deflate", "zlevel": 1, "num_threads": threads()}
-    place = {"crs": grid.crs, "transform": grid.transform, "height": grid.height, "width": grid.width}
-    values = {"count": 1, "dtype": "float32" if floating else "uint8", "nodata": np.nan if floating else NO_CLASS}
-    try:
-        with rasterio.open(path, "w", driver="GTiff", **layout, **packing, **place, **values) as dataset:
-            if key:
-                dataset.write_colormap(1, {code: (*bytes.fromhex(rgb[1:]), 255) for code, (_, rgb) in key.items()})
-                dataset.update_tags(1, **{NAME_TAG.format(code): name for code, (name, _) in key.items()})
-            yield dataset
-    except RasterioIOError:
-        if path.exists():
-            _check_complete(path)  # for a plainer message than GDAL's
-        raise
-    _check_complete(path)
-
-
-def _check_complete(path: Path) -> None:
-    """GDAL only logs some failed writes, as on a full disk: look for every tile, and unpack the last one written."""
-    with suppress(RasterioIOError), rasterio.open(path) as dataset:
-        ends = {window: _tile_end(dataset, *place) for place, window in dataset.block_windows(1)}
-        last = max(ends, key=ends.__getitem__)
-        if ends[last] <= path.stat().st_size:
-            dataset.read(1, window=last)
-            return
-    raise OSError(f"{path} could not be written whole. Is the disk full?")
-
-
-def _tile_end(dataset: DatasetReader, row: int, column: int) -> float:
-    """Where a tile ends in its file; at infinity if it is missing."""
-    offset, size = (dataset.get_tag_item(f"BLOCK_{item}_{column}_{row}", "TIFF", bidx=1) for item in ("OFFSET", "SIZE"))
-    return int(offset) + int(size) if offset and size and int(size) else np.inf

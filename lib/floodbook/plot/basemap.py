@@ -86,8 +86,8 @@ class Basemap:
 
     def thin(self, raster: xr.DataArray) -> np.ndarray:
         """A raster's values at the basemap's cells, as float32: what `draw` and `draw_classes` take."""
-        if (part := self._cropped(raster)) is not None:
-            return masked(overview(part, self.side)).to_numpy().astype(np.float32)
+        if Grid.of(raster) == self._whole:
+            return masked(overview(raster, self.side, window=self._window)).to_numpy().astype(np.float32)
         own, thinned = Grid.of(raster), masked(overview(raster, 2 * self.side))
         grid = Grid.of(thinned)
         rows, columns = grid.cells(*np.meshgrid(self._x, self._y))

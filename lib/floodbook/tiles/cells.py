@@ -6,12 +6,12 @@ window of it is read. `sweep` reads every tile, on threads or on the cluster, an
 
 import math
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from isal.isal_zlib import crc32
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
@@ -145,7 +145,7 @@ class Sweeper:
         """The records of the tiles that are on disk as they were written; none if the last now comes out otherwise."""
         if self._stores and 0 < len(journal) <= len(chosen) and task(chosen[len(journal) - 1])[0] == journal[-1][0]:
             for index, tile in enumerate(chosen[: len(journal)]):
-                if (record := journal[index])[0] != [zlib.crc32(store[tile].data) for store in self._stores]:
+                if (record := journal[index])[0] != [crc32(store[tile].data) for store in self._stores]:
                     return
                 yield record
 
@@ -154,7 +154,7 @@ def _write(work: Callable[[Tile], tuple], stores: list, checked: bool, tile: Til
     made, checks = work(tile), []
     for store, values in zip(stores, made, strict=False):
         store[tile] = values = np.ascontiguousarray(values, store.dtype) if checked else values
-        checks += [zlib.crc32(values.data)] if checked else []
+        checks += [crc32(values.data)] if checked else []
     return checks, made[len(stores) :]
 
 

@@ -1,19 +1,21 @@
 """Where large grids wait: in nameless files, or in a step's workspace, which outlives a run that is killed."""
 
+import errno
 import itertools
 import pickle
 import tempfile
 import threading
 import weakref
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike
 
+from floodbook.messages import FloodbookError
 from floodbook.places import cache_folder
 
 _workspaces: dict[int, Iterator[Path]] = {}  # by thread, the paths that are yet to be used
@@ -38,33 +40,40 @@ def in_workspace() -> bool:
     return threading.get_ident() in _workspaces
 
 
+def next_path() -> Path | None:
+    """The next path in this thread's workspace, if it has one. What is put there lasts as long as the workspace."""
+    return next(_workspaces[threading.get_ident()]) if in_workspace() else None
+
+
 class Scratch:
     """A file that goes with this object. It has a `path` only in a workspace, where it may hold an earlier run's."""
 
     def __init__(self) -> None:
-        self.path = next(_workspaces[threading.get_ident()]) if in_workspace() else None
-        self._lock, self._file = threading.Lock(), None
+        self.path, self._lock, self._file = next_path(), threading.Lock(), None
         if self.path:
             self.path.touch()
             weakref.finalize(self, self.path.unlink, missing_ok=True).atexit = False
         else:
             cache_folder().mkdir(parents=True, exist_ok=True)  # the system's temporary folder may lie in memory
             self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
+            weakref.finalize(self, self._file.raw.close)  # a full disk would fail to flush it again
 
     @contextmanager
     def opened(self, offset: int = 0) -> Iterator[IO[bytes]]:
         """The file, for this thread alone."""
-        if self.path:
-            with self.path.open("r+b") as file:
+        try:
+            with self.path.open("r+b") if self.path else self._lock as opened:
+                file: Any = self._file or opened
                 file.seek(offset)
                 yield file
-        else:
-            assert self._file
-            with self._lock:
-                self._file.seek(offset)
-                yield self._file
-                self._file.flush()
+                file.flush()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            place = self.path.parent if self.path else f"{cache_folder()} (FLOODBOOK_CACHE)"
+            raise FloodbookError(
+                f"The disk of {place} is full. Free some space and run again; finished steps are kept."
+            ) from None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"path": self.path}  # a worker's copy deletes nothing
@@ -78,7 +87,7 @@ class Journal:
         with self._scratch.opened() as file:
             while len(head := file.read(8)) == 8:
                 size, check = np.frombuffer(head, "<u4")
-                if not size or zlib.crc32(file.read(size)) != check:
+                if not size or crc32(file.read(size)) != check:
                     break
                 self._starts.append(file.tell())
         self.keep(len(self))
@@ -91,10 +100,15 @@ class Journal:
         with self._scratch.opened(self._starts[index] + 8) as file:
             return pickle.loads(file.read(self._starts[index + 1] - self._starts[index] - 8))
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self._starts[-1]
+
     def append(self, record: Any) -> None:
         data = pickle.dumps(record)
         with self._scratch.opened(self._starts[-1]) as file:
-            file.writelines([np.array([len(data), zlib.crc32(data)], "<u4").tobytes(), data])
+            file.writelines([np.array([len(data), crc32(data)], "<u4").tobytes(), data])
         self._starts.append(self._starts[-1] + 8 + len(data))
 
     def keep(self, count: int) -> None:

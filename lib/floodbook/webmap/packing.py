@@ -68,7 +68,7 @@ def patch(raster: xr.DataArray, legend: Legend, window: Window | None = None) ->
     if step == 1:
         values = load(part).to_numpy()
     elif not legend.worst:
-        values = overview(part, step=step).to_numpy()
+        values = masked(overview(raster, step=step, window=window)).to_numpy()
     elif legend.classes and legend.entries[0].label.startswith(CLASS_NAMES[1]):  # water must hide no land
         values = pooled(part.where(part != WATER, 0), step, np.fmax)
         values[values == 0] = WATER

@@ -68,6 +68,7 @@ from .steps.overlays import fitted_overlays as fitted_overlays
 from .steps.overlays import main_overlay as main_overlay
 from .steps.overlays import noted_ratings as noted_ratings
 from .steps.overlays import weight_table as weight_table
+from .steps.precision import rounded_score as rounded_score
 from .steps.samples import note_screening as note_screening
 from .steps.samples import open_samples as open_samples
 from .steps.samples import open_splits as open_splits

@@ -25,6 +25,7 @@ SUMMARY, DOCUMENT, WORKBOOK, PROJECT, STYLE = "summary.pdf", "report.docx", "tab
 WARNING = "OUT_OF_DATE.txt"
 SET_ASIDE = "set_aside"
 PRIVATE = ".floodbook"  # locks, drafts, and files that are still being written
+TILES = "tiles"  # within the private folder of the runner's draft: the workspace of the step under way
 NEXT = "next"  # the runner's draft, which outlives a run that stops
 MOVE = f"{PRIVATE}/move"  # there only while results are being replaced, or if that was cut short
 CACHE_SUFFIX = ".floodbook.pickle"

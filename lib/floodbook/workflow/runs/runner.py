@@ -16,7 +16,18 @@ from floodbook.messages import FloodbookError, collected, listening, say_now
 from floodbook.places import NOTEBOOKS
 from floodbook.workflow.runs import steps
 from floodbook.workflow.runs.draft import Draft, discard_abandoned
-from floodbook.workflow.runs.folder import NEXT, PATIENCE, REPORT, Folder, Manifest, Output, Record, locked
+from floodbook.workflow.runs.folder import (
+    NEXT,
+    PATIENCE,
+    PRIVATE,
+    REPORT,
+    TILES,
+    Folder,
+    Manifest,
+    Output,
+    Record,
+    locked,
+)
 from floodbook.workflow.runs.job import (
     DEFAULT_RUNS,
     Fingerprints,
@@ -199,6 +210,8 @@ class Runner:
             draft.rebase(base, keep=self._resumable(draft, home))
             reasons = self._plan(draft)
             draft.drop_unclaimed()
+            if self.force:
+                shutil.rmtree(draft.path / PRIVATE / TILES, ignore_errors=True)
             if self.force and self.only is None:
                 shutil.rmtree(draft.path / "cache", ignore_errors=True)
             draft.save()
@@ -267,6 +280,7 @@ class Runner:
                 Folder(job.folder).write_text(failed, error.executed)
             raise FloodbookError(str(error)) from None
         draft.clear_partial()  # the step's cached rasters, which its results may be links to
+        shutil.rmtree(draft.path / PRIVATE / TILES, ignore_errors=True)
         draft.redate(output.path for output in record.outputs if (draft.path / output.path).exists())
         draft.add_text(_executed(number), text)
         record.outputs.append(Output(path=_executed(number)))  # which shows that the notebook ran to its end

@@ -5,9 +5,10 @@ import html
 import json
 import platform
 import re
+import shutil
 import weakref
 from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from datetime import UTC, datetime
 from operator import methodcaller
 from pathlib import Path
@@ -23,9 +24,21 @@ from floodbook.plot.options import settings
 from floodbook.workflow.runs import session, steps
 from floodbook.workflow.runs.cells import Lineage, Sitting
 from floodbook.workflow.runs.draft import Draft
-from floodbook.workflow.runs.folder import NEXT, PATIENCE, Manifest, Output, Record, digest, locked, partial
+from floodbook.workflow.runs.folder import (
+    NEXT,
+    PATIENCE,
+    PRIVATE,
+    TILES,
+    Manifest,
+    Output,
+    Record,
+    digest,
+    locked,
+    partial,
+)
 from floodbook.workflow.runs.job import Fingerprints, Job, differing
 from floodbook.workflow.runs.passing import passing_over
+from floodbook.workflow.runs.room import require_room
 from floodbook.workflow.runs.run import Run, raster_name
 from floodbook.workflow.runs.tables import write_table
 from floodbook.workflow.study.loading import load_study
@@ -64,6 +77,7 @@ class Step:
         self.number, self.study, self.job = number, job.study, job
         self.headless = bool(code)
         self._sitting, self._lineage = Sitting(), Lineage()
+        self._linked = set[Path]()
         limit_libraries()
         job.fetch(say_now)
         self._borrowed = borrowed_sources(learned_from.study, learned_from.facts) if learned_from else []
@@ -82,6 +96,7 @@ class Step:
             credit = map_credit(self._inputs([*steps.needs(number, job.study), number]).values(), self._borrowed)
             self._figures = held.enter_context(settings(**chosen, credit=credit))
             self._begun = self._begin(code)
+            held.enter_context(self._room())
             self._held = held.pop_all()
         self._release = weakref.finalize(self, self._held.close)
         self.run = Run(self._draft.path)
@@ -244,6 +259,23 @@ class Step:
         self._draft.save()
         return record
 
+    def _room(self) -> AbstractContextManager:
+        """Refuse a study that the disk cannot hold; and under the runner, take up the tiles of a run that stopped."""
+        from floodbook.tiles.scratch import workspace
+
+        record, manifest = self._begun, self._draft.manifest
+        key = digest([self.number, record.code, record.fingerprint, record.upstream, manifest.packages])
+        own = self._draft.path / PRIVATE / TILES / key[:16]
+        for other in set(own.parent.glob("*")) - {own}:
+            shutil.rmtree(other, ignore_errors=True)
+        if self.number != steps.APPLY:
+            coming = [
+                number for number in steps.wanted(self.study) if number >= self.number and not manifest.stamp(number)
+            ]
+            begun = sum(path.stat().st_size for path in own.glob("*"))
+            require_room(self.study, coming, self.job.folder, Run(self._draft.path).facts, begun)
+        return workspace(own) if self.headless else nullcontext()
+
     def _differences(self, other: "Step") -> str:
         """What this step starts from that the other did not, or ""."""
         if (self.number, self.job.folder) != (other.number, other.job.folder) or not other._is_open():
@@ -320,7 +352,8 @@ class Step:
         paths = {name: scratch.enter_context(partial(self._draft.path, "raster.tif")) for name in rasters}
         for name, path in paths.items():
             source = file_of(rasters[name])
-            if source and source.parent.parent == path.parent.parent and source.stat().st_nlink == 1:
+            if source and source.parent.parent == path.parent.parent and source not in self._linked:
+                self._linked.add(source)
                 with suppress(OSError):  # a disk with no links
                     path.hardlink_to(source)
         write_rasters({path: rasters[name] for name, path in paths.items() if not path.exists()})

@@ -22,6 +22,7 @@ from floodbook.sampling.splits import Split, is_extent, rows_of, thinned
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.factors import open_factors
 from floodbook.workflow.steps.models import label_of, model_facts, open_fits
+from floodbook.workflow.steps.precision import rounded_score
 from floodbook.workflow.steps.samples import dry_designs, open_samples, open_splits
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.models import MODELS, build_model, build_models
@@ -109,7 +110,7 @@ def fold_spread(fits: Mapping[str, Fit], factors: xr.Dataset) -> xr.DataArray:
         return {"uncertainty": np.std([fit.predict(cells) for fit in folds], axis=0)}
 
     columns = [name for fit in folds for name in fit.factors]
-    return mapping.map_cells(spread, factors, ["uncertainty"], columns=columns)["uncertainty"]
+    return rounded_score(mapping.map_cells(spread, factors, ["uncertainty"], columns=columns)["uncertainty"])
 
 
 def outside_share(applicability: xr.DataArray) -> float:

@@ -18,6 +18,7 @@ from floodbook.messages import FloodbookError, note
 from floodbook.terrain import TERRAIN, WAYS, terrain_factors
 from floodbook.workflow.runs.run import Run
 from floodbook.workflow.steps.layers import layers_area, locate, read_study_dem, study_dem, study_stations
+from floodbook.workflow.steps.precision import rounded_factor
 from floodbook.workflow.steps.supplied import study_layers
 from floodbook.workflow.study import Study
 from floodbook.workflow.study.plan import layer_files, supplied_factors
@@ -89,10 +90,11 @@ def study_factors(study: Study, names: Iterable[str], grid: Grid | None = None) 
 def join_factors(study: Study, names: Iterable[str], terrain: xr.Dataset | None, *others: Mapping) -> xr.Dataset:
     """These factors and a DEM's elevation in one Dataset, from parts, of which a later one replaces an earlier.
 
-    The simulated depth is made here, if it is named.
+    The simulated depth is made here, if it is named. On a large grid, what was derived from the DEM is rounded.
     """
     names = list(dict.fromkeys([*names, *["elevation"] * bool(study.dem)]))
-    made = {name: raster for part in (terrain or {}, *others) for name, raster in part.items()}
+    made = {name: raster if name == "elevation" else rounded_factor(raster) for name, raster in (terrain or {}).items()}
+    made |= {name: raster for part in others for name, raster in part.items()}
     if "simulated_depth" in set(names) - set(made):
         from floodbook.workflow.steps.inundation import simulated_depth
 

@@ -27,6 +27,7 @@ from floodbook.workflow.runs.run import Run
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.runs.steps import NAMES, models_of
 from floodbook.workflow.steps.overlays import overlay_facts
+from floodbook.workflow.steps.precision import rounded_score
 from floodbook.workflow.steps.samples import open_samples, open_splits
 from floodbook.workflow.study.models import (
     MODELS,
@@ -79,6 +80,9 @@ def model_maps(finals: Mapping[str, Fit], factors: xr.Dataset, main: str = "") -
 
     names, columns = [*finals, *["uncertainty"] * spread], [name for fit in finals.values() for name in fit.factors]
     maps = map_cells(predict, factors, names, columns=columns) if finals else xr.Dataset()
+    maps = maps.assign(
+        {name: rounded_score(maps[name]) for name in names if name != "ahp"}
+    )  # which users check by hand
     return maps.assign_attrs(fits=_mark(finals))
 
 

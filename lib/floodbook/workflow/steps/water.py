@@ -17,6 +17,7 @@ from floodbook.water.surface import LAYERS, water_surface
 from floodbook.workflow.runs.run import RIVERS, Run
 from floodbook.workflow.steps.inundation import settings_of, simulate_study, simulation_dem
 from floodbook.workflow.steps.layers import dem_of, read_study_dem
+from floodbook.workflow.steps.precision import rounded_metres
 from floodbook.workflow.steps.samples import study_inventory
 from floodbook.workflow.study import Study
 
@@ -40,7 +41,9 @@ def surface_record(study: Study, dem: xr.DataArray) -> dict[str, xr.DataArray | 
 
 def surface_within(surface: xr.Dataset, dem: xr.DataArray) -> xr.Dataset:
     """A water surface in the area of `dem`, which an `outlet` makes smaller than the one that was fitted."""
-    return xr.Dataset({name: within(raster, dem) for name, raster in surface.items()}, attrs=surface.attrs)
+    return xr.Dataset(
+        {name: rounded_metres(within(raster, dem)) for name, raster in surface.items()}, attrs=surface.attrs
+    )
 
 
 def predicted_surface(

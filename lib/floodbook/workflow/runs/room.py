@@ -1,0 +1,54 @@
+"""Whether the disk can hold a study, known before any work is done."""
+
+import math
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from floodbook.messages import FloodbookError, collected
+from floodbook.workflow.runs import steps
+from floodbook.workflow.study import Study
+from floodbook.workflow.study.plan import baselines, needed_factors
+
+BYTES_PER_RASTER = 1.0
+"""For each cell of land. Measured on rough terrain, which takes the most."""
+SCRATCH_BYTES = {"01": 32, "08": 24, "12": 24}
+"""For each cell of the grid, while a step runs."""
+
+
+def disk_needed(study: Study, numbers: Collection[str], cells: float, land: float = 1) -> float:
+    """About how many bytes these steps need at once, on a grid of which the share `land` is mapped."""
+    models = {number: steps.models_of(number, study) for number in steps.MODEL_STEPS}
+    rasters: dict[str, float] = {number: len(names) + 4 * ("ebf" in names) for number, names in models.items()}
+    rasters |= {"01": len(needed_factors(study)), "12": 1}
+    rasters["08"] = 6 + 1.2 * len(baselines(study)) + 0.2 * sum(map(len, models.values()))
+    held, most = 0.0, 0.0
+    for number in sorted(numbers):
+        held += BYTES_PER_RASTER * land * rasters.get(number, 0)
+        most = max(most, held + SCRATCH_BYTES.get(number, 0))
+    return cells * most
+
+
+def require_room(study: Study, numbers: Collection[str], folder: Path, facts: dict[str, Any], begun: int = 0) -> None:
+    """Refuse steps whose rasters the folder's disk cannot hold, beside the bytes that a stopped run has `begun`."""
+    free = shutil.disk_usage(next(own for own in (folder, *folder.parents) if own.exists())).free + begun
+    needed = cells = 0.0
+    with suppress(FloodbookError), collected(any_thread=False):  # notebook 01 says what is wrong with the files
+        if "01" in numbers:
+            from floodbook.io.dem import land_share
+            from floodbook.workflow.steps.layers import study_grid
+
+            grid = study_grid(study)
+            cells, metres = grid.height * grid.width, grid.cell_size
+            if disk_needed(study, numbers, cells) > free:
+                needed = disk_needed(study, numbers, cells, land_share(study.dem, grid, study.area) if study.dem else 1)
+        elif cells := facts.get("area_cells", 0):
+            needed, metres = disk_needed(study, numbers, cells), 1000 * math.sqrt(facts["area_km2"] / cells)
+    if needed > free:
+        raise FloodbookError(
+            f"The study needs about {needed / 1e9:.3g} GB more for its {cells:,} cells, and the disk of {folder} has "
+            f"{free / 1e9:.3g} GB free. Free some space, give --runs a folder on a larger disk, list fewer `models`, "
+            f"or set `grid.cell_size` to {math.ceil(1.05 * metres * math.sqrt(needed / max(free, 1)))} or more."
+        )

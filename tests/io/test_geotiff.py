@@ -106,7 +106,7 @@ def test_a_full_disk_raises_wherever_it_fills(written):
     assert done.stdout.splitlines() == ["written"] + ["full"] * 4
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (512, 512), (3, 513), (1030, 1021), (2101, 515)])
+@pytest.mark.parametrize("shape", [(1, 1), (512, 512), (3, 513), (1030, 1021), (2101, 2003)])
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
 def test_gdal_reads_every_level_as_a_cloud_optimised_file(tmp_path, shape, dtype):
     values, path = dtype(200 * np.random.default_rng(0).random(shape)), tmp_path / "map.tif"

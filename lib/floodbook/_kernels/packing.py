@@ -22,21 +22,19 @@ def differences(bits: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def restored(packed: np.ndarray) -> np.ndarray:
-    """The reverse of `differences`. Each plane starts from the sum of those before, so all four are summed at once."""
+    """The reverse of `differences`. A plane of zeros, which rounding leaves, costs next to nothing."""
     height, width = packed.shape[0], packed.shape[1] // 4
-    bits = np.empty((height, width), np.uint32)
+    bits = np.zeros((height, width), np.uint32)
     for row in range(height):
-        planes, out = packed[row].reshape(4, width), bits[row]
-        first, second, third, fourth = planes[0], planes[1], planes[2], planes[3]
-        one, two = 0, int(first.sum())
-        three = two + int(second.sum())
-        four = three + int(third.sum())
-        for column in range(width):
-            one, two, three, four = (
-                one + first[column],
-                two + second[column],
-                three + third[column],
-                four + fourth[column],
-            )
-            out[column] = (one & 255) << 24 | (two & 255) << 16 | (three & 255) << 8 | (four & 255)
+        out, total = bits[row], np.uint32(0)
+        for plane in range(4):
+            own, shift, later = packed[row, plane * width : (plane + 1) * width], np.uint32(24 - 8 * plane), np.uint8(0)
+            for column in range(1, width):
+                later |= own[np.uint64(column)]
+            if later == 0 and (total + own[0]) & 255 == 0:
+                total = np.uint32(0)
+                continue
+            for column in range(width):
+                total = np.uint32(total + own[column])
+                out[column] |= np.uint32((total & 255) << shift)
     return bits

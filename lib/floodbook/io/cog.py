@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 
 import numpy as np
@@ -19,11 +20,9 @@ from rasterio.io import MemoryFile
 
 from floodbook.grid import BLOCK, NO_CLASS, OVERVIEW, Grid, Key
 from floodbook.parallel import thread_map
-from floodbook.tiles.cells import Tile, padded, shape_of, tiles, within
+from floodbook.tiles.cells import Tile, padded, tiles
 
 NAME_TAG = "CLASS_{}"
-PREDICTED_CELLS = 2**20
-"""The floats of a larger grid are stored as differences, which is worth the loading of a kernel."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,8 @@ class Codec:
 
     def pack(self, values: np.ndarray, side: int = BLOCK) -> bytes:
         """A block's bytes. One at the grid's edge is filled out."""
-        block = padded(values, (slice(0, side), slice(0, side)), 0, self.nodata)
+        whole = values.shape == (side, side)
+        block = np.ascontiguousarray(values) if whole else padded(values, (slice(0, side),) * 2, 0, self.nodata)
         if self.predicted:
             from floodbook._kernels.packing import differences
 
@@ -67,23 +67,20 @@ class Level:
     """The offset and the size of each block, by its row and column."""
 
     def read(self, window: Tile) -> np.ndarray:
-        """The values as they are stored."""
-        values: np.ndarray = np.empty(shape_of(window), self.codec.dtype)
+        """The values as they are stored, which may be read-only."""
         rows, columns = (range(part.start // BLOCK, -(-part.stop // BLOCK)) for part in window)
         with self.path.open("rb") as file:
-            for row in rows:
-                for column in columns:
-                    file.seek(self.places[row, column, 0])
-                    block = self.codec.unpack(file.read(self.places[row, column, 1]))
-                    own = slice(row * BLOCK, (row + 1) * BLOCK), slice(column * BLOCK, (column + 1) * BLOCK)
-                    both = _overlap(own, window)
-                    values[within(both, window)] = block[within(both, own)]
-        return values
+            blocks = [[self._block(file, row, column, window) for column in columns] for row in rows]
+        return blocks[0][0] if len(rows) == len(columns) == 1 else np.block(blocks)
 
-
-def _overlap(one: Tile, other: Tile) -> Tile:
-    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
-    return rows, columns
+    def _block(self, file: IO[bytes], row: int, column: int, window: Tile) -> np.ndarray:
+        """The part of a block that lies in a window."""
+        file.seek(self.places[row, column, 0])
+        down, across = (
+            slice(max(part.start - BLOCK * place, 0), part.stop - BLOCK * place)
+            for part, place in zip(window, (row, column), strict=True)
+        )
+        return self.codec.unpack(file.read(self.places[row, column, 1]))[down, across]
 
 
 def levels_of(path: Path) -> list[Level]:

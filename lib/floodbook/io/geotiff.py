@@ -68,10 +68,10 @@ class _File:
         count = max(count for count in range(len(self.levels)) if not common % OVERVIEW**count)
         scale, step = OVERVIEW**count, cells[0].step // OVERVIEW**count
         rows, columns = (slice(part.start // scale, -(-part.stop // scale)) for part in cells)
-        return self._floats(self.levels[count].read((rows, columns))[::step, ::step].copy())
+        return self._floats(self.levels[count].read((rows, columns))[::step, ::step])
 
     def _floats(self, stored: np.ndarray) -> np.ndarray:
-        values = stored.astype(np.float32, copy=False)
+        values = np.require(stored, np.float32, ["C", "W"])
         if self.nodata is not None and not np.isnan(self.nodata):
             values[stored == stored.dtype.type(self.nodata)] = np.nan
         return values

@@ -12,8 +12,8 @@ import xarray as xr
 from rasterio.windows import Window
 
 from floodbook.checksums import Checksum
-from floodbook.grid import BLOCK, NO_CLASS, OVERVIEW, Grid, Key, on_blocks
-from floodbook.io.cog import PREDICTED_CELLS, Codec, write_cog
+from floodbook.grid import BLOCK, NO_CLASS, OVERVIEW, SMALL, Grid, Key, on_blocks
+from floodbook.io.cog import Codec, write_cog
 from floodbook.messages import FloodbookError, progress
 from floodbook.parallel import thread_map
 from floodbook.tiles.cells import is_large
@@ -37,7 +37,7 @@ class _Target:
 
     def __init__(self, path: Path, grid: Grid, raster: xr.DataArray, key: Key | None) -> None:
         self.path, self.grid, self.raster, self.key = path, grid, raster, key
-        self.codec = Codec(np.float32, raster.size > PREDICTED_CELLS) if key is None else Codec(np.uint8)
+        self.codec = Codec(np.float32, raster.size > SMALL) if key is None else Codec(np.uint8)
         self.blocks, self.counts = Journal(), np.zeros(0)
         self._link = next_path() if is_large(grid.shape) else None
 

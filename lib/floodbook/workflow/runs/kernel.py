@@ -21,6 +21,8 @@ from floodbook.workflow.runs.session import NOTE_PREFIX
 COMMAND = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 # Imports and figures make millions of small objects, which the collector would otherwise walk again and again.
 WARM_UP = "import gc; gc.set_threshold(30_000); import floodbook.runs, pandas, rasterio"
+# Else glibc gives each block's arrays back to the system, and the next block pays to have them zeroed.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_TOP_PAD_": str(2**26)}
 START_SECONDS = 300
 USER_ERRORS = ("FloodbookError", "NotReadyError")
 MEMORY_ADVICE = "Close other programs, or make the study smaller with a larger grid.cell_size or a smaller DEM."
@@ -46,7 +48,9 @@ class Kernel:
         self.manager = _Manager(
             transport="ipc" if ipc else "tcp", ip=sockets if ipc else "127.0.0.1", connection_file=f"{sockets}.json"
         )
-        environment = os.environ | {SCHEDULER_VARIABLE: scheduler or "", "IPYTHONDIR": self._scratch.name}
+        environment = (
+            ALLOCATOR | dict(os.environ) | {SCHEDULER_VARIABLE: scheduler or "", "IPYTHONDIR": self._scratch.name}
+        )
         with self._log.open("wb") as log:
             run_sync(self.manager.start_kernel)(env=environment, stdout=log, stderr=log)
         self.client: Any = None

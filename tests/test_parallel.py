@@ -145,6 +145,24 @@ def test_a_map_made_on_the_cluster_has_the_same_bytes(cluster, monkeypatch, tmp_
     assert not (open_raster(tmp_path / "process") == os.getpid()).any()
 
 
+def test_tiles_are_routed_on_the_cluster_with_the_same_result(cluster, monkeypatch, tmp_path):
+    from floodbook.factors.routing import hand, route
+    from floodbook.tiles.cells import sweep
+    from floodbook.tiles.scratch import workspace
+
+    def routed():
+        flow = route(dem, 30)
+        return np.asarray(flow.upslope), np.asarray(hand(flow, dem, flow.upslope > 50))
+
+    dem = np.float32(np.random.default_rng(0).integers(0, 9, (40, 2100)))
+    here = routed()
+    monkeypatch.setenv(parallel.SCHEDULER_VARIABLE, cluster)
+    with workspace(tmp_path):
+        np.testing.assert_equal(routed(), here)
+        assert os.getpid() not in sweep("", dem.shape, lambda _: (os.getpid(),))[0]
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_wrong_address_is_refused():
     with pytest.raises(FloodbookError, match="Check --scheduler"):
         parallel.connect("nonsense://127.0.0.1")

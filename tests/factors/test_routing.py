@@ -5,6 +5,7 @@ import pytest
 from affine import Affine
 from scipy import ndimage
 
+from floodbook._kernels import flow as kernels
 from floodbook._kernels.flow import OUTLET, OUTSIDE
 from floodbook.factors.routing import (
     ESRI_CODES,
@@ -133,6 +134,20 @@ def test_no_result_depends_on_the_tiles(seed, tiled):
     whole = routed(*given)
     with tiled(random.choice([9, 16, 31]), on_disk=seed % 4 > 1, threads=1 + seed % 3):
         np.testing.assert_equal(routed(*given), whole)
+
+
+def test_flats_drain_alike_past_two_to_the_32_cells():
+    heights = np.pad(np.float32(np.random.default_rng(0).integers(0, 3, (40, 40))), 6, constant_values=np.nan)
+
+    def drained(corner, width):
+        directions, none = np.full(heights.shape, OUTSIDE, np.uint8), np.zeros(0, np.int64)
+        kernels.descend(heights, directions, 1)
+        flats = np.flatnonzero(directions == kernels.PIT).astype(np.int32)
+        steps = kernels.neighbour_steps(heights.shape[1])
+        kernels.drain_flats(heights.ravel(), directions.ravel(), steps, flats, corner, width, 4, False, none, none)
+        return directions
+
+    assert np.array_equal(drained(2**34, 200_000), drained(0, heights.shape[1]))
 
 
 def winding_flat():

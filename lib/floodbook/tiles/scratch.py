@@ -76,7 +76,7 @@ class Scratch:
             ) from None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"path": self.path}  # a worker's copy deletes nothing
+        return {"path": self.path, "_file": None}  # a worker's copy deletes nothing
 
 
 class Journal:

@@ -5,5 +5,5 @@ The public names are listed in `__init__.pyi`. Each is imported when it is first
 
 import lazy_loader
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

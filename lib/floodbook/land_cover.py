@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from floodbook.catalogue import FACTORS, Factor
 from floodbook.factors import cover
 from floodbook.factors.area import Area, held, known_names
-from floodbook.grid import Reader, cells_of, load, same_grid
+from floodbook.grid import Reader, cells_of, same_grid
 from floodbook.io.files import file_name
 from floodbook.io.layers import read_layer
 from floodbook.io.legends import LEGENDS
@@ -22,6 +22,8 @@ from floodbook.io.sources import LandCover, Source, as_source
 from floodbook.io.tables import read_curve_numbers
 from floodbook.io.units import STORM
 from floodbook.messages import FloodbookError, note
+from floodbook.tiles.cells import local
+from floodbook.tiles.picking import count, highest, lowest
 
 SHARES = {"forest_cover": "forest", "impervious_cover": "impervious"}
 RATED = ("curve_number", "effective_precipitation")
@@ -162,13 +164,13 @@ def _curve_number_rows(land_cover: xr.DataArray, rows: Mapping[int, tuple], tabl
 def _storm(storm_mm: Any, like: xr.DataArray) -> tuple[Any, Factor]:
     if isinstance(storm_mm, xr.DataArray):
         same_grid(storm_mm, like)
-        storm, unit = load(storm_mm), storm_mm.attrs.get("units", "mm")
-        if STORM.conversion(unit) not in (None, (1, 0, False)) or STORM.impossible(storm.to_numpy()).any():
+        storm, unit = cells_of(storm_mm), storm_mm.attrs.get("units", "mm")
+        if STORM.conversion(unit) not in (None, (1, 0, False)) or count(local(STORM.impossible, storm)):
             raise FloodbookError(
-                f"`storm_mm` runs from {float(storm.min()):g} to {float(storm.max()):g} {unit}, but {STORM.span}. "
+                f"`storm_mm` runs from {lowest(storm):g} to {highest(storm):g} {unit}, but {STORM.span}. "
                 "Read it with fb.read_layer(path, like, storm=True, unit=...)."
             )
-        return _held("storm", storm)
+        return held(storm), Factor.named("storm", storm_mm.attrs)
     if not (isinstance(storm_mm, Real) and STORM.usual[0] <= float(storm_mm) <= STORM.high):
         raise FloodbookError(f"`storm_mm` is {storm_mm}. Give {STORM.usual[0]} to {STORM.high:,} mm, or a raster.")
     return lambda at: float(storm_mm), Factor.named("storm")

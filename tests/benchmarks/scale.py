@@ -1,9 +1,13 @@
-"""Time and peak memory of a whole study, by its size: the `quick` recipe, an AHP map with no record, or a ready table.
+"""Time, peak memory and disk of a study, by its size.
 
-python tests/benchmarks/scale.py [quick | ahp | table] [MILLIONS_OF_CELLS_OR_ROWS...]
+    python tests/benchmarks/scale.py [quick | factors | main | ahp | table] [MILLIONS_OF_CELLS_OR_ROWS...]
+
+The jobs are the `quick` recipe; its notebook 01 alone; its main model alone; an AHP map with no record; and a table.
+The peak of the disk counts scratch files too, so nothing else should write to it meanwhile.
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,18 +41,29 @@ def write_table(folder, rows):
     return folder
 
 
-JOBS = {"quick": (write_study, [10, 100]), "ahp": (write_ahp, [5, 50]), "table": (write_table, [0.004, 0.04])}
+def write_main(folder, cells):
+    return write_study(folder, cells, models={"recommended": {}})
 
 
-def measure(write, cells):
+JOBS = {
+    "quick": (write_study, [10, 100]),
+    "factors": (write_study, [20, 200], "--only", "01"),
+    "main": (write_main, [100, 1000]),
+    "ahp": (write_ahp, [5, 50]),
+    "table": (write_table, [0.004, 0.04]),
+}
+
+
+def measure(write, cells, options):
     with tempfile.TemporaryDirectory() as name:
         study = write(Path(name) / "study", cells)
-        began, peak = time.perf_counter(), 0
-        command = [sys.executable, "-m", "floodbook", "run", study, "--runs", name]
+        began, peak, free = time.perf_counter(), 0, shutil.disk_usage(name).free
+        command, least_free = [sys.executable, "-m", "floodbook", "run", study, "--runs", name, *options], free
         runner = psutil.Popen([*command, "--set", "name=run"], stdout=subprocess.DEVNULL)
         while runner.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(each.memory_info().rss for each in [runner, *runner.children(recursive=True)]))
+            least_free = min(least_free, shutil.disk_usage(name).free)
             time.sleep(0.1)
         if runner.returncode:
             raise SystemExit(runner.returncode)
@@ -56,12 +71,13 @@ def measure(write, cells):
         disk = sum(path.stat().st_size for path in run.rglob("*") if path.is_file())
         steps = json.loads((run / "manifest.json").read_text(encoding="utf-8"))["steps"]
         parts = ", ".join(f"{number}: {step['seconds']:.0f}" for number, step in steps.items())
-    return f"| {cells:,} | {seconds:.0f} | {peak / 1e9:.2f} | {disk / 1e9:.2f} | {parts} |"
+    return f"| {cells:,} | {seconds:.0f} | {peak / 1e9:.2f} | {disk / 1e9:.2f} | {(free - least_free) / 1e9:.2f} | {parts} |"
 
 
 if __name__ == "__main__":
     given = sys.argv[1:]
-    write, sizes = JOBS[given.pop(0) if given and given[0] in JOBS else "quick"]
-    print("| cells or rows | seconds | peak memory (GB) | run folder (GB) | seconds by notebook |\n" + "|---" * 5 + "|")
+    write, sizes, *options = JOBS[given.pop(0) if given and given[0] in JOBS else "quick"]
+    print("| cells or rows | seconds | peak memory (GB) | run folder (GB) | peak disk (GB) | seconds by notebook |")
+    print("|---" * 6 + "|")
     for millions in given or sizes:
-        print(measure(write, round(float(millions) * 1e6)), flush=True)
+        print(measure(write, round(float(millions) * 1e6), options), flush=True)

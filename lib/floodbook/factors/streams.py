@@ -13,9 +13,9 @@ from floodbook.factors.drainage import bridge_holes, drain
 from floodbook.factors.routing import Flow, accumulate, carry_up, stream_value
 from floodbook.grid import Grid
 from floodbook.messages import FloodbookError, note
-from floodbook.tiles.cells import Cells, kept, local
+from floodbook.tiles.cells import Cells, each_tile, kept, local
 from floodbook.tiles.masks import grown, joined_to, over_bodies, shore
-from floodbook.tiles.picking import constant, count, highest, sampled, scattered
+from floodbook.tiles.picking import constant, count, highest, lowest, marked, sampled, scattered
 
 SMALL_AREA_SHARE = 0.1
 DENSITY_METRES = 1000
@@ -187,30 +187,35 @@ def catchment(flow: Flow, grid: Grid, x: float, y: float, snap_m: float) -> Cell
     return inside
 
 
-def split_watersheds(flow: Flow, valid: np.ndarray, parts: int) -> np.ndarray:
+def split_watersheds(flow: Flow, valid: Cells, parts: int) -> Cells:
     """Split the `valid` cells along its divides into `parts` watersheds, numbered from 1 by size, with 0 outside.
 
     The largest basin is cut in two, at a point on its stream, for as long as that makes the `parts` largest more
     even. The small basins that are left join the nearest of those.
     """
-    mouths = np.asarray(flow.directions == OUTLET)
+
+    def sizes_of(numbers: Cells, most: int) -> np.ndarray:
+        counted = each_tile(lambda own, inside: np.unique_counts(own[inside].astype(int)), numbers, valid)
+        found, counts = map(np.concatenate, zip(*counted, strict=True))
+        return np.bincount(found, counts, most + 1)
+
+    (cells,) = marked(flow.directions == OUTLET)
     for cuts in range(parts + 1):
-        cells = np.flatnonzero(mouths)
-        numbers = np.zeros(valid.shape, np.float32)
-        numbers.flat[cells] = np.arange(1, len(cells) + 1)
-        basins = np.asarray(carry_up(flow, mouths, numbers), np.int32)
-        sizes = np.bincount(basins[valid], minlength=len(cells) + parts + 1)
+        mouths = scattered(valid.shape, cells, np.arange(1, len(cells) + 1, dtype=np.float32))
+        basins = carry_up(flow, mouths > 0, mouths)
+        sizes = sizes_of(basins, len(cells) + parts)
         largest = np.argsort(-sizes, kind="stable")[:parts]
         if cuts == parts or sizes[largest[0]] <= 2 * sizes[largest[-1]]:
             break
         inside = basins == largest[0]
-        imbalance = np.abs(np.asarray(accumulate(flow, inside & valid)) - sizes[largest[0]] / 2)
-        mouths.flat[np.argmin(np.where(inside & ~mouths, imbalance, np.inf))] = True
+        imbalance = np.abs(accumulate(flow, inside & valid) - sizes[largest[0]] / 2)
+        imbalance = np.where(inside & (mouths == 0), imbalance, np.nan)
+        cells = np.union1d(cells, marked(imbalance == lowest(imbalance))[0][:1])
     if not sizes[largest[-1]]:
         raise FloodbookError(f"The area is too small to split into {parts} watersheds. Ask for fewer.")
     ranks = np.zeros(len(sizes), np.int32)
     ranks[largest] = np.arange(1, parts + 1)
-    chosen = ranks[basins]
-    joined = np.where(valid, np.asarray(stream_value(flow, chosen > 0, chosen)), 0).astype(np.int32)
-    by_size = np.argsort(np.argsort(-np.bincount(joined[valid])[1:], kind="stable")) + 1
-    return np.append(0, by_size).astype(np.int32)[joined]
+    chosen = kept(local(lambda own: ranks[own.astype(int)], basins))
+    joined = np.where(valid, stream_value(flow, chosen > 0, chosen), 0)
+    by_size = np.append(0, np.argsort(np.argsort(-sizes_of(joined, parts)[1:], kind="stable")) + 1).astype(np.int32)
+    return local(lambda own: by_size[own.astype(int)], joined)

@@ -15,8 +15,11 @@ from floodbook.factors.routing import route
 from floodbook.factors.weather import idw
 from floodbook.grid import Grid, load, same_grid
 from floodbook.inundation.problem import Channels, Inflow, Rain
+from floodbook.machine import memory_bytes
 from floodbook.messages import FloodbookError, note
 
+BYTES_PER_CELL = 52
+"""For each cell of the DEM, with the rasters that are brought back to its grid."""
 MOST_CELLS = 20_000_000
 MOST_CELL_STEPS = 10**12
 USUAL_SPEED = 7.0  # m/s: that of a wave in 5 m of water
@@ -120,6 +123,11 @@ class Domain:
             note(
                 f"The flood is simulated on cells of {self.grid.cell_size:.4g} m, the nearest multiple of the "
                 f"analysis grid's {self.fine.cell_size:.4g} m to the simulation's `cell_size`. Finer detail is lost."
+            )
+        if (needed := dem.size * BYTES_PER_CELL) > memory_bytes():
+            raise FloodbookError(
+                f"The simulation holds the whole DEM, and needs about {needed / 1e9:,.0f} GB for {self.fine}. This "
+                f"machine has {memory_bytes() / 1e9:,.0f} GB. Clip the DEM, or read it with a larger cell size."
             )
         whole, own = whole_dem(dem)
         heights, own = whole.to_numpy(), own if own is None else np.asarray(own)

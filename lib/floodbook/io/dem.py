@@ -12,9 +12,10 @@ import xarray as xr
 from affine import Affine
 from pydantic import Field
 from pyproj import CRS
+from rasterio.windows import Window
 
 from floodbook.catalogue import FACTORS
-from floodbook.grid import Grid, overview_step
+from floodbook.grid import Grid, on_blocks, overview_step
 from floodbook.io.coordinates import DEGREES, Like, area_of, grid_of, parse_crs, raster_like, transformer
 from floodbook.io.files import file_name
 from floodbook.io.layers import open_measurements, raster_fills, zeros_within
@@ -258,36 +259,46 @@ def read_hand(path: Any, like: xr.DataArray) -> xr.DataArray:
     """HAND in metres over the whole grid of the DEM `like`. Beside a DEM stored otherwise, it must state its own."""
     metric = HAND.conversion(like.attrs.get("stored_units", "m")) == (1, 0, False)
     source, quantity = as_source(path, Measurements, {}), HAND if metric else replace(HAND, assumed=None)
-    return raster_like(like, _precomputed(source, like, quantity, least=0), "hand", FACTORS["hand"].attrs)
+    return raster_like(
+        like, grid_of(like).of_cells(_precomputed(source, like, quantity, least=0)), "hand", FACTORS["hand"].attrs
+    )
 
 
 def read_upslope_area(path: Any, like: xr.DataArray) -> xr.DataArray:
     """Upslope area in km², and at least one cell, over the whole grid of the DEM `like`."""
     source, cell_km2 = as_source(path, Measurements, {}), grid_of(like).cell_km2
     area = _precomputed(source, like, UPSLOPE_AREA, least=cell_km2)
-    if np.count_nonzero(area >= max(1, 20 * cell_km2)) > np.count_nonzero(area >= 0) / 2:
+    if count(area >= max(1, 20 * cell_km2)) > count(area >= 0) / 2:
         raise FloodbookError(
             f"By {file_name(source)}, most cells drain 1 km² or more, so it seems to count cells or m². "
             "Set `precomputed.upslope_area.units` to cells or m2."
         )
-    return raster_like(like, area, "upslope_area", FACTORS["upslope_area"].attrs)
+    return raster_like(like, grid_of(like).of_cells(area), "upslope_area", FACTORS["upslope_area"].attrs)
 
 
-def _precomputed(source: Measurements, dem: xr.DataArray, quantity: Quantity, least: float) -> np.ndarray:
+def _precomputed(source: Measurements, dem: xr.DataArray, quantity: Quantity, least: float) -> Cells:
     """A raster that stands in for routing, with no value under `least`. Only level water is 0 over a wide area."""
     grid = grid_of(dem)
-    values = Warped(open_measurements(source, quantity, grid), grid, "linear").read_all()
+    values = Warped(open_measurements(source, quantity, grid), grid, "linear").cells(f"Reading {file_name(source)}")
+
+    def zero_patches(window: Window, blocks: list[np.ndarray]) -> tuple[int, int, int]:
+        """How many patches a block has; how many of them are all 0; and how many of those are not level."""
+        height, width = (length // PATCH_CELLS for length in blocks[0].shape)
+        heights, own = (
+            each[: height * PATCH_CELLS, : width * PATCH_CELLS].reshape(height, PATCH_CELLS, width, PATCH_CELLS)
+            for each in (blocks[0], values[window.toslices()])
+        )
+        zero = ((own == 0) & ~np.isnan(heights)).all(axis=(1, 3))
+        return zero.size, zero.sum(), (np.ptp(heights.swapaxes(1, 2)[zero], axis=(1, 2)) > 2).sum()
+
     if source.nodata is None:
-        height, width = (length // PATCH_CELLS * PATCH_CELLS for length in values.shape)
-        squares = height // PATCH_CELLS, PATCH_CELLS, width // PATCH_CELLS, PATCH_CELLS
-        zero = ((values == 0) & area_of(dem))[:height, :width].reshape(squares).all(axis=(1, 3))
-        heights = dem.to_numpy()[:height, :width].reshape(squares).swapaxes(1, 2)[zero]
-        if (np.ptp(heights, axis=(1, 2)) > 2).sum() > max(len(heights) / 2, zero.size / 100):
+        patches, zero, sloping = np.sum(list(on_blocks(zero_patches, [dem], local=True)), axis=0)
+        if sloping > max(zero / 2, patches / 100):
             raise FloodbookError(
                 f"{file_name(source)} is 0 over whole hillsides, which looks like a fill for missing data. If it "
                 "is, export it with a nodata value; if it is meant, give the file `nodata: -9999`."
             )
-    return np.maximum(values, least, out=values)
+    return np.maximum(values, np.float32(least))
 
 
 def read_modelled_depths(source: Measurements, like: Like, dem_source: Dem) -> xr.DataArray:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from rasterio.windows import Window
 
-from floodbook.grid import Grid, Reader, load, masked
+from floodbook.grid import Grid, Reader, cells_of, masked
 from floodbook.io.coordinates import cells, raster_like
 from floodbook.io.files import file_name, form_of
 from floodbook.io.marks import Reading, metres_per, misfit, read_marks, stated_kind
@@ -16,6 +16,7 @@ from floodbook.io.vectors import read_mask
 from floodbook.io.warping import Warped
 from floodbook.messages import FloodbookError, note
 from floodbook.parallel import thread_map
+from floodbook.tiles.cells import Cells
 
 UNITS = ("m", "ft", "cm", "mm")
 LAGS = (4, 8, 16, 32)
@@ -77,7 +78,7 @@ def read_depths(
             return None
         if not isinstance(like, xr.DataArray) or like.dtype == bool:
             raise FloodbookError("Depths are checked against the ground, so `like` must be the DEM, from fb.read_dem.")
-        dem, name = load(masked(like)), file_name(inventory)
+        dem, name = masked(like), file_name(inventory)
         lakes = np.broadcast_to(False, dem.shape) if water is None else read_mask(water, Grid.of(dem)).to_numpy()
         found = (_read_raster if form_of(inventory) == "raster" else read_marks)(inventory, dem, lakes)
         if isinstance(found, Reading):
@@ -112,7 +113,7 @@ def _read_raster(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> 
     def read(window: Window) -> np.ndarray:
         return np.where(lakes[window.toslices()], np.nan, flooded.read(window))
 
-    heights = dem.to_numpy()
+    heights = cells_of(dem)
     values, ground = _pairs(read, heights, grid)
     if not values.size:
         return ""
@@ -144,7 +145,7 @@ def _read_raster(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> 
     return Reading(cells(in_metres, grid), origin)
 
 
-def _pairs(read: Reader, heights: np.ndarray, grid: Grid) -> np.ndarray:
+def _pairs(read: Reader, heights: Cells, grid: Grid) -> np.ndarray:
     """The values and the heights of some flooded cells: theirs in the first row, their neighbours' in the others."""
     steps = np.array([(0, 0), *((0, lag) for lag in LAGS), *((lag, 0) for lag in LAGS)])
     quota = max(SAMPLE // len(grid.blocks()), FEWEST_PAIRS)

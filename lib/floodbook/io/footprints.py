@@ -80,9 +80,9 @@ def _marks(rasters: list[Raster], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The cells where all the rasters store a value, and those that they all fill with 0."""
     stored, zero = np.ones(grid.shape, bool), np.full(grid.shape, len(rasters) >= FEWEST_ZEROS)
     for raster in rasters:
-        values = Warped(raster, grid, "nearest").read_all()
-        stored &= ~np.isnan(values)
-        zero &= values == 0
+        kinds = Warped(raster, grid, "nearest").read_all(np.uint8, lambda own: np.where(own == 0, 2, ~np.isnan(own)))
+        stored &= kinds > 0
+        zero &= kinds == 2
     thin = (slice(None, None, overview_step(grid, OVERVIEW_SIDE)),) * 2
     return stored, zero & zero_fills_edge(np.where(stored[thin], 2.0 * ~zero[thin], np.nan))
 

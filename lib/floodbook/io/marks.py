@@ -10,7 +10,7 @@ import shapely
 import xarray as xr
 from rasterio.windows import Window
 
-from floodbook.grid import Grid
+from floodbook.grid import Grid, values_at
 from floodbook.io.columns import as_names, need_column
 from floodbook.io.coordinates import cells
 from floodbook.io.files import file_name, listing
@@ -80,7 +80,7 @@ def read_marks(inventory: Inventory, dem: xr.DataArray, lakes: np.ndarray) -> Re
     rows, columns = grid.cells(x, y)
     used, ground = flooded & grid.contains(rows, columns), np.full(len(table), np.nan)
     used[used] = ~lakes[rows[used], columns[used]]
-    ground[used] = dem.to_numpy()[rows[used], columns[used]]
+    ground[used] = values_at(dem.rename("ground"), rows[used], columns[used])["ground"]
 
     settled, doubts = {}, []
     for heading, kind in headings.items():

@@ -21,13 +21,14 @@ from floodbook.evaluation.experiments import (
 )
 from floodbook.factors.routing import route
 from floodbook.factors.streams import split_watersheds
-from floodbook.grid import NO_CLASS, Grid, with_classes
+from floodbook.grid import NO_CLASS, Grid, cells_of, with_classes
 from floodbook.mapping import class_areas, coded_like
 from floodbook.messages import FloodbookError, collected, note
 from floodbook.plot.style import COLOURS
 from floodbook.sampling.samples import sample_background, tables_with_factors
 from floodbook.sampling.splits import Split, is_extent, random_split
 from floodbook.screening.selection import FactorScreen
+from floodbook.tiles.cells import kept
 from floodbook.workflow.runs.step import Step
 from floodbook.workflow.steps.factors import backdrop, check_gaps, open_factors, study_factors
 from floodbook.workflow.steps.layers import study_dem
@@ -109,9 +110,10 @@ def study_watersheds(study: Study, count: int) -> xr.DataArray:
         raise FloodbookError(f"transfer.watersheds must be under {NO_CLASS}.")
     dem, area = study_dem(study)
     grid = Grid.of(dem)
-    numbers = split_watersheds(route(dem.to_numpy(), grid.cell_size), area.to_numpy(), count)
-    key = {number: (str(number), COLOURS[(number - 1) % 6]) for number in range(1, numbers.max() + 1)}
-    return with_classes(grid.raster(np.where(numbers > 0, numbers, NO_CLASS).astype(np.uint8), "watersheds"), key)
+    numbers = split_watersheds(route(cells_of(dem), grid.cell_size), cells_of(area), count)
+    key = {number: (str(number), COLOURS[(number - 1) % 6]) for number in range(1, count + 1)}
+    codes = kept(np.astype(np.where(numbers > 0, numbers, NO_CLASS), np.uint8))
+    return with_classes(grid.raster(grid.of_cells(codes), "watersheds"), key)
 
 
 def open_areas(

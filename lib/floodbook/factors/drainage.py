@@ -16,7 +16,7 @@ from floodbook._kernels import flow as kernels
 from floodbook._kernels.flow import COLUMN_STEPS, OUTLET, OUTSIDE, PIT, ROW_STEPS, neighbour_steps
 from floodbook.factors.distance import nearest_value
 from floodbook.tiles.cells import Cells, Sweeper, Tile, kept, padded, shape_of, sweep
-from floodbook.tiles.masks import over_bodies, shore
+from floodbook.tiles.masks import over_bodies, shore, touching
 from floodbook.tiles.picking import constant, count, inside
 from floodbook.tiles.seams import Seams, outline
 
@@ -148,7 +148,7 @@ def _spill_within(surface: Cells, sloping: Cells, reach: int, barrier: float, se
     codes[edge[ring.ravel()[edge + np.pad(steps, (0, 248))[shown]]]] = PIT
 
     basins, number = kernels.label_basins(codes, steps)
-    rim = np.flatnonzero(_beside(missing)) if missing.any() else np.zeros(0, np.int64)
+    rim = np.flatnonzero(touching(missing, corners=True) & ~missing)
     levels, places = kernels.find_passes(heights.ravel(), basins, steps, rim, np.float32(barrier))
     cells, ways = places >> 4, places & 15
     beyond = np.where(ways == OUTLET, 0, basins[cells + np.append(steps, 0)[ways]])
@@ -164,13 +164,6 @@ def _spill_within(surface: Cells, sloping: Cells, reach: int, barrier: float, se
     places = 16 * seams.flat(tile, down - 1, across - 1) + (left.places & 15)
     left = _Passes(left.levels, places, numbers[left.ones], numbers[left.others])
     return directions[1:-1, 1:-1], _Edge(numbers[basins[edge].clip(0)], heights.ravel()[edge], shown, left)
-
-
-def _beside(mask: np.ndarray) -> np.ndarray:
-    """The cells that touch a mask, at a side or a corner, but for the outermost."""
-    rows, touching = mask[:-2] | mask[1:-1] | mask[2:], np.zeros_like(mask)
-    touching[1:-1, 1:-1] = rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
-    return touching & ~mask
 
 
 def _join_basins(edges: list[_Edge], seams: Seams) -> tuple[np.ndarray, np.ndarray]:

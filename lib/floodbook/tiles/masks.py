@@ -1,6 +1,7 @@
 """The shores and the connected bodies of a mask of any size."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,22 +69,17 @@ def joined_to(seeds: Cells, mask: Cells, corners: bool = True) -> Cells:
 
 def grown(mask: Cells, corners: bool = False, beyond: bool = False) -> Cells:
     """A mask with the cells that touch it. With `beyond`, what lies past the grid's edge counts as in it."""
-
-    def grow(own: np.ndarray) -> np.ndarray:
-        around = np.pad(own, 1, constant_values=beyond)
-        rows = around[:-2] | around[1:-1] | around[2:]
-        beside = rows if corners else around[1:-1]
-        return rows[:, 1:-1] | beside[:, :-2] | beside[:, 2:]
-
-    return local(grow, mask, margin=1)
+    return local(partial(touching, corners=corners, beyond=beyond), mask, margin=1)
 
 
 def shore(mask: Cells) -> Cells:
     """The cells of a mask that lie on the grid's edge or have a side outside the mask."""
-    return local(_shore, mask, margin=1)
+    return local(lambda own: own & touching(~own, beyond=True), mask, margin=1)
 
 
-def _shore(mask: np.ndarray) -> np.ndarray:
-    edge = mask.copy()
-    edge[1:-1, 1:-1] &= ~(mask[:-2, 1:-1] & mask[2:, 1:-1] & mask[1:-1, :-2] & mask[1:-1, 2:])
-    return edge
+def touching(mask: np.ndarray, corners: bool = False, beyond: bool = False) -> np.ndarray:
+    """As `grown`, for one array."""
+    around = np.pad(mask, 1, constant_values=beyond)
+    rows = around[:-2] | around[1:-1] | around[2:]
+    beside = rows if corners else around[1:-1]
+    return rows[:, 1:-1] | beside[:, :-2] | beside[:, 2:]

@@ -33,7 +33,7 @@ def disk_needed(study: Study, numbers: Collection[str], cells: float, land: floa
 
 def require_room(study: Study, numbers: Collection[str], folder: Path, facts: dict[str, Any], begun: int = 0) -> None:
     """Refuse steps whose rasters the folder's disk cannot hold, beside the bytes that a stopped run has `begun`."""
-    free = shutil.disk_usage(next(own for own in (folder, *folder.parents) if own.exists())).free + begun
+    free = shutil.disk_usage(folder).free + begun
     needed = cells = 0.0
     with suppress(FloodbookError), collected(any_thread=False):  # notebook 01 says what is wrong with the files
         if "01" in numbers:

@@ -69,7 +69,10 @@ def listed_models(step: Step) -> dict[str, Parameters]:
 
 
 def model_maps(finals: Mapping[str, Fit], factors: xr.Dataset, main: str = "") -> xr.Dataset:
-    """Each model's map, in one pass; and, if the main model is an ensemble, its members' spread as `uncertainty`."""
+    """Each model's map, in one pass; and, if the main model is an ensemble, its members' spread as `uncertainty`.
+
+    On a large grid they are rounded, but for AHP's, whose scores often lie just on a class's bound.
+    """
     spread = main in finals and finals[main].estimator.has_spread
 
     def predict(table: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -80,9 +83,7 @@ def model_maps(finals: Mapping[str, Fit], factors: xr.Dataset, main: str = "") -
 
     names, columns = [*finals, *["uncertainty"] * spread], [name for fit in finals.values() for name in fit.factors]
     maps = map_cells(predict, factors, names, columns=columns) if finals else xr.Dataset()
-    maps = maps.assign(
-        {name: rounded_score(maps[name]) for name in names if name != "ahp"}
-    )  # which users check by hand
+    maps = maps.assign({name: rounded_score(maps[name]) for name in names if name != "ahp"})
     return maps.assign_attrs(fits=_mark(finals))
 
 

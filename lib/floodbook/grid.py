@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 BLOCK = 512
 OVERVIEW = 4  # how many times coarser each of a file's overviews is than the last
 SMALL = 2048**2  # the most cells of a raster that is made in memory
+SQUARE_CELLS, SQUARE_METRES = 3, (15, 100)
 NO_CLASS = 255  # nodata, where classes are stored as bytes
 
 Rasters = TypeVar("Rasters", "xr.DataArray", "xr.Dataset")
@@ -180,6 +181,17 @@ class Grid:
     def __str__(self) -> str:
         crs = ":".join(self.crs.to_authority() or ()) or self.crs.to_wkt().split('"')[1]
         return f"{self.height:,} × {self.width:,} cells of {self.cell_size:.4g} m in {crs}"
+
+
+def square_cells(cell_size: float) -> int:
+    """How many cells wide the squares of a valley's surfaces are: three, as far as that keeps them near 15 to 100 m."""
+    return max(round(float(np.clip(SQUARE_CELLS * cell_size, *SQUARE_METRES)) / cell_size), 1)
+
+
+def fitting_cell_size(need: Callable[[float, float], float], cells: float, cell_size: float, room: float) -> int:
+    """A larger cell size, in whole metres, at which the same area would `need(cells, cell_size)` less than `room`."""
+    sizes = (math.ceil(cell_size * 1.02**count) for count in range(1, 999))
+    return next((size for size in sizes if need(cells * (cell_size / size) ** 2, size) < 0.98 * room), 10**6)
 
 
 def same_grid(*rasters: "xr.DataArray | xr.Dataset | None") -> Grid:

@@ -16,14 +16,14 @@ from floodbook.catalogue import FACTORS, Factor
 from floodbook.factors import routing as flows
 from floodbook.factors import slopes
 from floodbook.factors.area import Area, find_sea, held, known_names, level_sea, whole_dem
-from floodbook.factors.coarse import Coarse, square_cells
+from floodbook.factors.coarse import Coarse
 from floodbook.factors.courses import centre_lines
 from floodbook.factors.distance import Features
 from floodbook.factors.relief import RELIEF, Relief
 from floodbook.factors.river_size import channel_width
 from floodbook.factors.rivers import Rivers
 from floodbook.factors.streams import Network, catchment
-from floodbook.grid import Grid, Reader, cells_of
+from floodbook.grid import Grid, Reader, cells_of, square_cells
 from floodbook.io.dem import read_hand, read_upslope_area
 from floodbook.io.files import file_name
 from floodbook.io.rivers import read_coarse, read_main_rivers, read_rivers, width_of_area

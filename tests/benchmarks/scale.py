@@ -71,7 +71,8 @@ def measure(write, cells, options):
         disk = sum(path.stat().st_size for path in run.rglob("*") if path.is_file())
         steps = json.loads((run / "manifest.json").read_text(encoding="utf-8"))["steps"]
         parts = ", ".join(f"{number}: {step['seconds']:.0f}" for number, step in steps.items())
-    return f"| {cells:,} | {seconds:.0f} | {peak / 1e9:.2f} | {disk / 1e9:.2f} | {(free - least_free) / 1e9:.2f} | {parts} |"
+    sizes = " | ".join(f"{size / 1e9:.2f}" for size in (peak, disk, free - least_free))
+    return f"| {cells:,} | {seconds:.0f} | {sizes} | {parts} |"
 
 
 if __name__ == "__main__":

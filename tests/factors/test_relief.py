@@ -6,10 +6,11 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 from shapely import LineString
 
-from floodbook.factors.coarse import Coarse, square_cells
+from floodbook.factors.coarse import Coarse
 from floodbook.factors.relief import LEAST_RELIEF, RELIEF, Relief
 from floodbook.factors.rivers import Rivers
 from floodbook.factors.spreading import spread
+from floodbook.grid import square_cells
 from floodbook.terrain import terrain_factors
 
 

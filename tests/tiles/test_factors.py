@@ -1,5 +1,6 @@
 """The factors and the water surface of the simulated demo, whole and in tiles."""
 
+import cloudpickle
 import numpy as np
 import pytest
 import shapely
@@ -58,3 +59,10 @@ def test_no_water_level_depends_on_the_tiles(dem, record, tiled):
         surface = make()
     xr.testing.assert_allclose(surface, whole, rtol=1e-5, atol=1e-3)
     assert surface.attrs == pytest.approx(whole.attrs)
+
+
+def test_factors_on_disk_can_be_sent_to_another_process(dem, tiled, monkeypatch):
+    monkeypatch.setattr("floodbook.factors.area.LARGE_CELLS", 0)
+    with tiled(64):
+        factors = fb.terrain_factors(dem, ["slope", "hand", "river_height"], sea_level="none")
+    xr.testing.assert_identical(cloudpickle.loads(cloudpickle.dumps(factors)).compute(), factors.compute())

@@ -9,13 +9,7 @@ from scipy import ndimage
 from floodbook.tiles.cells import Cells, Lazy, Tile, kept, local, made, padded, shape_of
 from floodbook.tiles.picking import constant
 
-SQUARE_CELLS, SQUARE_METRES = 3, (15, 100)
 STRIP_CELLS = 2**20
-
-
-def square_cells(cell_size: float) -> int:
-    """How many cells a square is wide: three, as far as that keeps it near 15 to 100 m. The extent has no say."""
-    return max(round(float(np.clip(SQUARE_CELLS * cell_size, *SQUARE_METRES)) / cell_size), 1)
 
 
 def window_side(metres: float, cell_size: float) -> int:

@@ -15,7 +15,7 @@ from pyproj import CRS
 from rasterio.windows import Window
 
 from floodbook.catalogue import FACTORS
-from floodbook.grid import Grid, on_blocks, overview_step
+from floodbook.grid import Grid, fitting_cell_size, on_blocks, overview_step, square_cells
 from floodbook.io.coordinates import DEGREES, Like, area_of, grid_of, parse_crs, raster_like, transformer
 from floodbook.io.files import file_name
 from floodbook.io.layers import open_measurements, raster_fills, zeros_within
@@ -30,8 +30,8 @@ from floodbook.messages import FloodbookError, collected, note
 from floodbook.tiles.cells import Cells, kept
 from floodbook.tiles.picking import count
 
-BYTES_PER_CELL = 8
-"""The memory that a study needs: its masks and its record are held whole, at a byte a cell each."""
+BYTES_PER_CELL, BYTES_PER_SQUARE = 6, 18
+"""The memory that a study needs: for its masks and its record, which are held whole; and for its network of streams."""
 LAZY_CELLS = 2**26
 SCALE_TOLERANCE = 0.01
 PATCH_CELLS = 8
@@ -234,12 +234,16 @@ def _choose_crs(raster: Raster, asked: Any) -> CRS:
 
 def check_cells(cells: int, cell_size: float, name: str) -> None:
     """Refuse a grid that this machine cannot hold. `name` is what gives it its extent."""
-    if cells > (limit := memory_bytes() // BYTES_PER_CELL):
+    if (needed := _memory_needed(cells, cell_size)) > (memory := memory_bytes()):
         raise FloodbookError(
-            f"The grid would have {cells:,} cells of {cell_size:.4g} m and need {cells * BYTES_PER_CELL / 1e9:,.0f} "
-            f"GB. The limit on this machine is {limit:,} cells. Set `grid.cell_size` to "
-            f"{math.ceil(cell_size * math.sqrt(cells / limit) * 1.01)} or more, or clip {name}."
+            f"The grid would have {cells:,} cells of {cell_size:.4g} m and need {needed / 1e9:,.0f} GB. The limit on "
+            f"this machine is {int(cells * memory / needed):,} cells. Set `grid.cell_size` to "
+            f"{fitting_cell_size(_memory_needed, cells, cell_size, memory)} or more, or clip {name}."
         )
+
+
+def _memory_needed(cells: float, cell_size: float) -> float:
+    return cells * (BYTES_PER_CELL + BYTES_PER_SQUARE / square_cells(cell_size) ** 2)
 
 
 def land_share(source: Dem, grid: Grid, area: Any = None) -> float:

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from operator import getitem
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -124,7 +125,7 @@ class Sweeper:
         self._stores: list[Any] = [
             TileFile(shape, dtype, side or SIDE) if self._large else np.empty(shape, dtype) for dtype in dtypes
         ]
-        self.grids = [Lazy(shape, own.__getitem__, stored=True) if self._large else own for own in self._stores]
+        self.grids = [_reading(own) if self._large else own for own in self._stores]
 
     def run(self, label: str, work: Callable[[Tile], tuple], chosen: Sequence[Tile]) -> list[tuple]:
         """Write these tiles, but for those that a killed run finished, and give what else `work` gives for each."""
@@ -186,7 +187,11 @@ def filled(shape: tuple[int, ...], dtype: DTypeLike, side: int, parts: Iterable[
     store = TileFile(shape, dtype, side)
     for tile, part in zip(tiles(shape, side), parts, strict=True):
         store[tile] = part
-    return Lazy(shape, store.__getitem__, stored=True)
+    return _reading(store)
+
+
+def _reading(store: TileFile) -> Lazy:
+    return Lazy(store.shape, partial(getitem, store), stored=True)  # no bound method: it may pickle as an array
 
 
 def _cut(values: Cells, tile: Tile) -> tuple[np.ndarray]:

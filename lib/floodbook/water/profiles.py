@@ -8,8 +8,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 
-from floodbook.factors.coarse import square_cells
-from floodbook.grid import Grid, same_grid, values_at
+from floodbook.grid import Grid, same_grid, square_cells, values_at
 from floodbook.messages import FloodbookError
 from floodbook.water.rises import layers_of
 

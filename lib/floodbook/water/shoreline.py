@@ -1,5 +1,6 @@
 """The level of the water within a flood's outline. Where a flooded cell meets a dry one, it lies between the two."""
 
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -7,8 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from floodbook.factors.coarse import Coarse
-from floodbook.tiles.cells import Cells, Tile, padded, shape_of, widened
-from floodbook.tiles.picking import marked
+from floodbook.factors.spreading import spread
+from floodbook.tiles.cells import Cells, Tile, kept, padded, shape_of, widened
+from floodbook.tiles.picking import count, marked, take
 from floodbook.water.patches import fit_patches
 from floodbook.water.smoothing import Field, Levels, Readings, quantile, tail_weights
 from floodbook.water.stages import Channels
@@ -31,6 +33,8 @@ It rises where there is little else to go by."""
 LEAST_SCATTER, MOST_ERROR = 0.1, 3.0
 GROUND_WEIGHT = 1e-5
 """Holds water that has no shore in the record to its own ground."""
+NO_SHORE = 1e6
+"""Multiplies the error of a patch that has no reading, so that any other that overlaps it prevails."""
 STRIDE = 1024
 """The width in cells of the parts in which a patch's shore is traced."""
 
@@ -57,16 +61,29 @@ def shoreline_levels(
     flooded, scatters = labels == 1, {}
     counts, sums = coarse.pool(flooded, np.add), coarse.pool(np.where(flooded, dem, np.float32(0)), np.add)
 
-    def fit(window: Tile, field: Field) -> Levels:
+    def fit(exact: Readings, offset: float, window: Tile, field: Field) -> Levels:
         cells, shore = counts[window].flat[field.squares], find_shore(dem, labels, coarse, main, window)
-        ground, own = sums[window].flat[field.squares] / cells, marks.within(window, coarse.shape[1])
-        levels, scatter = _fit_shore(field, shore, own, ground, cells.sum(), coarse)
+        shore, ground = shore._replace(heights=shore.heights + EDGE_DEPTH + offset), sums[window].flat[field.squares]
+        own = exact.within(window, coarse.shape[1])
+        levels, scatter = _fit_shore(field, shore, own, ground / cells, cells.sum(), coarse)
         scatters[window[0].start, window[1].start] = scatter, len(shore.squares) + 1
-        return levels
+        return levels if len(shore.squares) + len(own.squares) else levels._replace(error=levels.error * NO_SHORE)
 
-    levels = fit_patches(coarse.shape, marked(counts > 0)[0], fit)
+    (squares,) = marked(counts > 0)
+    levels = _across_open_water(fit_patches(coarse.shape, squares, partial(fit, marks[:0], 0)))
+    if many := len(marks.squares):
+        offset = np.median(marks.values - take(levels.level, marks.squares)) * many / (many + 2)
+        levels = _across_open_water(fit_patches(coarse.shape, squares, partial(fit, marks, offset)))
     scatter, lengths = np.transpose([scatters[corner] for corner in sorted(scatters)])
     return levels, float(np.average(scatter, weights=lengths))
+
+
+def _across_open_water(levels: Levels) -> Levels:
+    """Water in a patch that has no shore takes its level from the others, if there are any."""
+    level, blind = levels.level, levels.error > 2 * MOST_ERROR
+    if count(blind) and count(levels.error <= 2 * MOST_ERROR):
+        level = kept(np.where(blind, spread(np.where(blind, np.nan, level))[0], level))
+    return Levels(level, np.minimum(levels.error, MOST_ERROR))
 
 
 def _fit_shore(
@@ -80,27 +97,20 @@ def _fit_shore(
     window = max(FALL_METRES, FALL_SQUARES * coarse.cell_size, 2 * width)
     on_shore, worth = field.places(squares), np.where(shore.sure, 1, doubtful)
 
-    def fit(heights: np.ndarray, exact: Readings) -> tuple[np.ndarray, float]:
-        scatter, (trust, faith, slack), falls = 0.5, np.ones((3, 1)), np.zeros(1)
-        for done in range(1, ROUNDS + 1):
-            variances = scatter**2 + (SLIP * shore.rises) ** 2
-            weights = worth * trust / variances / coarse.step  # a square's readings err together
-            readings = Readings(squares, heights, weights) + exact.weighed(faith) + fallback
-            levels = field.solve(readings, stiffness * (slack if done > LOOSE_ROUNDS else LOOSE), falls)
-            drops = field.steps @ levels
-            if LOOSE_ROUNDS <= done < ROUNDS:
-                falls = _valley_falls(field, drops, tail_weights((drops - falls) ** 2 * stiffness), window, coarse)
-            misses = heights - levels[on_shore]
-            trust = tail_weights(misses**2 / variances)
-            faith = tail_weights((exact.values - levels[field.places(exact.squares)]) ** 2 * exact.weights)
-            slack = tail_weights((drops - falls) ** 2 * stiffness)
-            scatter = max(quantile(np.abs(misses) - shore.rises / 2, worth, 0.75), 0) + LEAST_SCATTER
-        return levels, scatter
-
-    levels, scatter = fit(shore.heights + EDGE_DEPTH, marks[:0])
-    if count := len(marks.squares):
-        offset = np.median(marks.values - levels[field.places(marks.squares)]) * count / (count + 2)
-        levels, scatter = fit(shore.heights + EDGE_DEPTH + offset, marks)
+    scatter, (trust, faith, slack), falls = 0.5, np.ones((3, 1)), np.zeros(1)
+    for done in range(1, ROUNDS + 1):
+        variances = scatter**2 + (SLIP * shore.rises) ** 2
+        weights = worth * trust / variances / coarse.step  # a square's readings err together
+        readings = Readings(squares, shore.heights, weights) + marks.weighed(faith) + fallback
+        levels = field.solve(readings, stiffness * (slack if done > LOOSE_ROUNDS else LOOSE), falls)
+        drops = field.steps @ levels
+        if LOOSE_ROUNDS <= done < ROUNDS:
+            falls = _valley_falls(field, drops, tail_weights((drops - falls) ** 2 * stiffness), window, coarse)
+        misses = shore.heights - levels[on_shore]
+        trust = tail_weights(misses**2 / variances)
+        faith = tail_weights((marks.values - levels[field.places(marks.squares)]) ** 2 * marks.weights)
+        slack = tail_weights((drops - falls) ** 2 * stiffness)
+        scatter = max(quantile(np.abs(misses) - shore.rises / 2, worth, 0.75), 0) + LEAST_SCATTER
     scatter = float(np.hypot(scatter, SLIP * quantile(shore.rises, worth)))
     return Levels(levels, field.errors().clip(max=MOST_ERROR)), min(scatter, MOST_ERROR)
 

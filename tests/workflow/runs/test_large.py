@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
@@ -53,10 +54,7 @@ def test_a_study_that_the_disk_cannot_hold_is_refused_before_any_work(valley, mo
         valley.start("01")
 
 
-def test_only_the_land_counts_and_the_scratch_files_of_one_step(valley):
-    study = valley.start("01").study
-    whole, half, later = (
-        room.disk_needed(study, *given) for given in ((["01"], 100), (["01"], 100, 0.5), (["07"], 100))
-    )
-    assert later == 100 * room.BYTES_PER_RASTER
-    assert whole - 100 * room.SCRATCH_BYTES["01"] == 2 * (half - 100 * room.SCRATCH_BYTES["01"]) > 0
+def test_rasters_count_on_land_alone_and_scratch_files_by_the_squares(valley):
+    need = partial(room.disk_needed, valley.start("01").study)
+    assert need(["07"], 1, 100, 30) == 2 * need(["07"], 0.5, 100, 30) == 100 * room.BYTES_PER_RASTER
+    assert need(["01"], 0, 100, 90) == 100 * sum(room.SCRATCH_BYTES["01"]) > 3 * need(["01"], 0, 100, 30)

@@ -23,8 +23,13 @@ def rounded(function, *parts):
 
 
 def test_a_factor_stays_on_its_side_of_a_ratings_breaks():
-    breaks = [0.5, 2, 2.5, 5, 15, 30, 100, 750]
-    values, found = rounded(precision.rounded_factor, breaks, RANDOM.uniform(-5, 40, 19_000))
+    breaks = np.float32([-4.7, -2, -0.1, 0, 0.3, 0.7, 1.1, 2.5, 9.9, 15, 30, 750, 2500])
+    values, found = rounded(
+        precision.rounded_factor,
+        breaks,
+        RANDOM.uniform(-5, 40, 9000),
+        np.outer(breaks, RANDOM.normal(1, 0.01, 800)).ravel(),
+    )
     np.testing.assert_allclose(found, values, rtol=0.008)
     assert np.array_equal(np.digitize(found, breaks), np.digitize(values, breaks))
 

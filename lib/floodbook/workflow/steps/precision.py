@@ -5,34 +5,52 @@ Each raster is rounded before anything is made from it, so maps, classes and tab
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import xarray as xr
 
 from floodbook.grid import SMALL, map_blocks
 
-FACTOR_BITS, SCORE_BITS, TAIL_BITS, METRE_BITS = 8, 8, 4, 7
-"""With 8 significant bits, two of a float's four bytes are 0."""
+SCORE_BITS, TAIL_BITS, METRE_BITS = 8, 4, 7
 
 
 def rounded_factor(raster: xr.DataArray) -> xr.DataArray:
-    """Cut to `FACTOR_BITS` significant bits, or 0.8%, but for whole numbers. So none rises over a rating's break."""
+    """To a float's upper two bytes, which is within 0.8%, but for whole numbers.
 
-    def cut(values: np.ndarray) -> np.ndarray:
-        short = (values.view(np.uint32) & np.uint32(2**32 - 2 ** (24 - FACTOR_BITS))).view(np.float32)
-        return np.where(values == np.rint(values), values, short)
+    It rounds down, or up where that keeps a cell on its side of a number of two significant digits: a rating's break.
+    """
 
-    return _rounded(raster, cut)
+    def shortened(values: np.ndarray) -> np.ndarray:
+        bits, (breaks, below, above) = values.view(np.uint32), _short_floats()
+        codes = (bits + (bits >> 31) * np.uint32(0xFFFF)) >> 16
+        short = np.where(values >= breaks.take(codes), above.take(codes), below.take(codes))
+        return np.where((values == np.rint(values)) | np.isnan(values), values, short)
+
+    return _rounded(raster, shortened)
 
 
-def rounded_score(raster: xr.DataArray) -> xr.DataArray:
-    """Raised by less than 0.004, and near 0 and 1 by an eighth of the gap. So none falls under a cut-off."""
+@cache
+def _short_floats() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each float of two bytes: any break before the next higher one, or else infinity; itself; and that one."""
+    codes = np.arange(2**16)
+    below, above = (
+        (own.astype(np.uint32) << 16).view(np.float32) for own in (codes, codes + np.where(codes >> 15, -1, 1))
+    )
+    sizes = np.outer(10.0 ** np.arange(-12, 12), np.arange(10, 100)).ravel().astype(np.float32)
+    breaks = np.hstack([-sizes[::-1], sizes, np.float32(np.inf)])
+    following = breaks[np.searchsorted(breaks[:-1], below, "right")]
+    return np.where(following < above, following, np.float32(np.inf)), below, above
 
-    def raised(values: np.ndarray) -> np.ndarray:
+
+def rounded_score(raster: xr.DataArray, up: bool = True) -> xr.DataArray:
+    """By less than 0.004, and near 0 and 1 by an eighth of the gap: `up`, so that none falls under a cut-off."""
+
+    def stepped(values: np.ndarray) -> np.ndarray:
         steps = _steps(np.minimum(values, 1 - values), SCORE_BITS)
-        return np.ceil(values / steps) * steps
+        return (np.ceil if up else np.rint)(values / steps) * steps
 
-    return _rounded(raster, raised)
+    return _rounded(raster, stepped)
 
 
 def rounded_metres(raster: xr.DataArray) -> xr.DataArray:

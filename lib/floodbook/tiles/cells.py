@@ -8,7 +8,6 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from operator import getitem
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -191,7 +190,7 @@ def filled(shape: tuple[int, ...], dtype: DTypeLike, side: int, parts: Iterable[
 
 
 def _reading(store: TileFile) -> Lazy:
-    return Lazy(store.shape, partial(getitem, store), stored=True)  # no bound method: it may pickle as an array
+    return Lazy(store.shape, lambda tile: store[tile], stored=True)  # no bound method: it may pickle as an array
 
 
 def _cut(values: Cells, tile: Tile) -> tuple[np.ndarray]:

@@ -31,18 +31,12 @@ from floodbook.sampling.tables import split_table
 from floodbook.water.periods import check_order
 from floodbook.workflow.steps.factors import backdrop, check_gaps, study_factors
 from floodbook.workflow.steps.inundation import check_simulation
-from floodbook.workflow.steps.layers import (
-    layers_area,
-    read_study_dem,
-    study_dem,
-    study_grid,
-    study_layer,
-    study_stations,
-)
+from floodbook.workflow.steps.layers import layers_area, read_study_dem, study_dem, study_layer, study_stations
 from floodbook.workflow.steps.samples import read_check, refuse_leaks, sources_of, study_samples
 from floodbook.workflow.steps.table import kept_factors, study_table, table_design
 from floodbook.workflow.steps.water import study_depths
 from floodbook.workflow.study import Study
+from floodbook.workflow.study.extent import study_grid
 from floodbook.workflow.study.models import check_models
 from floodbook.workflow.study.overlays import parameters_of, study_ratings
 from floodbook.workflow.study.plan import (

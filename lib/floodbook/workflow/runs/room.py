@@ -43,7 +43,7 @@ def require_room(study: Study, numbers: Collection[str], folder: Path, facts: di
     with suppress(FloodbookError), collected(any_thread=False):  # notebook 01 says what is wrong with the files
         if "01" in numbers:
             from floodbook.io.dem import land_share
-            from floodbook.workflow.steps.layers import study_grid
+            from floodbook.workflow.study.extent import study_grid
 
             grid = study_grid(study)
             cells, metres = grid.height * grid.width, grid.cell_size

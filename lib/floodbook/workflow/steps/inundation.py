@@ -30,8 +30,9 @@ from floodbook.io.tables import read_stations
 from floodbook.io.vectors import read_mask
 from floodbook.messages import FloodbookError, note
 from floodbook.places import PACKAGE, cache_folder
-from floodbook.workflow.steps.layers import dem_of, locate, study_dem, study_grid, study_layer
+from floodbook.workflow.steps.layers import dem_of, locate, study_dem, study_layer
 from floodbook.workflow.study import Study
+from floodbook.workflow.study.extent import study_grid
 from floodbook.workflow.study.plan import check_storm
 from floodbook.workflow.study.schema import Inundation, Place
 

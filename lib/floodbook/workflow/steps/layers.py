@@ -1,7 +1,5 @@
 """A study's DEM, layers and stations, opened on the analysis grid."""
 
-from contextlib import suppress
-
 import pandas as pd
 import xarray as xr
 
@@ -11,16 +9,16 @@ from floodbook.grid import Grid, cells_of
 from floodbook.io import dem as dems
 from floodbook.io.fetching.keeping import receipt_of
 from floodbook.io.files import file_name, listing
-from floodbook.io.footprints import common_area, common_grid
+from floodbook.io.footprints import common_area
 from floodbook.io.layers import read_layer
-from floodbook.io.sources import Dem, Layer
+from floodbook.io.sources import Dem
 from floodbook.io.tables import read_daily, read_stations
-from floodbook.land_cover import RATED, SHARES
-from floodbook.messages import FloodbookError, collected, note
+from floodbook.messages import FloodbookError, note
 from floodbook.terrain import prepare_dem, within_catchment
 from floodbook.workflow.steps.supplied import layer_options
 from floodbook.workflow.study import Study
-from floodbook.workflow.study.plan import layer_files, needed_factors, storms
+from floodbook.workflow.study.extent import bounding_layers, study_grid
+from floodbook.workflow.study.plan import layer_files, storms
 from floodbook.workflow.study.schema import Point
 
 
@@ -38,29 +36,11 @@ def open_data_table(study: Study) -> pd.DataFrame | None:
     return pd.DataFrame(rows, columns=["setting", "source", "fetched", "files", "holds"]) if rows else None
 
 
-def study_grid(study: Study) -> Grid:
-    """The analysis grid: the DEM's, or else that of the layers."""
-    if study.dem:
-        return dems.analysis_grid(study.dem, study.grid.cell_size, study.grid.crs)
-    return common_grid(_bounding(study).values(), study.grid.cell_size, study.grid.crs)
-
-
 def layers_area(study: Study, grid: Grid | None = None) -> xr.DataArray:
     """The cells that a study with no DEM maps: those of its `area` where every layer that it uses has a value."""
-    files = _bounding(study)
+    files = bounding_layers(study)
     options = {name: layer_options(study, name, file) for name, file in files.items()}
     return common_area(files, grid or study_grid(study), study.area, options)
-
-
-def _bounding(study: Study) -> dict[str, Layer]:
-    names = []
-    with suppress(FloodbookError), collected(any_thread=False):  # whoever lists the factors says all this
-        names = needed_factors(study)
-    names, files = (
-        [*names, *["land_cover"] * bool({*SHARES, *RATED} & set(names) - set(study.layers))],
-        layer_files(study),
-    )
-    return {name: file for name, file in files.items() if name in names} or files
 
 
 def read_study_dem(study: Study, grid: Grid | None = None) -> xr.DataArray:

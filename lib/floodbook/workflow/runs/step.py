@@ -38,7 +38,6 @@ from floodbook.workflow.runs.folder import (
 )
 from floodbook.workflow.runs.job import Fingerprints, Job, differing
 from floodbook.workflow.runs.passing import passing_over
-from floodbook.workflow.runs.room import require_room
 from floodbook.workflow.runs.run import Run, raster_name
 from floodbook.workflow.runs.tables import write_table
 from floodbook.workflow.study.loading import load_study
@@ -262,6 +261,7 @@ class Step:
     def _room(self) -> AbstractContextManager:
         """Refuse a study that the disk cannot hold; and under the runner, take up the tiles of a run that stopped."""
         from floodbook.tiles.scratch import workspace
+        from floodbook.workflow.runs.room import require_room
 
         record, manifest = self._begun, self._draft.manifest
         key = digest([self.number, record.code, record.fingerprint, record.upstream, manifest.packages])

@@ -40,7 +40,8 @@ def compare(size):
         return []
     with tempfile.TemporaryDirectory() as name:
         first, folder = write_study(Path(name) / "first", 4_300_000), write_study(Path(name) / "timed", CELLS[size])
-        peer = subprocess.run([python, "-c", PEER, first, folder], capture_output=True, text=True, check=True)
+        activated = os.environ | {"PROJ_DATA": str(Path(python).parents[1] / "share" / "proj")}  # or Overflow hangs
+        peer = subprocess.run([python, "-c", PEER, first, folder], env=activated, stdout=subprocess.PIPE, check=True)
         with_floodbook(first)
         seconds, _ = timed(lambda: with_floodbook(folder))
         with rasterio.open(folder / "upslope_area.tif") as ours, rasterio.open(folder / "theirs.tif") as theirs:

@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from floodbook.messages import FloodbookError
 from floodbook.parallel import compute, compute_groups, thread_map
-from floodbook.tiles.cells import Cells, filled, is_large, kept
+from floodbook.tiles.cells import MEMORY_CELLS, Cells, filled, is_large, kept
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 BLOCK = 512
 OVERVIEW = 4  # how many times coarser each of a file's overviews is than the last
-SMALL = 2048**2  # the most cells of a raster that is made in memory
+SMALL = MEMORY_CELLS  # the most cells of a raster that is made in memory
 SQUARE_CELLS, SQUARE_METRES = 3, (15, 100)
 NO_CLASS = 255  # nodata, where classes are stored as bytes
 

@@ -370,9 +370,8 @@ class _Terrain:
             return cells_of(read_upslope_area(self.given_upslope, self.dem.where(self.inside)))
         flow, cell_km2 = self.flow, self.grid.cell_km2
         cells = flow.upslope if self.routing == "d8" else flows.spread_upslope(flow, self.heights, self.routing)
-        return np.maximum(
-            np.multiply(cells, cell_km2, dtype=np.float32), cell_km2
-        )  # nodata too, which logarithms pass over
+        km2 = np.multiply(cells, cell_km2, dtype=np.float32)
+        return np.maximum(km2, cell_km2)  # nodata too, which logarithms pass over
 
     @cached_property
     def coarse_rivers(self) -> bool:

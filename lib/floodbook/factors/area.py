@@ -36,7 +36,7 @@ class Area:
 
     def __init__(self, like: xr.DataArray) -> None:
         self.grid = Grid.of(like)
-        self.valid = kept(cells_of(like if like.dtype == bool else like.notnull()))
+        self.valid = cells_of(like if like.dtype == bool else like.notnull())
         self._places = {"y": like["y"].to_numpy(), "x": like["x"].to_numpy()}
 
     def raster(self, read: Reader, factor: Factor) -> xr.DataArray:
@@ -174,9 +174,9 @@ def find_sea(dem: Cells, land: Cells | None, level: float | None, name: str) -> 
         if level is None:
             sea = sea & ~_carry_on_inland(dem, sea, land, polders, name)
         sea = joined_to(sea, sea | (low & land & ~polders), corners=False)
-    if not count(sea):
+    if not (wet := count(sea)):
         return None
-    percent, deepest = 100 * count(sea) / count(~np.isnan(dem)), lowest(np.where(sea, dem, np.inf))
+    percent, deepest = 100 * wet / count(~np.isnan(dem)), lowest(np.where(sea, dem, np.inf))
     note(
         f"{percent:.2g}% of {name}, down to {deepest:,.1f} m, is taken as the sea, and heights are measured "
         f"from its surface at {surface:g} m. If it is land, set `sea_level` to 'none' (in a study, under `dem`)."

@@ -46,7 +46,7 @@ class Coarse:
         self.mean = kept(self.pool(np.nan_to_num(dem), np.add) / np.where(known > 0, known, np.float32(np.nan)))
 
     def pool(self, values: Cells, combine: np.ufunc) -> Cells:
-        """Each square's values, combined into one float32. Only `np.fmin` and `np.fmax` may be given any under 0."""
+        """Each square's values, combined into one float32. `np.maximum` may be given none under 0."""
         step, fill = self.step, np.nan if combine in (np.fmin, np.fmax) else 0
 
         def strip(squares: Tile) -> np.ndarray:

@@ -30,9 +30,8 @@ class Ways:
         self.cells, self._nodes = self._rising[order], np.empty_like(order)
         self._nodes[order] = np.arange(len(order))
         self.places = np.column_stack(np.unravel_index(self.cells, self.shape))
-        self.below = self._nodes[np.searchsorted(self._rising, self._rising + np.append(flow.steps, 0)[directions])][
-            order
-        ]
+        below = self._rising + np.append(flow.steps, 0)[directions]
+        self.below = self._nodes[np.searchsorted(self._rising, below)[order]]
         self.lengths = np.append(STEP_LENGTHS, 1)[directions[order]] * flow.cell_size
         self.outlets = self.integral(1, np.zeros(len(self.cells), bool))[0]
 

@@ -62,7 +62,6 @@ class Level:
 
     path: Path
     codec: Codec
-    shape: tuple[int, ...]
     places: np.ndarray
     """The offset and the size of each block, by its row and column."""
 
@@ -93,7 +92,7 @@ def levels_of(path: Path) -> list[Level]:
         if form != ((BLOCK, BLOCK), 8, True, True, "<") or page.shape != shape or not all(page.databytecounts):
             break
         places = np.column_stack([page.dataoffsets, page.databytecounts]).reshape(-(-shape[0] // BLOCK), -1, 2)
-        levels.append(Level(path, Codec(np.dtype(page.dtype).type, page.predictor == 3), shape, places))
+        levels.append(Level(path, Codec(np.dtype(page.dtype).type, page.predictor == 3), places))
     return levels
 
 
